@@ -4,6 +4,7 @@ Tasks and threads make each run of a handler differ, so it asks only whether eac
 happened was allowed, given what had happened before. Where the rules leave a choice, both pass.
 """
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -382,7 +383,8 @@ class Oracle:
             if number in self._failures and types <= _SCRIPTED:
                 self._failures[number].perhaps_pinned = True
             return
-        if "Uncertain" in types and self._is_spent_undo(errors):
+        doubts = [line for line in errors if line.startswith("Uncertain")]
+        if doubts and all(map(self._blames_spent_undo, doubts)):
             return
         if types - _SCRIPTED:
             self._breach("a call raised an error that nothing explains", place, errors)
@@ -395,11 +397,16 @@ class Oracle:
             self._breach("G9: a replay saw another outcome", place, errors)
         self._pin(place, visit, handling)
 
-    def _is_spent_undo(self, lines):
+    def _blames_spent_undo(self, text):
         """Kills can use up the attempts of an undo. Its row is then uncertain, as is its parent."""
-        undoing = (number for number, visit in self._visits.items() if visit.part == "undo")
-        is_named = all("its undo failed" in line for line in lines if "uncertain" in line)
-        return is_named and any(map(self._may_give_up, undoing))
+        chain, blames_undo, _ = text.partition(" is uncertain: its undo failed")
+        if not blames_undo:
+            return False
+        named = int(re.findall(r"intent (\d+) \(", chain)[-1])
+        return any(
+            row_id == named and self._visits[number].part == "undo" and self._may_give_up(number)
+            for number, row_id in self._row_ids.items()
+        )
 
     def _on_step_error(self, place, visit, errors):
         timed_out = getattr(place.shape, "how", None) == "hang" and errors == ["TimeoutError"]
@@ -442,7 +449,7 @@ class Oracle:
             if number in self._values or (is_wanted and not self._may_be_cancelled):
                 self._breach("it was cancelled, and no one asked", place, error)
         elif state != "uncertain" or not (
-            self._visits[number].part == "undo" or self._is_spent_undo([f"uncertain: {error}"])
+            self._visits[number].part == "undo" or self._blames_spent_undo(error)
         ):
             self._breach("G2: a row was left open", place, f"{state}: {error}")
 
