@@ -2,9 +2,10 @@
 
     python benchmarks/replay_scale.py [--size 10000] [--only sqlite|postgresql] [--case TEXT]
 
-Each case runs at `size` and at a tenth of it, in a new journal. The small run is made three times,
-and its median counts. The exit code is 1 if the large run takes more than 12 times the bytes, or
-the CPU time of this process, which other load on the machine moves less than it does the clock.
+Each case runs at `size` and at a tenth of it, in a new journal. The small run is made five times
+before the large one and five times after, and its mean counts, so both sides meet the same share of
+the machine's slow moments. The exit code is 1 if the large run takes more than 12 times the bytes,
+or the CPU time of this process, which other load on the machine moves less than it does the clock.
 """
 
 import argparse
@@ -132,17 +133,18 @@ def main():
             for handler, way in itertools.product(HANDLERS, WAYS):
                 if options.case not in (name := f"{handler}, {way}"):
                     continue
-                sizes = [options.size // 10, options.size, options.size // 10, options.size // 10]
+                sizes = [options.size // 10] * 10
+                sizes.insert(5, options.size)
                 costs = [measure(next(targets), HANDLERS[handler], WAYS[way], n) for n in sizes]
-                large = costs.pop(1)
-                small = Cost(*map(statistics.median, zip(*costs, strict=True)))
+                large = costs.pop(5)
+                small = Cost(*map(statistics.fmean, zip(*costs, strict=True)))
                 slower, bigger = large.cpu / small.cpu, large.bytes / small.bytes
                 worst = max(worst, slower, bigger)
                 print(
                     f"{dialect:10} {name:15} {small.cpu:5.2f} to {large.cpu:5.2f} s of CPU"
                     f" ({slower:4.1f} times), {large.seconds / small.seconds:4.1f} times as long,"
                     f" {bigger:4.1f} times the bytes,"
-                    f" {small.visits} and {large.visits} calls of the handler",
+                    f" {small.visits:g} and {large.visits} calls of the handler",
                     flush=True,
                 )
     return worst > MOST_TIMES
