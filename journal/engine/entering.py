@@ -37,15 +37,17 @@ def add(call: DurableCall, name: str, path: str) -> Holding:
 
 
 def remove(execution: Execution, holding: Holding) -> list[str]:
-    """A step has ended. Returns the places to give up."""
+    """A step has ended. Returns the places to give up; none, the second time."""
     with execution.lock:
         assert execution.holdings is not None
+        if holding not in execution.holdings.all:
+            return []
         execution.holdings.all.remove(holding)
         return [holding.let_go()]
 
 
 async def enter(engine: Engine, runner: Runner, call: DurableCall) -> list[Holding]:
-    """Take every place that a call's work needs, all or none. Returns those that are starts."""
+    """Take every place that a call's work needs, all or none. Returns those that a rate counts."""
     entry, stays = _Entry(engine, runner, call), call.stays
     call.stays |= must_stay(call)
     try:
@@ -83,6 +85,8 @@ class _Entry:
         self._engine, self._runner, self._call = engine, runner, call
         self._execution = call.scope.execution
         self._holdings = self._execution.holdings or Holdings()
+        self._rated: set[str] = set()
+        """The limits among those taken that have a rate."""
 
     async def get(self) -> list[Holding]:
         engine, runner, call = self._engine, self._runner, self._call
@@ -90,7 +94,7 @@ class _Entry:
         while missing := self._missing():
             starting = [each for each in missing if each.is_start]
             obstacle = await self._take(missing)
-            started += starting if obstacle is None else []
+            started += [each for each in starting if obstacle is None and each.name in self._rated]
             while obstacle is not None:
                 name, decision = obstacle
                 if decision.cause == "undefined" and call.stays:
@@ -145,6 +149,7 @@ class _Entry:
                 for each, place in zip(missing, places, strict=True):
                     if not limits.has_place(tx, row.id, place):
                         open_gates.enter(row, place, each.name, is_start=each.is_start)
+                self._rated.update(filter(open_gates.has_rate, names))
             return obstacle
 
         def keep(obstacle: _Obstacle) -> None:

@@ -36,6 +36,9 @@ class Gates:
             self._usages[name] = limits.usage(tx, engine.domain, name, is_gone)
         return self._usages[name]
 
+    def has_rate(self, name: str) -> bool:
+        return (usage := self.usage(name)) is not None and usage.limit.rate is not None
+
     def limit(self, name: str, group: str = "", *, is_start: bool = True) -> Decision | None:
         if (usage := self.usage(name)) is None:
             return flow.undefined(name)

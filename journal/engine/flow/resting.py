@@ -1,5 +1,6 @@
 """A place is held only while work executes: a call that waits gives up those around it."""
 
+from collections.abc import Callable
 from typing import cast
 
 from journal.engine.core import Engine
@@ -53,13 +54,18 @@ def _look_again(execution: Execution, names: set[str]) -> None:
             call.wait = None
 
 
-async def give_up(engine: Engine, runner: Runner, execution: Execution, places: list[str]) -> None:
+def leaving(engine: Engine, execution: Execution, places: list[str]) -> Callable[[Tx], None]:
     def leave(tx: Tx) -> None:
         for place in places:
             gates(engine, tx).leave(execution.row, place)
 
+    return leave
+
+
+async def give_up(engine: Engine, runner: Runner, execution: Execution, places: list[str]) -> None:
     if not places:
         return
+    leave = leaving(engine, execution, places)
     try:
         # Unflushed: after a power cut its owner is gone, and so the place is free anyway.
         await runner.write(engine.database, leave, "the return of a place", False, firm=True)

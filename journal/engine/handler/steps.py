@@ -18,6 +18,7 @@ from journal.engine.handler.step_thread import StepThread
 from journal.engine.kind import is_async
 from journal.engine.replay import recording
 from journal.engine.replay.execution import DurableCall, Scope, inside
+from journal.engine.replay.holdings import Holding
 from journal.engine.runners import BLOCKING, Runner, run_sync
 from journal.model import cuts, redaction, replay
 from journal.model.annotations import annotation
@@ -52,6 +53,7 @@ class StepRun:
         self.call, self.execution = DurableCall(scope), scope.execution
         self._late: Any = _NOTHING
         self._thread: StepThread | None = None
+        self._holding: Holding | None = None
 
     def bind(
         self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -107,7 +109,7 @@ class StepRun:
 
     async def _try_under(self, limit: str, entry: Entry) -> Any:
         engine, execution = self.engine, self.execution
-        holding = entering.add(self.call, limit, entry.name)
+        holding = self._holding = entering.add(self.call, limit, entry.name)
 
         async def leave(runner: Runner) -> None:
             await resting.give_up(engine, runner, execution, entering.remove(execution, holding))
@@ -186,7 +188,16 @@ class StepRun:
         except Uncertain as error:
             await recording.keep_error(self.call, self.runner, entry, error, ending="uncertain")
             raise
-        await recording.keep_result(self.call, self.runner, entry, f"step {self.step.name!r}", text)
+        what, engine, execution = f"step {self.step.name!r}", self.engine, self.execution
+        if self._holding is None:
+            await recording.keep_result(self.call, self.runner, entry, what, text)
+            return value
+        # In one commit, since others wait for the place.
+        leave = resting.leaving(engine, execution, entering.remove(execution, self._holding))
+        try:
+            await recording.keep_result(self.call, self.runner, entry, what, text, leave)
+        finally:
+            engine.signal.fire()
         return value
 
     async def _after_error(self, entry: Entry, scope: Scope, error: BaseException) -> Any:

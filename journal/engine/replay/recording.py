@@ -132,14 +132,21 @@ async def keep(call: DurableCall, runner: Runner, entry: Entry, what: str, **fie
 
 
 def keep_result(
-    call: DurableCall, runner: Runner, entry: Entry, what: str, result: str
+    call: DurableCall,
+    runner: Runner,
+    entry: Entry,
+    what: str,
+    result: str,
+    also: Callable[[Tx], None] | None = None,
 ) -> Awaitable[None]:
-    """Record what a step returned."""
+    """Record what a step returned, with `also` in the same transaction."""
 
     def save(tx: Tx, writing: Writing) -> None:
         writing.save(tx, entry, state="done", result=result, error=None)
+        if also is not None:
+            also(tx)
 
-    is_first = call.scope.execution.has_progressed and not (entry.fence or entry.tries)
+    is_first = call.scope.execution.has_progressed and not (entry.fence or entry.tries or also)
     return write(call, runner, what, save, first_result=(entry, result) if is_first else None)
 
 
