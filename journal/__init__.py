@@ -2,7 +2,7 @@
 
 import gc as _gc
 
-# Loading makes no garbage, yet would set off a full collection, a tenth of a program's start-up.
+# Loading makes no garbage, yet the collector would search what it makes several times over.
 _was_collecting = _gc.isenabled()
 _gc.disable()
 try:
@@ -30,6 +30,9 @@ try:
     from journal.model.retry import RetryPolicy
     from journal.model.step import Step
 finally:
+    if not _gc.get_freeze_count():  # Thawing puts it all in the oldest generation, unsearched.
+        _gc.freeze()
+        _gc.unfreeze()
     if _was_collecting:
         _gc.enable()
 

@@ -7,13 +7,12 @@ from datetime import timedelta
 from typing import Any, Protocol, Self, Unpack, overload
 
 from journal import system
-from journal.engine import attempt, closing, forking, ledger, onlooking, recovery
+from journal.engine import attempt, closing, ledger, onlooking, recovery
 from journal.engine.core import Engine
 from journal.engine.handler.intent import Intent
 from journal.engine.kind import BUILT_IN_PREFIXES, Kind, stand_in
 from journal.engine.operation import Operation, Payload, Result, SubmitOptions
 from journal.engine.runners import ASYNCIO, BLOCKING, in_thread, on_new_loop, run_sync
-from journal.engine.worker import serving
 from journal.files import Files
 from journal.messages import Messages
 from journal.model import flow, redaction
@@ -193,6 +192,8 @@ class Journal:
         poll: float = 0.5,
     ) -> None:
         """`work`, with async handlers on this loop. Cancelling it cancels them."""
+        from journal.engine.worker import serving  # Most programs start no worker.
+
         await serving.work(self._engine, concurrency, limits, until_idle, poll)
 
     def get(self, kind: str, key: str) -> Record | None:
@@ -273,6 +274,8 @@ class Journal:
 
     def fork(self, id: int, *, from_step: str | None = None, key: str | None = None) -> Record:
         """Submit a copy of an intent that keeps its steps before `from_step`, if given."""
+        from journal.engine import forking  # Most programs never fork an intent.
+
         engine = self._engine
         ledger.check_id(id)
         if key is not None:

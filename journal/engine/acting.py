@@ -287,8 +287,10 @@ async def _until_unwanted(
     engine: Engine, execution: Execution, task: asyncio.Task[Ran]
 ) -> Outcome | None:
     """Wait for a handler. If it must be interrupted instead, return the outcome for that."""
-    await asyncio.sleep(0)  # A handler that never waits needs no timer.
-    while not task.done():
+    await asyncio.sleep(0)
+    if task.done():  # A handler that never waits needs no timer.
+        return None
+    while True:
         pause = _INTERRUPT_POLL_S + len(engine.calls.active) / 1000
         await asyncio.wait([task], timeout=min(pause, execution.due_by - time.monotonic()))
         if task.done():
@@ -305,7 +307,6 @@ async def _until_unwanted(
                 engine.interrupts = now, ids
         if execution.row.id in ids:
             return Outcome("stopped", "interrupted on request")
-    return None
 
 
 class Block:

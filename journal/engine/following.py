@@ -5,7 +5,6 @@ import contextlib
 import functools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 from journal.engine import attempt, family, outlook
 from journal.engine.attempt import AttemptResult
@@ -33,23 +32,27 @@ def is_for_caller(result: AttemptResult) -> bool:
     return row.attended or not is_ordinary
 
 
-@dataclass
 class Follower:
-    engine: Engine
-    runner: Runner
-    call: ActiveCall
-    setting: Setting
-    watch: Watch
-    wait: Wait
-    """Its topic is the row or the map to see through."""
-    patient: bool = True
-    """If not, it makes one attempt of its own at most, and waits out no backoff and no gate."""
-    needs_handler: bool = True
-    crew: Crew = field(init=False)
+    def __init__(
+        self,
+        engine: Engine,
+        runner: Runner,
+        call: ActiveCall,
+        setting: Setting,
+        watch: Watch,
+        wait: Wait,
+        patient: bool = True,
+        needs_handler: bool = True,
+    ) -> None:
+        """The topic of `wait` is the row or the map to see through.
 
-    def __post_init__(self) -> None:
-        self.crew = Crew(self.engine, self.runner)
-        scope = self.watch.call.scope if self.watch.call else self.engine.enclosing()
+        If not `patient`, it makes one attempt of its own at most, and waits out no backoff or gate.
+        """
+        self.engine, self.runner, self.call, self.setting = engine, runner, call, setting
+        self.watch, self.wait = watch, wait
+        self.patient, self.needs_handler = patient, needs_handler
+        self.crew = Crew(engine, runner)
+        scope = watch.call.scope if watch.call else engine.enclosing()
         self._outer = None if scope is None or scope.execution.is_over else scope.execution
         self._caller = self._outer.row if self._outer else None
 

@@ -1,7 +1,8 @@
 """What a waiting caller is really waiting for, and when that wait could never end."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+
+import msgspec
 
 from journal.engine import family, ledger
 from journal.engine.attempt import existing
@@ -20,8 +21,7 @@ MOST_AT_ONCE = 256
 _UNHANDLED_GRACE_S = 5.0
 
 
-@dataclass
-class Outlook:
+class Outlook(msgspec.Struct):
     """The rows at the far ends of a wait: ahead in line, or awaited by rows that are parked."""
 
     now: float
@@ -29,8 +29,8 @@ class Outlook:
     mine: Decided | None = None
     front: Decided | None = None
     """The row in front of all that `mine` stands behind, or itself."""
-    ready: list[Row] = field(default_factory=list)
-    resting: list[int] = field(default_factory=list)
+    ready: list[Row] = msgspec.field(default_factory=list)
+    resting: list[int] = msgspec.field(default_factory=list)
     is_moving: bool = False
     """Something runs or is about to. Otherwise only a time or a message can help."""
     due_in: float | None = None

@@ -11,13 +11,13 @@ import contextvars
 import functools
 import inspect
 import threading
-from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, ParamSpec, TypeVar
 
 from journal.engine.kind import is_async
 from journal.engine.owner.calls import Signal
+from journal.engine.wakeups import Mailbox, Wakeup
 from journal.store import threads
 from journal.store.database import Database, Tx
 
@@ -143,8 +143,8 @@ class _Asyncio(Runner):
         *,
         firm: bool = False,
     ) -> T:
-        ended = _Wakeup()
-        pending = database.start_write(work, what, flush, ended.with_others)
+        ended, mailbox = Wakeup(), Mailbox.of_running_loop()
+        pending = database.start_write(work, what, flush, functools.partial(mailbox.post, ended))
         try:
             await ended.future
         except asyncio.CancelledError:
@@ -186,7 +186,7 @@ class _Asyncio(Runner):
         return await _awaited(on_start, value) if inspect.isawaitable(value) else value
 
     async def pause(self, signal: Signal, seen: int, seconds: float) -> None:
-        changed = _Wakeup()
+        changed = Wakeup()
         signal.listeners.add(changed)
         try:
             if signal.count == seen:
@@ -254,67 +254,6 @@ def _loop_is_running() -> bool:
     except RuntimeError:
         return False
     return True
-
-
-class _Mailbox:
-    """Wakes a loop once for many callbacks. Each waking is a system call, and gives up the GIL."""
-
-    _latest = threading.local()
-
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop, self._is_due = loop, False
-        self._callbacks = deque[Callable[[], None]]()
-
-    @classmethod
-    def of(cls, loop: asyncio.AbstractEventLoop) -> "_Mailbox":
-        mailbox: _Mailbox | None = getattr(cls._latest, "mailbox", None)
-        if mailbox is None or mailbox._loop is not loop:
-            mailbox = cls._latest.mailbox = cls(loop)
-        return mailbox
-
-    def post(self, callback: Callable[[], None]) -> None:
-        self._callbacks.append(callback)
-        if not self._is_due:
-            self._is_due = True
-            with contextlib.suppress(RuntimeError):  # The loop has closed: no one is waiting.
-                self._loop.call_soon_threadsafe(self._deliver)
-
-    def _deliver(self) -> None:
-        self._is_due = False  # First, so that a later post wakes the loop again.
-        while self._callbacks:
-            self._callbacks.popleft()()
-
-
-class _Wakeup:
-    """A future of the running loop that any thread can complete by calling this object."""
-
-    __slots__ = ("_fired", "_loop", "_mailbox", "future")
-
-    def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._mailbox = _Mailbox.of(self._loop)
-        self._fired = False
-        self.future: asyncio.Future[None] = self._loop.create_future()
-
-    def __call__(self) -> None:
-        with contextlib.suppress(RuntimeError):  # The loop has closed: no one is waiting.
-            self._loop.call_soon_threadsafe(self._complete)
-
-    def with_others(self) -> None:
-        """For a thread that completes many in a row, and that Ctrl-C cannot interrupt."""
-        self._mailbox.post(self._complete)
-
-    def _complete(self) -> None:
-        self._fired = True
-        if not self.future.done():
-            self.future.set_result(None)
-
-    def again(self) -> asyncio.Future[None]:
-        """A fresh future, in place of one that was cancelled."""
-        self.future = self._loop.create_future()
-        if self._fired:
-            self.future.set_result(None)
-        return self.future
 
 
 async def despite_cancellation(*futures: asyncio.Future[Any]) -> None:

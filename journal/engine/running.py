@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+import functools
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 import msgspec
@@ -63,18 +64,22 @@ async def _run_nested(
         call.stays |= timeout is not None or request.kind.is_built_in or must_stay(call)
         if (known := request.place.known) is not None:
             parent.history.meet(known)
-
-        async def body() -> Any:
-            if known is not None and known.is_settled:
-                return result_of(engine, AttemptResult(ledger.check_payload(request, known)))
-            if not request.kind.is_built_in:
-                await resting.rest(engine, runner, call)
-            return await _run(engine, runner, request, timeout, parent.setting)
-
+        body = functools.partial(_run_child, engine, runner, request, timeout)
         if request.kind.is_built_in:
             return await body()
         entry = recording.look_up(call, request.place.name, "child")
         return await recording.with_errors_kept(call, runner, entry, body)
+
+
+async def _run_child(
+    engine: Engine, runner: Runner, request: Request, timeout: float | None
+) -> Any:
+    assert request.call is not None and request.place is not None
+    if (known := request.place.known) is not None and known.is_settled:
+        return result_of(engine, AttemptResult(ledger.check_payload(request, known)))
+    if not request.kind.is_built_in:
+        await resting.rest(engine, runner, request.call)
+    return await _run(engine, runner, request, timeout, request.call.scope.execution.setting)
 
 
 async def _run(
@@ -137,38 +142,43 @@ async def follow(follower: Follower, intent_id: int) -> AttemptResult:
     return result
 
 
-@contextlib.asynccontextmanager
-async def letting_go(
-    engine: Engine, runner: Runner, call: DurableCall | None, ids: list[int]
-) -> AsyncIterator[None]:
+class letting_go:
     """Surrounds a wait for children, and sees to them if the parent stops waiting.
 
     After the handler's own cancellation they rest. After a `timeout` they go on by themselves.
+    A class, as thousands may be open at once, and the collector searches a generator's many parts.
     """
-    if call is None:
-        yield
-        return
-    execution = call.scope.execution
 
-    def detach(tx: Tx) -> None:
-        for row in filter(None, (intents.load(tx, each) for each in ids)):
-            if row.parent_id == execution.row.id and not row.has_ended:
-                intents.save(tx, replace(row, awaited=False))
+    __slots__ = ("_call", "_engine", "_ids", "_runner")
 
-    def abandon(tx: Tx) -> None:
-        family.abandon(tx, execution.row.id, ids)
+    def __init__(
+        self, engine: Engine, runner: Runner, call: DurableCall | None, ids: list[int]
+    ) -> None:
+        self._engine, self._runner, self._call, self._ids = engine, runner, call, ids
 
-    try:
-        yield
-    except asyncio.CancelledError:
-        if not execution.root.is_unwound and not execution.kind.is_built_in:
-            with contextlib.suppress(JournalError):
-                await runner.write(engine.database, abandon, "the end of a wait", firm=True)
-        raise
-    except Unsettled as error:
-        if error.__cause__ is None:
-            await runner.write(engine.database, detach, "the end of a wait")
-        raise
+    async def __aenter__(self) -> None:
+        pass
+
+    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error is None or self._call is None:
+            return
+        parent, ids = self._call.scope.execution, self._ids
+        database, what = self._engine.database, "the end of a wait"
+
+        def detach(tx: Tx) -> None:
+            for row in filter(None, (intents.load(tx, each) for each in ids)):
+                if row.parent_id == parent.row.id and not row.has_ended:
+                    intents.save(tx, replace(row, awaited=False))
+
+        def abandon(tx: Tx) -> None:
+            family.abandon(tx, parent.row.id, ids)
+
+        if isinstance(error, asyncio.CancelledError):
+            if not parent.root.is_unwound and not parent.kind.is_built_in:
+                with contextlib.suppress(JournalError):
+                    await self._runner.write(database, abandon, what, firm=True)
+        elif isinstance(error, Unsettled) and error.__cause__ is None:
+            await self._runner.write(database, detach, what)
 
 
 async def submit(

@@ -2,8 +2,9 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import msgspec
 
 from journal.model.decision import Decision, wait
 from journal.model.errors import InvalidInput, check_seconds
@@ -33,10 +34,9 @@ class Pause(NamedTuple):
     why: str
 
 
-@dataclass
-class Usage:
+class Usage(msgspec.Struct):
     limit: Limit
-    groups: Counter[str] = field(default_factory=Counter)
+    groups: Counter[str] = msgspec.field(default_factory=Counter)
     """The places in use, by group. Work with no group is under the empty name."""
     starts: int = 0
     """How many started in the last `per` seconds."""

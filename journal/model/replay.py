@@ -8,7 +8,6 @@ handler, or the step around the call, then fails, `to_forget` says which errors 
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
@@ -93,8 +92,7 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:20]
 
 
-@dataclass(eq=False)
-class Failure:
+class Failure(msgspec.Struct, eq=False):
     """An error that a durable call raised in this attempt."""
 
     entry: Entry

@@ -4,7 +4,8 @@ import hashlib
 import os
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from journal.model.errors import InvalidInput
 from journal.model.text import storable
@@ -14,8 +15,7 @@ from journal.store.queries.processes import Entry
 PathLike = str | os.PathLike[str]
 
 
-@dataclass
-class Launch:
+class Launch(msgspec.Struct):
     """What only the caller of a start has. It is never stored, so no one else can spawn."""
 
     argv: list[str]

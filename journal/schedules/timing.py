@@ -1,7 +1,6 @@
 """When a schedule ticks: a cron line in a time zone, or an interval. Times are epoch seconds."""
 
 import abc
-import difflib
 import functools
 import re
 import zoneinfo
@@ -110,6 +109,8 @@ def _zone(name: str) -> tzinfo:
     try:
         return UTC if name == "UTC" else zoneinfo.ZoneInfo(check_name(name, "zone"))
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        import difflib  # Only for this message, which is not worth every program's start-up.
+
         known = zoneinfo.available_timezones()
         close = difflib.get_close_matches(name[:80], known, 1, cutoff=0.5) or ["Europe/Berlin"]
         advice = f"use a name such as {close[0]!r}" if known else "install the package tzdata"

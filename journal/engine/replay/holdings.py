@@ -1,7 +1,8 @@
 """The places under limits that one attempt holds, and which of them no work is using."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
+
+import msgspec
 
 from journal.model.records import Row
 
@@ -9,8 +10,7 @@ Call = object
 """A durable call in flight."""
 
 
-@dataclass(eq=False)
-class Holding:
+class Holding(msgspec.Struct, eq=False):
     name: str
     path: str
     step: Call | None = None
@@ -41,12 +41,11 @@ def claimed_place(row: Row, name: str) -> Holding:
     return Holding(name, path, None, True, False, is_awaited, is_own)
 
 
-@dataclass
-class Holdings:
+class Holdings(msgspec.Struct):
     """Guarded by its execution's lock."""
 
-    all: list[Holding] = field(default_factory=list)
-    resting: set[Call] = field(default_factory=set)
+    all: list[Holding] = msgspec.field(default_factory=list)
+    resting: set[Call] = msgspec.field(default_factory=set)
     """The calls that only wait."""
 
     def around(self, steps: Collection[Call]) -> list[Holding]:
