@@ -223,7 +223,7 @@ def _outcome(execution: Execution, error: BaseException) -> Outcome:
         outcome = Outcome("uncertain", why, error)
     elif outcome.verdict == "error" and "failed" in endings:
         outcome = Outcome("failed", f"a step gave up; last error: {outcome.text}", error)
-    elif outcome.verdict == "error" and causes and all(each.is_replayed for each in forgotten):
+    elif outcome.verdict == "error" and causes and root.only_replayed(forgotten):
         outcome = Outcome("deferred")  # Nothing was tried: the error was an earlier attempt's.
     for failure in forgotten:
         if failure.ending != "uncertain" or outcome.verdict != "deferred":

@@ -219,7 +219,7 @@ class StepRun:
             if step.at_most_once and outcome.verdict == "deferred":
                 execution.history.change(entry, state="retry")
             raise error
-        is_replayed = bool(causes) and all(each.is_replayed for each in causes)
+        is_replayed = bool(causes) and scope.only_replayed(causes)
         may_retry = outcome.verdict == "error" and not any(each.ending for each in causes)
         ending: recording.Ending = "uncertain" if step.at_most_once else None
         if step.retry is not None and may_retry:
@@ -230,10 +230,16 @@ class StepRun:
             entry.tries, ending = tries, "failed"
         else:
             entry.tries = 0
-        failure = await recording.keep_error(
-            call, self.runner, entry, error, ending=ending, is_replayed=is_replayed
+        late = functools.partial(self._late_result, entry)
+        await recording.keep_error(
+            call,
+            self.runner,
+            entry,
+            error,
+            ending=ending,
+            is_replayed=is_replayed,
+            late_result=late,
         )
-        failure.late_result = functools.partial(self._late_result, entry)
         raise error
 
     async def _share(self, defer: Defer) -> None:

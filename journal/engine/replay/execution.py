@@ -49,7 +49,7 @@ class Scope:
 
     __slots__ = (
         *("call", "counts", "end", "execution", "failures", "flat", "home", "is_unwound"),
-        "in_transaction",
+        *("has_failed_again", "in_transaction"),
         *("not_before", "outer", "path", "strand", "used"),
     )
 
@@ -71,6 +71,8 @@ class Scope:
         self.counts: dict[str, int] = {}
         self.used: set[str] = set()
         self.failures: list[Failure] = []
+        self.has_failed_again = False
+        """A call inside was retried in vain. Two that took turns at this would never be charged."""
         self.flat, self.not_before = path, 0.0
         """For records of format 0005: the path that it had, and when it began at the earliest."""
 
@@ -101,6 +103,10 @@ class Scope:
         yield scope
         while scope.call is not None:
             yield (scope := scope.call.scope.home)
+
+    def only_replayed(self, failures: list[Failure]) -> bool:
+        """Whether to end in these failures is an earlier try's doing, and so costs no new one."""
+        return not self.has_failed_again and all(each.is_replayed for each in failures)
 
     def count(self, stem: str) -> int:
         with self.execution.lock:

@@ -164,12 +164,22 @@ async def keep_error(
     *,
     ending: Ending = None,
     is_replayed: bool = False,
-) -> Failure:
+    late_result: Callable[[], str | None] | None = None,
+) -> None:
     """Record an error before the handler sees it. One with an `ending` is history for good."""
     state = "pinned" if ending else "caught"
     fields = {"state": state, "result": raised.freeze(error), "error": describe(error)}
-    await keep(call, runner, entry, f"the error of {entry.name!r}", **fields)
-    return _note(call, entry, error, ending, is_replayed)
+    if entry.fence and not is_replayed:
+        for scope in call.scope.around():
+            scope.has_failed_again = True
+    try:
+        await keep(call, runner, entry, f"the error of {entry.name!r}", **fields)
+    except asyncio.CancelledError:
+        if entry.state == "caught":  # It is on record, though its task will never see it.
+            unseen = Failure(entry, error, is_replayed, lambda: True, late_result=late_result)
+            call.scope.home.failures.append(unseen)
+        raise
+    _note(call, entry, error, ending, is_replayed).late_result = late_result
 
 
 def replayed(call: DurableCall, entry: Entry, ending: Ending = None) -> Exception:
