@@ -3,6 +3,7 @@
 import gc
 import importlib.util
 import os
+import shutil
 import signal
 
 import pytest
@@ -14,6 +15,7 @@ from journal.store.format import revisions
 
 pytest_plugins = ["windows.selection"]
 
+MEMORY = "/dev/shm"
 # Their subject is the revisions themselves.
 RUN_EVERY_REVISION = ("tests/operating/test_rolling.py", "tests/operating/test_upgrades.py")
 
@@ -92,8 +94,9 @@ def postgres_binaries():
 
 @pytest.fixture(scope="session")
 def postgres_server(postgres_binaries):
-    """Shared by many tests. One that restarts a server starts its own."""
-    with PostgresServer(postgres_binaries) as server:
+    """Shared by many tests. One that restarts a server starts its own, on a disk."""
+    has_room = os.path.isdir(MEMORY) and shutil.disk_usage(MEMORY).free > 8 * 2**30
+    with PostgresServer(postgres_binaries, within=MEMORY if has_room else None) as server:
         yield server
 
 
@@ -114,7 +117,8 @@ def postgres_url(request, postgres_server):
     options = ""
     if "with_tables" in request.fixturenames and _target_of(request.node) == "postgres":
         options = f"TEMPLATE {request.getfixturevalue('postgres_template')}"
-    return postgres_server.new_database(options)
+    yield (url := postgres_server.new_database(options))
+    postgres_server.drop_database(url)
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -1,5 +1,6 @@
 """A throwaway PostgreSQL server or PgBouncer, from the installed binaries, on a loopback port."""
 
+import contextlib
 import itertools
 import os
 import shutil
@@ -32,8 +33,8 @@ def _wait_for(condition):
 
 
 class _Service:
-    def __init__(self):
-        self.directory = Path(tempfile.mkdtemp(prefix="journal-postgres-"))
+    def __init__(self, within=None):
+        self.directory = Path(tempfile.mkdtemp(prefix="journal-postgres-", dir=within))
         self._as_user = {}
         if os.geteuid() == 0:  # The server refuses to run as root.
             import pwd
@@ -55,10 +56,10 @@ class PostgresServer(_Service):
     With `follows`, it is a standby, and that server waits for it at every commit.
     """
 
-    def __init__(self, binaries, follows=None):
-        super().__init__()
+    def __init__(self, binaries, follows=None, within=None):
+        super().__init__(within)
         self.binaries, self._follows = binaries, follows
-        self._numbers = itertools.count()
+        self._numbers, self._unwanted = itertools.count(), set()
 
     def __enter__(self):
         if primary := self._follows:
@@ -109,6 +110,17 @@ class PostgresServer(_Service):
         name = f"test_{next(self._numbers)}"
         self.ask(f"CREATE DATABASE {name} {options}")
         return self.url(name)
+
+    def drop_database(self, url):
+        """One that someone is still connected to is left for a later call."""
+        import psycopg
+
+        self._unwanted.add(url.rpartition("/")[2])
+        in_use = {name for (name,) in self.ask("SELECT datname FROM pg_stat_activity")}
+        for name in self._unwanted - in_use:
+            with contextlib.suppress(psycopg.errors.ObjectInUse):
+                self.ask(f"DROP DATABASE IF EXISTS {name}")
+                self._unwanted.remove(name)
 
     def _run(self, program, *arguments):
         subprocess.run(
