@@ -35,7 +35,7 @@ def capture(error: BaseException, scrub: Scrub = str) -> Trace:
     try:
         while isinstance(leaf, BaseExceptionGroup):
             leaf = leaf.exceptions[0]
-        site = _site(leaf.__traceback__) or _site(error.__traceback__)
+        site = _site(error.__traceback__, leaf.__traceback__)
         text = _format(error, scrub)
     except Exception as trouble:
         site, text = "", f"(its traceback could not be read: {type(trouble).__name__})\n{message}"
@@ -52,13 +52,18 @@ def _is_ours(module: object) -> bool:
     return isinstance(module, str) and module.startswith("journal.")
 
 
-def _site(tail: TracebackType | None) -> str:
-    """The innermost frame that is not the journal's, unless all are."""
+def _is_asyncio(module: object) -> bool:
+    return isinstance(module, str) and module.startswith("asyncio.")
+
+
+def _site(*tails: TracebackType | None) -> str:
+    """The innermost frame that is neither the journal's nor asyncio's, unless all are."""
     frames = [
         (frame.f_globals.get("__name__"), line, frame.f_code.co_name)
+        for tail in tails
         for frame, line in traceback.walk_tb(tail)
     ]
-    theirs = [frame for frame in frames if not _is_ours(frame[0])] or frames
+    theirs = [each for each in frames if not (_is_ours(each[0]) or _is_asyncio(each[0]))] or frames
     return "{}:{} in {}".format(*theirs[-1]) if theirs else ""
 
 

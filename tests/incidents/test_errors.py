@@ -1,5 +1,6 @@
 """Tracebacks, their groups, and what monitors see."""
 
+import asyncio
 import traceback
 
 import pytest
@@ -81,6 +82,20 @@ def test_groups_are_by_kind_type_and_site_in_the_command_and_in_the_view(cli, jo
             assert (len(listed), listed[0]["id"]) == (group.count, group.example_id)
     assert f"journal retry DB --error {groups[0].id} --since 24h" in cli("errors", target).out
     assert len(cli("errors", target, "--kind=parse", "--json").json) == 2
+
+
+def test_a_child_that_fails_in_a_task_group_is_laid_at_the_line_of_the_group(journal):
+    child = journal.operation("child", retry=ONCE)(lambda intent, _: 1 / 0)
+
+    @journal.operation("parent", retry=ONCE)
+    async def parent(intent, _):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(child.arun(None))
+
+    parent.submit(None)
+    journal.recover()
+    [site] = [group.site for group in admin.errors(journal) if group.kind == "parent"]
+    assert site.startswith(f"{__name__}:") and site.endswith(" in parent")
 
 
 def test_an_intent_counts_once_under_its_latest_failure_until_it_succeeds(journal, target):
