@@ -46,10 +46,10 @@ def multiply(target, record, rows):
         sql(target, "VACUUM ANALYZE")  # As autovacuum would have, while the rows came in.
 
 
-def define(journal, log):
+def define(journal, log, effect_s=EFFECT_S):
     def effect(name):
         start = time.perf_counter()
-        time.sleep(EFFECT_S)
+        time.sleep(effect_s)
         os.write(log, f"{name} {start} {time.perf_counter()}\n".encode())
 
     journal.operation("free")(lambda intent, name: effect(name))
@@ -59,15 +59,15 @@ def define(journal, log):
     )
 
 
-def serve(target, log, ready):
+def serve(target, log, ready, effect_s):
     with Journal(target) as journal:
-        define(journal, os.open(log, os.O_WRONLY | os.O_APPEND))
+        define(journal, os.open(log, os.O_WRONLY | os.O_APPEND), effect_s)
         ready.wait()
         journal.work(concurrency=SLOTS)
 
 
 @contextlib.contextmanager
-def workers(target):
+def workers(target, effect_s=EFFECT_S):
     """Yields, once they are at work, a function that reads each effect's name, start and end."""
     with tempfile.NamedTemporaryFile() as log, contextlib.ExitStack() as stack:
 
@@ -77,7 +77,7 @@ def workers(target):
 
         ready = spawn.Barrier(PROCESSES)
         for _ in range(PROCESSES):
-            stack.enter_context(beside(serve, target, log.name, ready))
+            stack.enter_context(beside(serve, target, log.name, ready, effect_s))
         wait_until(effects)
         time.sleep(1)
         yield effects
@@ -91,13 +91,13 @@ def wait_until(condition):
     return found
 
 
-def allowance(target, bound, kind, seconds):
+def allowance(target, bound, kind, seconds, effect_s=EFFECT_S):
     allowed = LIMITS[bound]
     with Journal(target) as journal:
         define(journal, None)
         journal.limit("llm", **{bound: allowed})
         multiply(target, journal.submit(kind, "ask"), 200 * (seconds + 10))
-    with workers(target) as effects:
+    with workers(target, effect_s) as effects:
         opens = time.perf_counter()
         time.sleep(seconds + 1)  # An effect is logged only when it ends.
         spans, closes = [each[1:] for each in effects()], opens + seconds
@@ -107,7 +107,7 @@ def allowance(target, bound, kind, seconds):
     else:
         used = sum(opens <= start < closes for start, _ in spans)
         most = max(sum(at <= start < at + 1 for start, _ in spans) for at, _ in spans)
-    title = f"{bound}={allowed}, on each {kind}"
+    title = f"{bound}={allowed}, on each {kind} of {effect_s:g} s"
     yield Check(f"{title}: % used", Sample([100 * used / (allowed * seconds)]), at_least=90)
     yield Check(f"{title}: the most seen", Sample([most]), at_most=allowed)
 
@@ -191,6 +191,8 @@ def held_back(empty, full, directory, rows, rounds):
 def measure(new, directory, options):
     for bound, kind in itertools.product(LIMITS, ("operation", "step")):
         yield from allowance(new(), bound, kind, options.seconds)
+    # To hand a place over takes a fixed time, which counts for less beside a longer effect.
+    yield from allowance(new(), "concurrency", "step", options.seconds, 5 * EFFECT_S)
     yield from turns(new(), options.rows // 10, options.rounds)
     yield from held_back(new(), new(), directory, options.rows, options.rounds)
 

@@ -93,7 +93,7 @@ class _Entry:
         watch, started = Watch(engine, runner, None, call), list[Holding]()
         while missing := self._missing():
             starting = [each for each in missing if each.is_start]
-            obstacle = await self._take(missing)
+            obstacle = None if await self._inherit(missing) else await self._take(missing)
             started += [each for each in starting if obstacle is None and each.name in self._rated]
             while obstacle is not None:
                 name, decision = obstacle
@@ -121,11 +121,32 @@ class _Entry:
     def _obstacle(self, tx: Tx, missing: list[Holding]) -> _Obstacle:
         row, open_gates = self._execution.row, gates(self._engine, tx)
         for each in missing:
-            if not limits.has_place(tx, row.id, each.place):  # A sibling may have taken it.
+            if not self._is_taken(tx, each, each.place):
                 held = open_gates.limit(each.name, row.group_name, is_start=each.is_start)
                 if held is not None:
                     return each.name, held
         return None
+
+    def _is_taken(self, tx: Tx, holding: Holding, place: str) -> bool:
+        """A sibling may have taken a place that is around both."""
+        is_shared = holding.step is not self._call
+        return is_shared and limits.has_place(tx, self._execution.row.id, place)
+
+    async def _inherit(self, missing: list[Holding]) -> bool:
+        """Have the place that the row's claim reserved, with no write: it is idle until then."""
+        execution, call, heir = self._execution, self._call, missing[0]
+
+        def is_plain(tx: Tx) -> bool:
+            execution.stop_if_asked(tx, call)
+            limit = limits.load(tx, execution.row.domain, heir.name)
+            return limit is not None and not limit.rate and (limit.deferred_until or 0) <= tx.now
+
+        if len(missing) > 1 or heir.step is not call or not self._holdings.reserved(heir.name):
+            return False
+        if not await self._runner.read(self._engine.database, is_plain):
+            return False
+        with execution.lock:
+            return self._holdings.hand_reserved_to(heir)
 
     async def _take(self, missing: list[Holding]) -> _Obstacle:
         engine, execution, row = self._engine, self._execution, self._execution.row
@@ -147,7 +168,7 @@ class _Entry:
                 open_gates.leave(row, place, refund=is_spare)
             if (obstacle := self._obstacle(tx, missing)) is None:
                 for each, place in zip(missing, places, strict=True):
-                    if not limits.has_place(tx, row.id, place):
+                    if not self._is_taken(tx, each, place):
                         open_gates.enter(row, place, each.name, is_start=each.is_start)
                 self._rated.update(filter(open_gates.has_rate, names))
             return obstacle

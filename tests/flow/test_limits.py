@@ -145,6 +145,40 @@ def test_an_operation_whose_step_waits_for_a_place_gives_up_its_slot(journal):
         assert reaches(journal, "ask", "second", "done").attempt == 1
 
 
+def test_a_step_that_has_a_place_reserved_still_heeds_a_new_deferral(journal, target):
+    gate, replay, started = Turnstile(), Turnstile(), []
+    journal.limit("llm", concurrency=1)
+    hold = journal.operation("hold", limit="llm")(lambda intent, _: gate())
+
+    @journal.operation("ask")
+    def ask(intent, _):
+        if hold_is_over.is_set():
+            replay()
+        intent.step(LLM, started.append, "asked")
+
+    @journal.operation("told")
+    def told(intent, _):
+        raise Defer(3600, limit="llm")
+
+    def waits_because(reason):
+        return reason in admin.explain(journal, asking.id).decision.reason
+
+    hold_is_over = threading.Event()
+    hold.submit(None)
+    with working(journal, concurrency=2):
+        eventually(lambda: gate.inside)
+        asking = ask.submit(None)
+        eventually(lambda: waits_because("1 of 1 in use"))
+        hold_is_over.set()
+        gate.open()
+        eventually(lambda: replay.inside)
+        told.submit(None)
+        eventually(lambda: sql(target, "SELECT 1 FROM journal_limits WHERE deferred_until NOTNULL"))
+        replay.open()
+        eventually(lambda: waits_because("deferred for"))
+    assert started == []
+
+
 @pytest.mark.parametrize("way", [under_worker, under_threads, under_tasks])
 @pytest.mark.parametrize("call", ["run", "run_many", "map", "in a step", "at most once"])
 def test_a_parent_holds_no_place_while_its_children_need_it(journal, target, way, call):

@@ -151,7 +151,7 @@ class StepRun:
         call, execution = self.call, self.execution
         call.wait = None
         database, check = self.engine.database, lambda tx: execution.stop_if_asked(tx, call)
-        if database.glance(check) is None:
+        if self._holding is None and database.glance(check) is None:  # Taking a place checks too.
             await self.runner.read(database, check)
         started = await entering.enter(self.engine, self.runner, call) if execution.holdings else ()
         if self.step.at_most_once:

@@ -52,6 +52,18 @@ class Holdings(msgspec.Struct):
         """Those that work inside these steps needs."""
         return [each for each in self.all if each.is_needed and each.step in (None, *steps)]
 
+    def reserved(self, name: str) -> Holding | None:
+        unneeded = (each for each in self.all if each.is_held and not each.is_needed)
+        return next((each for each in unneeded if each.name == name), None)
+
+    def hand_reserved_to(self, heir: Holding) -> bool:
+        if heir.is_held or (reserved := self.reserved(heir.name)) is None:
+            return False
+        self.all.remove(reserved)
+        heir.path, heir.turn = reserved.path, reserved.turn
+        heir.is_held, heir.is_start = True, False
+        return True
+
     def idle(
         self, leaves: Collection[Call], steps_around: Callable[[Call], Collection[Call]]
     ) -> Iterator[Holding]:
