@@ -216,7 +216,7 @@ def _outcome(execution: Execution, error: BaseException) -> Outcome:
         if execution.waits or time.monotonic() <= execution.due_by:
             return Outcome("deferred", waits=execution.waits)
         return _timed_out(execution)
-    outcome, forgotten = outcome_of(error), replay.to_forget(error, root.failures)
+    outcome, forgotten = outcome_of(error), replay.to_forget(error, root.failures, root.unrecorded)
     endings = {each.ending for each in causes}
     if outcome.verdict == "error" and "uncertain" in endings:
         why = f"a step that may run only once failed, and may have happened ({outcome.text})"

@@ -141,9 +141,12 @@ def behind(error: BaseException, failures: Iterable[Failure]) -> list[Failure]:
     return [each for each in failures if id(each.error) in trees[each.is_in_named_scope]]
 
 
-def to_forget(error: BaseException, failures: Sequence[Failure]) -> list[Failure]:
+def to_forget(
+    error: BaseException, failures: Sequence[Failure], unrecorded: Sequence[BaseException]
+) -> list[Failure]:
     """Which of a scope's failures are tried again, now that the scope itself ends in `error`."""
     causes, raised = set(behind(error, failures)), {id(each.error) for each in failures}
+    raised.update(map(id, unrecorded))
     # Collecting failures and then raising an error of one's own asks for all to be tried again.
     is_own = any(
         isinstance(leaf, Exception)

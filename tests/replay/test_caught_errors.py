@@ -13,6 +13,29 @@ import journal as api
 from journal import Defer, Journal, Rejected, RetryPolicy
 
 
+@pytest.mark.parametrize("depth", ["at the top", "inside a step"])
+def test_a_step_that_defers_does_not_bring_back_one_that_was_given_up(
+    journal, finish, effects, depth
+):
+    def ship():
+        if effects[effects.do("ship")] == 1:
+            raise Defer(0)
+
+    @journal.operation("order", retry=AT_ONCE)
+    def order(intent, _):
+        def body():
+            gift = None
+            with contextlib.suppress(Flaky):
+                gift = intent.step("gift", effects.do, "gift", fails=1)
+            label = intent.step("label", lambda: f"with {gift}")
+            intent.step("ship", ship)
+            return [gift, label]
+
+        return body() if depth == "at the top" else intent.step("all", body)
+
+    assert (finish(order).result, effects) == ([None, "with None"], {"gift": 1, "ship": 2})
+
+
 @pytest.mark.parametrize("reason", ["own error", "step error", "defer", "sleep"])
 def test_a_fallback_that_ran_is_not_joined_by_what_it_replaced(journal, finish, effects, reason):
     @journal.operation("pay", retry=AT_ONCE)

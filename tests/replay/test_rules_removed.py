@@ -86,7 +86,7 @@ RULES = {
         "was to be retried was replayed",
     ),
     "a handler's own error forgets caught ones": (
-        (replay, "to_forget", replay.behind),
+        (replay, "to_forget", lambda error, failures, _: replay.behind(error, failures)),
         [fallback(), Raise()],
         "was to be retried was replayed",
     ),

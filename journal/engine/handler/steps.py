@@ -218,6 +218,8 @@ class StepRun:
         if outcome.verdict in ("deferred", "failed"):
             if step.at_most_once and outcome.verdict == "deferred":
                 execution.history.change(entry, state="retry")
+            with execution.lock:
+                call.scope.home.unrecorded += tuple(replay.leaves(error))
             raise error
         is_replayed = bool(causes) and scope.only_replayed(causes)
         may_retry = outcome.verdict == "error" and not any(each.ending for each in causes)

@@ -50,7 +50,7 @@ class Scope:
     __slots__ = (
         *("call", "counts", "end", "execution", "failures", "flat", "home", "is_unwound"),
         *("has_failed_again", "in_transaction"),
-        *("not_before", "outer", "path", "strand", "used"),
+        *("not_before", "outer", "path", "strand", "unrecorded", "used"),
     )
 
     def __init__(
@@ -71,6 +71,8 @@ class Scope:
         self.counts: dict[str, int] = {}
         self.used: set[str] = set()
         self.failures: list[Failure] = []
+        self.unrecorded: tuple[BaseException, ...] = ()
+        """What its steps raised that is no failure, such as `Defer`, and yet is not its own."""
         self.has_failed_again = False
         """A call inside was retried in vain. Two that took turns at this would never be charged."""
         self.flat, self.not_before = path, 0.0

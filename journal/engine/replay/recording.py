@@ -223,7 +223,7 @@ async def with_errors_kept(
 def forget_within(scope: Scope, error: BaseException) -> list[Failure]:
     """A step has ended in `error`. Returns the failures inside it that led to that."""
     history, causes = scope.execution.history, replay.behind(error, scope.failures)
-    for failure in replay.to_forget(error, scope.failures):
+    for failure in replay.to_forget(error, scope.failures, scope.unrecorded):
         if failure.ending is None:
             history.forget(failure)
         elif scope.call is not None:
