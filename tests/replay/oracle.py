@@ -46,7 +46,7 @@ class StepFailure:
     is_last_news: bool = True
     """It is new in this visit, and no call has come to anything that began after it."""
     raised_at: int = 0
-    was_collected: bool = False
+    ended_a_task: bool = False
 
 
 @dataclass
@@ -153,7 +153,7 @@ class Oracle:
                 continue
             elif is_own and certain and failure.visit == last.number and not failure.perhaps_pinned:
                 failure.owed = "a new run"
-            elif failure.was_collected and failure.is_last_news:
+            elif failure.ended_a_task and failure.is_last_news:
                 failure.owed = "either"  # Its task died of it, and nothing was done about it.
             elif not from_steps and not types <= {"Suspended", "CancelledError"}:
                 failure.owed = "either"
@@ -326,8 +326,15 @@ class Oracle:
         for number in self._failures.keys() & calls:
             failure = self._failures[number]
             failure.owed, failure.caught_at = "the same error", self._at
-            failure.was_collected = isinstance(place.shape, shapes.Together)
+            failure.ended_a_task = self._has_task_between(place, number)
             failure.perhaps_pinned |= bool(getattr(self._places[number].shape, "retry", 0))
+
+    def _has_task_between(self, catcher, number):
+        return any(
+            self._places[each].shape.by != "threads"
+            for each in self._places[number].togethers
+            if each >= catcher.number
+        )
 
     def _on_got(self, place, visit, value, handling):
         number = place.number

@@ -113,6 +113,8 @@ class Place(NamedTuple):
     """Whether a retry may rightly pass it by, so that its position in its scope means nothing."""
     in_line: bool
     """Whether every run of its operation reaches it at the same turn."""
+    togethers: tuple[int, ...]
+    """Those around it, outermost first."""
 
 
 class Plan:
@@ -120,7 +122,7 @@ class Plan:
 
     def __init__(self, root):
         self.root, self.places, self._numbers = root, [], {}
-        self._names = defaultdict(itertools.count)
+        self._names, self._togethers = defaultdict(itertools.count), []
         self._place(root, None, (), None, False, True)
 
     def of(self, shape):
@@ -133,7 +135,8 @@ class Plan:
             if isinstance(shape, Step | Transact | Sleep | Map)
             else ""
         )
-        self.places.append(Place(shape, number, operation, steps, name, optional, in_line))
+        around = tuple(self._togethers)
+        self.places.append(Place(shape, number, operation, steps, name, optional, in_line, around))
 
         def place_all(shapes, *where):
             for each in shapes:
@@ -153,7 +156,9 @@ class Plan:
                 place_all(shape.rescue, operation, steps, scope, may_differ, False)
             case Together():
                 # Calls in spawned tasks are matched by what they are, so none needs a key.
+                self._togethers.append(number)
                 place_all(itertools.chain(*shape.branches), operation, steps, scope, False, False)
+                self._togethers.pop()
 
 
 def _among(*choices):
