@@ -214,7 +214,7 @@ def main():
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--only", choices=["sqlite", "postgresql"])
     parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--seconds", type=int, default=5, help="for which each limit is watched")
+    parser.add_argument("--seconds", type=int, default=15, help="to watch each limit for")
     options = parser.parse_args()
     # Each worker is a new process, which would compile all that it imports again.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
