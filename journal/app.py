@@ -19,6 +19,7 @@ from journal.model import flow, redaction
 from journal.model.annotations import signature
 from journal.model.codec import MAX_BYTES, Codec
 from journal.model.errors import InvalidInput, check_seconds
+from journal.model.imports import late_import
 from journal.model.records import Event, Record, StepRecord, snapshot
 from journal.model.report import RecoveryReport
 from journal.model.retry import RetryPolicy
@@ -192,7 +193,8 @@ class Journal:
         poll: float = 0.5,
     ) -> None:
         """`work`, with async handlers on this loop. Cancelling it cancels them."""
-        from journal.engine.worker import serving  # Most programs start no worker.
+        with late_import:  # Most programs start no worker.
+            from journal.engine.worker import serving
 
         await serving.work(self._engine, concurrency, limits, until_idle, poll)
 
@@ -274,7 +276,8 @@ class Journal:
 
     def fork(self, id: int, *, from_step: str | None = None, key: str | None = None) -> Record:
         """Submit a copy of an intent that keeps its steps before `from_step`, if given."""
-        from journal.engine import forking  # Most programs never fork an intent.
+        with late_import:  # Most programs never fork an intent.
+            from journal.engine import forking
 
         engine = self._engine
         ledger.check_id(id)
@@ -379,7 +382,8 @@ class Journal:
 
 
 def _prune(engine: Engine, keep_s: float) -> bool:
-    from journal.admin.pruning import prune_expired  # Only a worker needs it.
+    with late_import:  # Only a worker needs it.
+        from journal.admin.pruning import prune_expired
 
     return prune_expired(engine, keep_s)
 

@@ -9,6 +9,7 @@ import msgspec
 from journal.admin import access
 from journal.admin.access import JournalLike
 from journal.model.errors import InvalidInput
+from journal.model.imports import late_import
 from journal.store.database import Database
 from journal.store.format import backup as backups
 from journal.store.format import upgrade as upgrades
@@ -87,8 +88,9 @@ def copy(
             "a copy leads from SQLite to PostgreSQL, or back; between two of one sort, "
             "restore a `journal backup`"
         )
-    from journal.admin.relocation import Relocation
-    from journal.store.format.moving import Move
+    with late_import:
+        from journal.admin.relocation import Relocation
+        from journal.store.format.moving import Move
 
     relocation = Relocation(old, new)
     with _apart(source) as origin, _apart(target) as destination:
@@ -103,7 +105,8 @@ def reopen(journal: JournalLike) -> str | None:
 
     Whatever was open in it runs again, even if the copy has finished it since.
     """
-    from journal.store.format import sealing
+    with late_import:
+        from journal.store.format import sealing
 
     with _apart(journal) as database:
         access.existing_format(database)

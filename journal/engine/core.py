@@ -1,9 +1,7 @@
 """The state that the parts of one open journal share."""
 
 import contextlib
-import importlib
 import logging
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -183,10 +181,4 @@ def _after_fork_in_child() -> None:
         engine.calls.closing = closing
 
 
-def _before_fork() -> None:
-    # Wait for another thread's late import, whose lock the child could never take.
-    for name in sys.modules.keys() & {"tenacity", "psutil"}:
-        importlib.import_module(name)
-
-
-system.at_fork(before=_before_fork, after_in_child=_after_fork_in_child)
+system.at_fork(after_in_child=_after_fork_in_child)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from journal.model.errors import InvalidInput, check_seconds
+from journal.model.imports import late_import
 
 _MOST_ATTEMPTS = 2**31 - 1
 
@@ -29,7 +30,8 @@ class RetryPolicy:
 
     def backoff(self, attempt: int) -> float:
         """The seconds to wait after attempt number `attempt` fails."""
-        import tenacity  # Loaded on the first failure: most starts of a program have none.
+        with late_import:  # Loaded on the first failure: most starts of a program have none.
+            import tenacity
 
         if not self.delay:
             return 0.0

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, tzinfo
 from typing import TYPE_CHECKING
 
 from journal.model.errors import InvalidInput
+from journal.model.imports import late_import
 from journal.model.text import check_name
 
 if TYPE_CHECKING:
@@ -70,7 +71,8 @@ class Interval(Timing):
 
 class Cron(Timing):
     def __init__(self, line: str, zone: str) -> None:
-        from cronsim import CronSimError
+        with late_import:
+            from cronsim import CronSimError
 
         self._zone_name, self._zone = zone, _zone(zone)
         self._line = _NICKNAMES.get(line.strip().lower(), line)
@@ -91,7 +93,8 @@ class Cron(Timing):
             raise InvalidInput(f"cron {line!r} is wrong: {why}") from None
 
     def _from(self, moment: float) -> "CronSim":
-        from cronsim import CronSim
+        with late_import:
+            from cronsim import CronSim
 
         return CronSim(self._line, datetime.fromtimestamp(moment, self._zone))
 
@@ -109,7 +112,8 @@ def _zone(name: str) -> tzinfo:
     try:
         return UTC if name == "UTC" else zoneinfo.ZoneInfo(check_name(name, "zone"))
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-        import difflib  # Only for this message, which is not worth every program's start-up.
+        with late_import:  # Only for this message, which is not worth every program's start-up.
+            import difflib
 
         known = zoneinfo.available_timezones()
         close = difflib.get_close_matches(name[:80], known, 1, cutoff=0.5) or ["Europe/Berlin"]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from journal.model.errors import InvalidInput
+from journal.model.imports import late_import
 
 RunSql = Callable[[str, dict[str, Any]], Any]
 
@@ -66,7 +67,8 @@ def of_sqlite3(connection: sqlite3.Connection) -> Lent:
 
 
 def of_psycopg(connection: Any) -> Lent:
-    import psycopg
+    with late_import:
+        import psycopg
 
     # Not `connection.cursor()`, whose rows and placeholders are the application's choice.
     cursor = psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
@@ -74,7 +76,8 @@ def of_psycopg(connection: Any) -> Lent:
 
 
 def of_async_psycopg(connection: Any, blocking: Callable[[Callable[..., Any]], RunSql]) -> Lent:
-    import psycopg
+    with late_import:
+        import psycopg
 
     cursor = psycopg.AsyncCursor(connection, row_factory=psycopg.rows.tuple_row)
 

@@ -8,7 +8,9 @@ import sqlalchemy as sa
 
 from journal import system
 from journal.model.errors import InvalidInput
+from journal.model.imports import late_import
 from journal.store.database import Database, Target
+from journal.store.sqlite.database import Sqlite
 
 _POSTGRES_URL = re.compile(r"postgres(ql)?(\+\w+)?://")
 _KEYWORDS = re.compile(
@@ -20,7 +22,8 @@ def open_database(target: Target, *, busy_timeout: float = 30, read_only: bool =
     """The database that a path, a URL or libpq's `key=value` pairs name. Opens nothing."""
     if isinstance(target, str | sa.URL) and _names_postgres(target):
         try:
-            from journal.store.postgres.database import Postgres
+            with late_import:
+                from journal.store.postgres.database import Postgres
         except ImportError as error:
             raise InvalidInput(
                 f"PostgreSQL needs the 'postgres' extra of intent-journal: {error}"
@@ -43,8 +46,6 @@ def open_database(target: Target, *, busy_timeout: float = 30, read_only: bool =
         system.real_path(os.fsdecode(target))
     except ValueError as error:
         raise InvalidInput(f"{target!r} cannot name a journal: {error}") from error
-    from journal.store.sqlite.database import Sqlite
-
     return Sqlite(Path(target).absolute(), busy_timeout, read_only)
 
 

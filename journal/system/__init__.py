@@ -1,12 +1,14 @@
 """Every call that differs between systems. `posix` and `windows` define the same names."""
 
 import errno
+import logging  # noqa: F401  Its hooks for a fork must be older than ours.
 import os
 import socket
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from journal.model.imports import late_import
 from journal.system.records import KILL, MARK, TERMINATE, Identity, Members
 
 if sys.platform == "win32":
@@ -53,6 +55,15 @@ def at_fork(**hooks: Callable[[], object]) -> None:
     """`os.register_at_fork`, where there are forks."""
     if sys.platform != "win32":
         os.register_at_fork(**hooks)
+
+
+# Newer hooks run first, so a thread that imports while it holds a database can still let go of it.
+# Older ones run later, so a module that is being imported can still ask for its logger.
+at_fork(
+    before=late_import.acquire,
+    after_in_parent=late_import.release,
+    after_in_child=late_import.release,
+)
 
 
 def machine_name() -> str:

@@ -8,6 +8,8 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
+from journal.model.imports import late_import
+
 _IN_ATTRIB = 0x4
 _LOOK_EVERY_S = 0.02
 
@@ -36,7 +38,8 @@ def _told(directory: str, stack: contextlib.ExitStack) -> Wait | None:
     """None too if the user has used up the kernel's allowance of watches."""
     if sys.platform != "linux":
         return None
-    import ctypes
+    with late_import:
+        import ctypes
 
     libc = ctypes.CDLL(None)
     if (descriptor := libc.inotify_init1(os.O_CLOEXEC)) < 0:

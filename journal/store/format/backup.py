@@ -12,6 +12,7 @@ from typing import BinaryIO
 from journal import system
 from journal.model import cuts
 from journal.model.errors import InvalidInput, StorageError
+from journal.model.imports import late_import
 from journal.store.database import Database
 from journal.store.sqlite.database import Sqlite
 
@@ -32,7 +33,8 @@ def write(database: Database, destination: Path, progress: Progress | None = Non
             if isinstance(database, Sqlite):
                 _copy_sqlite(database, draft, progress)
             else:
-                from journal.store.format import backup_script
+                with late_import:
+                    from journal.store.format import backup_script
 
                 backup_script.write(database, draft, progress)
             with file:  # Windows renames no open file.

@@ -9,6 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from journal.model.errors import StorageError
+from journal.model.imports import late_import
 from journal.store import queries, schema
 from journal.store.database import Database
 from journal.store.format import standing
@@ -69,8 +70,9 @@ def comparison() -> dict[str, Any]:
 
 def differences(database: Database) -> list[str]:
     """What is missing or changed. An index that someone added for their own queries is neither."""
-    from alembic.autogenerate import compare_metadata
-    from alembic.migration import MigrationContext
+    with late_import:
+        from alembic.autogenerate import compare_metadata
+        from alembic.migration import MigrationContext
 
     with connect(database) as connection:
         options = {"version_table": VERSION_TABLE, **comparison()}

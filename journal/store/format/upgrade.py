@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from journal import system
 from journal.model import cuts
 from journal.model.errors import SchemaError, StorageError
+from journal.model.imports import late_import
 from journal.store import lent
 from journal.store.database import Database
 from journal.store.format import standing
@@ -63,7 +64,8 @@ def stored_revision(connection: sa.Connection) -> str | None:
 
 
 def run_revisions(connection: sa.Connection, target: str = HEAD) -> None:
-    from journal.store.format import revisions
+    with late_import:
+        from journal.store.format import revisions
 
     revisions.run(connection, target)
 
@@ -84,7 +86,8 @@ def guarded(
     database: Database, backup_to: Path | None = None, progress: Progress | None = None
 ) -> Iterator[Upgrade]:
     """The transaction in which to run revisions, however the upgrade was started."""
-    from journal.store.format import revisions
+    with late_import:
+        from journal.store.format import revisions
 
     backup, found = None, database.revision()
     if backup_to and found and not is_current(found) and revisions.only_add(found):
@@ -112,7 +115,8 @@ def guarded(
 
 
 def _pause_writers(database: Database, connection: sa.Connection, found: str) -> None:
-    from journal.store.format import locking
+    with late_import:
+        from journal.store.format import locking
 
     if not locking.lock_everything(connection):
         raise _refusal(database, found, "a long transaction is using it; try again when that ends")
@@ -179,7 +183,8 @@ def _census(connection: sa.Connection) -> list[int | None]:
 
 
 def _back_up(database: Database, found: str, path: Path | None, progress: Progress | None) -> Path:
-    from journal.store.format import backup
+    with late_import:
+        from journal.store.format import backup
 
     if path is None:
         mark = f"format-{found}.{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from journal import system
 from journal.model.errors import StorageError
+from journal.model.imports import late_import
 from journal.store.sqlite.connection import Connection, uri_of
 
 T = TypeVar("T")
@@ -150,7 +151,8 @@ def patiently(action: Callable[[], T], seconds: float) -> T:
     except sqlite3.OperationalError as error:
         if code_of(error) != sqlite3.SQLITE_BUSY:
             raise
-    import tenacity
+    with late_import:
+        import tenacity
 
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception(lambda error: code_of(error) == sqlite3.SQLITE_BUSY),

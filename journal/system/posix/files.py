@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
+from journal.model.imports import late_import
 from journal.model.records import Liveness
 
 assert sys.platform != "win32"
@@ -77,7 +78,8 @@ def real_path(path: str) -> str:
 
 def file_system_of(path: Path) -> str:
     """The type of the file system that holds a path, as `mount` names it."""
-    import psutil
+    with late_import:
+        import psutil
 
     path = path.resolve()
     mounts = {Path(each.mountpoint): each.fstype for each in psutil.disk_partitions(all=True)}

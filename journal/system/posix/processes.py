@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from journal.model.imports import late_import
 from journal.model.records import Liveness
 from journal.system.records import Identity
 
@@ -28,7 +29,8 @@ def pid_space() -> tuple[str, str]:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return boot, os.readlink("/proc/self/ns/pid")
     else:
-        import psutil
+        with late_import:
+            import psutil
 
         return _start_of(psutil.Process(1)), ""  # Process 1 starts with the boot.
 
@@ -85,7 +87,8 @@ def sight(pid: int) -> Sighting:
         started, parent, session = fields[19].decode(), int(fields[1]), int(fields[3])
         has_exited = fields[0] in (b"Z", b"X") and int(fields[17]) <= 1  # No thread is left.
     else:
-        import psutil
+        with late_import:
+            import psutil
 
         with _as_os_errors():
             process = psutil.Process(pid)
@@ -97,7 +100,8 @@ def sight(pid: int) -> Sighting:
 
 def process_table() -> list[Sighting]:
     """Every process that this one may see. It is read line by line, and so is no snapshot."""
-    import psutil
+    with late_import:
+        import psutil
 
     table = []
     for pid in psutil.pids():
@@ -108,7 +112,8 @@ def process_table() -> list[Sighting]:
 
 def arguments_of(pid: int) -> list[str]:
     """Empty for a moment during an exec or an exit. Raises as `sight` does."""
-    import psutil
+    with late_import:
+        import psutil
 
     with _as_os_errors():
         return psutil.Process(pid).cmdline()
@@ -116,7 +121,8 @@ def arguments_of(pid: int) -> list[str]:
 
 def variable_of(pid: int, name: str) -> str | None:
     """One variable of the environment that a process began with, if that can be read."""
-    import psutil
+    with late_import:
+        import psutil
 
     with contextlib.suppress(OSError), _as_os_errors():
         return psutil.Process(pid).environ().get(name)
@@ -164,7 +170,8 @@ def _pidfd(pid: int) -> Iterator[int | None]:
 
 @contextlib.contextmanager
 def _as_os_errors() -> Iterator[None]:
-    import psutil
+    with late_import:
+        import psutil
 
     try:
         yield
