@@ -1,6 +1,7 @@
 """`crash_test`: one trial for each fault at each cut point."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from journal.model.errors import InvalidInput, check_seconds
@@ -96,21 +97,42 @@ def _sweep(
 
     Yields each cut's name and aim, and the recovery's run. It goes by place and not by name, which
     threads, timing or a random file name change. They change the length too, as when callers share
-    a commit, so the end is found by trying: `sample` is only one run's cut points.
+    a commit, so the end is found by trying: `sample` is only one run's cut points. A point that
+    moves can slip between the places, so any that two runs passed is then aimed at by name.
     """
     __tracebackhide__ = True
-    place, misses, varies = 1, 0, False
-    while place <= _MOST_GROWTH * len(sample) and misses < (_TRIES_IF_IT_VARIES if varies else 1):
-        trial, aim = Trial(subject), Aim(fault, place)
+    passed, struck, varies = Counter(sample), set[str](), False
+
+    def strike(aim: Aim) -> tuple[str, Aim, Run] | None:
+        nonlocal varies
+        __tracebackhide__ = True
+        trial = Trial(subject)
         scenario, recovery = trial.run(earlier, aim) if earlier else trial.run(aim)
         run = recovery if earlier else scenario
         came_this_far = earlier is None or scenario.strike is not None
-        varies = varies or not came_this_far or run.passed != sample[:place]
-        if came_this_far and run.strike:
-            yield trial.name, aim, recovery
-            place, misses = place + 1, 0
-        else:
-            misses += 1
+        expected = sample[: aim.at] if isinstance(aim.at, int) else sample
+        varies = varies or not came_this_far or run.passed != expected
+        if came_this_far:
+            passed.update(run.passed)
+        if not (came_this_far and run.strike):
+            return None
+        struck.add(run.passed[-1])
+        return trial.name, aim, recovery
+
+    def insist(aim: Aim) -> tuple[str, Aim, Run] | None:
+        __tracebackhide__ = True
+        for _ in range(_TRIES_IF_IT_VARIES):
+            if (cut := strike(aim)) or not varies:
+                break
+        return cut
+
+    for place in range(1, _MOST_GROWTH * len(sample) + 1):
+        if not (cut := insist(Aim(fault, place))):
+            break
+        yield cut
+    for name in [name for name, runs in passed.items() if runs > 1 and name not in struck]:
+        if cut := insist(Aim(fault, name)):
+            yield cut
 
 
 def _nothing_tested(role: str, subject: Subject) -> str:

@@ -261,6 +261,16 @@ def test_a_scenario_that_grows_with_every_run_still_ends(crash_test, tmp_path):
     assert len(crash_test(scenario, nothing, nothing)) == 4
 
 
+def test_a_cut_point_that_moves_between_runs_is_still_cut(crash_test, tmp_path):
+    def scenario(directory):
+        (tmp_path / f"run-{directory.name}").touch()
+        if len(list(tmp_path.glob("run-*"))) == 2:  # The run that is cut at its first place.
+            cut_point("seldom")
+        cut_point("always")
+
+    assert crash_test(scenario, nothing, nothing) == ["kill: seldom", "kill: always"]
+
+
 def test_a_process_that_the_scenario_forks_is_not_cut(crash_test):
     def scenario(directory):
         assert in_child(lambda: cut_point("theirs")) == 0
