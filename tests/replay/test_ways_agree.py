@@ -12,7 +12,7 @@ import time
 
 import pytest
 from replay.tools import AT_ONCE, Flaky, die, rows
-from support import in_child
+from support import eventually, in_child
 
 import journal as api
 from journal import Cancelled, Defer, Journal, Rejected, RetryPolicy, Uncertain
@@ -230,10 +230,13 @@ def test_a_row_that_needs_a_person_is_logged(journal, finish, caplog, error, wor
         raise error("the reason")
 
     record = finish(operation_that(journal, False, act))
-    lines = [each.getMessage() for each in caplog.records if each.levelno >= logging.WARNING]
-    assert any(
-        f"intent {record.id} " in line and word in line and "the reason" in line for line in lines
-    )
+
+    def is_logged():
+        lines = [each.getMessage() for each in caplog.records if each.levelno >= logging.WARNING]
+        parts = f"intent {record.id} ", word, "the reason"
+        return any(all(part in line for part in parts) for line in lines)
+
+    assert eventually(is_logged)  # A worker's thread logs after the commit that `finish` saw.
 
 
 @pytest.mark.slow
