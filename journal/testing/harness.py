@@ -103,35 +103,31 @@ def _sweep(
     __tracebackhide__ = True
     passed, struck, varies = Counter(sample), set[str](), False
 
-    def strike(aim: Aim) -> tuple[str, Aim, Run] | None:
+    def strike(aim: Aim, expected: list[str]) -> tuple[str, Aim, Run] | None:
         nonlocal varies
         __tracebackhide__ = True
-        trial = Trial(subject)
-        scenario, recovery = trial.run(earlier, aim) if earlier else trial.run(aim)
-        run = recovery if earlier else scenario
-        came_this_far = earlier is None or scenario.strike is not None
-        expected = sample[: aim.at] if isinstance(aim.at, int) else sample
-        varies = varies or not came_this_far or run.passed != expected
-        if came_this_far:
-            passed.update(run.passed)
-        if not (came_this_far and run.strike):
-            return None
-        struck.add(run.passed[-1])
-        return trial.name, aim, recovery
-
-    def insist(aim: Aim) -> tuple[str, Aim, Run] | None:
-        __tracebackhide__ = True
         for _ in range(_TRIES_IF_IT_VARIES):
-            if (cut := strike(aim)) or not varies:
+            trial = Trial(subject)
+            scenario, recovery = trial.run(earlier, aim) if earlier else trial.run(aim)
+            if earlier and scenario.strike is None:
+                varies = True
+                continue
+            run = recovery if earlier else scenario
+            passed.update(run.passed)
+            varies = varies or run.passed != expected
+            if run.strike:
+                struck.add(run.passed[-1])
+                return trial.name, aim, recovery
+            if not varies:
                 break
-        return cut
+        return None
 
     for place in range(1, _MOST_GROWTH * len(sample) + 1):
-        if not (cut := insist(Aim(fault, place))):
+        if not (cut := strike(Aim(fault, place), sample[:place])):
             break
         yield cut
     for name in [name for name, runs in passed.items() if runs > 1 and name not in struck]:
-        if cut := insist(Aim(fault, name)):
+        if cut := strike(Aim(fault, name), sample):
             yield cut
 
 
