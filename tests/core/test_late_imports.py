@@ -57,7 +57,8 @@ def test_a_child_forked_during_a_first_use_can_use_the_same(tmp_path, module, ca
 def unguarded_imports(node, in_function=False):
     if isinstance(node, ast.With) and ast.unparse(node.items[0]) == "late_import":
         return
-    if in_function and isinstance(node, ast.Import | ast.ImportFrom):
+    is_by_name = isinstance(node, ast.Attribute) and node.attr == "import_module"
+    if in_function and (is_by_name or isinstance(node, ast.Import | ast.ImportFrom)):
         yield ast.unparse(node)
     in_function |= isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
     for child in ast.iter_child_nodes(node):

@@ -28,7 +28,8 @@ def all_tables() -> sa.MetaData:
     """Each store module declares its own tables, and most are loaded only when used."""
     for package in schema, queries:
         for module in pkgutil.iter_modules(package.__path__):
-            importlib.import_module(f"{package.__name__}.{module.name}")
+            with late_import:
+                importlib.import_module(f"{package.__name__}.{module.name}")
     # Declared for SQLite alone, since naming PostgreSQL's option would load its dialect.
     for index in (index for table in metadata.tables.values() for index in table.indexes):
         where = {"where": index.dialect_options["sqlite"]["where"]}
