@@ -22,7 +22,7 @@ from journal.model.retry import RetryPolicy
 from journal.model.text import describe
 from journal.store.database import Tx
 from journal.store.operator import inspection
-from journal.store.queries import intents, lines, owners, workers
+from journal.store.queries import intents, owners, subject_queues, workers
 
 
 class Move(msgspec.Struct, frozen=True):
@@ -205,8 +205,8 @@ def _evidence(engine: Engine, tx: Tx, row: Row) -> dict[str, object]:
         "next_attempt_at": due_time(row, tx.now),
         "deadline_at": as_datetime(row.deadline_at),
         "timeout_at": as_datetime(row.timeout_at),
-        "subjects": lines.subjects_of(row) or None,
-        "behind": lines.blocker(tx, row.id),
+        "subjects": subject_queues.subjects_of(row) or None,
+        "behind": subject_queues.blocker(tx, row.id),
         "waiting_for": row.waiting_for,
         "waiting_on": row.waiting_on,
         "version": row.version,

@@ -13,7 +13,7 @@ from journal.model.records import State, as_datetime
 from journal.model.text import check_name
 from journal.store.database import Tx
 from journal.store.operator import flow as waiting
-from journal.store.queries import intents, lines, workers
+from journal.store.queries import intents, subject_queues, workers
 from journal.store.queries import limits as stored_limits
 from journal.store.queries import pauses as stored_pauses
 from journal.store.queries import schedules as stored_schedules
@@ -102,7 +102,7 @@ def _schedule(tx: Tx, stored: Stored, paused: bool) -> Schedule:
 
 
 def _problem(tx: Tx, stored: Stored, paused: bool) -> str | None:
-    first = intents.peek(tx, lines.head(tx, stored.domain, stored.subject) or 0)
+    first = intents.peek(tx, subject_queues.head(tx, stored.domain, stored.subject) or 0)
     if first is not None and first.state == "uncertain" and stored.overlap != "allow":
         return f"no run starts while intent {first.id} is uncertain; see `journal resolve`"
     if not paused and stored.next_tick is not None and tx.now - stored.next_tick >= _LATE_S:

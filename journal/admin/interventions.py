@@ -19,9 +19,9 @@ from journal.model.errors import InvalidInput, JournalError
 from journal.model.records import Record, Row
 from journal.model.redaction import ERASED
 from journal.store.database import Tx
-from journal.store.format import standing
+from journal.store.format import compatibility
 from journal.store.operator import contents, inspection
-from journal.store.queries import intents, lines, maps, owners
+from journal.store.queries import intents, maps, owners, subject_queues
 
 Resolution = Literal["done", "retry", "failed"]
 
@@ -87,7 +87,7 @@ class Change(abc.ABC):
     _instead_of_waiting: ClassVar[str] = "stop that process first"
 
     def check(self, engine: Engine, tx: Tx, row: Row) -> None:
-        if why := standing.beyond_us(row.needs_format):
+        if why := compatibility.beyond_us(row.needs_format):
             raise Refused(f"{row.label} cannot be changed here: {why}")
         if _is_orphan(engine, tx, row):
             row = taken_over(engine, tx, row)
@@ -142,7 +142,7 @@ class Retry(Change):
 def _make_due(engine: Engine, tx: Tx, row: Row, reason: str, delay: float) -> Row:
     if row.is_settled:
         if row.subjects:
-            lines.join(tx, row, within=intents.with_waiting_ancestors(tx, row.id)[1:])
+            subject_queues.join(tx, row, within=intents.with_waiting_ancestors(tx, row.id)[1:])
         row = replace(row, cancel_requested=False, interrupt=False)
     due = _afresh(row, tx.now, delay)
     return ledger.store(engine, tx, due, reason, event="operator retry", shown=row)
@@ -265,10 +265,10 @@ def _require_reopenable(tx: Tx, row: Row) -> None:
 
 
 def _require_nothing_newer(tx: Tx, row: Row) -> None:
-    if not (subjects := lines.subjects_of(row)):
+    if not (subjects := subject_queues.subjects_of(row)):
         return
     if tx.writing:
-        lines.lock(tx, row.domain, subjects)
+        subject_queues.lock(tx, row.domain, subjects)
     ancestors = intents.with_waiting_ancestors(tx, row.id)[1:]
     for subject in subjects:
         for other in inspection.later_on_subject(tx, row, subject):

@@ -17,7 +17,7 @@ from journal.model.records import as_datetime
 from journal.model.text import check_name
 from journal.schedules import timer
 from journal.store.database import Tx
-from journal.store.format import standing
+from journal.store.format import compatibility
 from journal.store.operator import error_groups, rates
 from journal.store.operator.error_groups import Counted
 from journal.store.queries import intents, owners
@@ -220,7 +220,7 @@ def health(
         stuck = len(stuck_rows(engine, tx))
         wait = max((each.longest_wait_s for each in _backlog(tx, engine.domain)), default=0.0)
         problems = []
-        if why := standing.absence_of(engine.database, tx):
+        if why := compatibility.absence_of(engine.database, tx):
             problems.append(f"the journal takes no work: {why}")
         if max_failed is not None and failed > max_failed:
             problems.append(f"{failed:,} failed, and the limit is {max_failed:,}")

@@ -19,7 +19,7 @@ from journal.model import flow
 from journal.model.errors import InvalidInput
 from journal.model.records import Row
 from journal.store.database import Tx
-from journal.store.format import standing
+from journal.store.format import compatibility
 from journal.store.format.backup import Progress
 from journal.store.operator import error_groups, inspection
 from journal.store.queries import intents, limits, owners, pauses, workers
@@ -122,7 +122,7 @@ def _status(engine: Engine, tx: Tx) -> Status:
         elsewhere,
         error_groups.failed_count(tx, domain, tx.now - 3600),
         _held(tx, domain),
-        standing.absence_of(engine.database, tx),
+        compatibility.absence_of(engine.database, tx),
     )
 
 

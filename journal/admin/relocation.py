@@ -18,8 +18,8 @@ from journal.files.names import Names
 from journal.files.writing import KIND, Plan
 from journal.model.errors import InvalidInput
 from journal.store.queries.catalog import SUBJECT_CHARS
-from journal.store.queries.lines import _indexable
 from journal.store.queries.processes import processes
+from journal.store.queries.subject_queues import _indexable
 from journal.store.schema.core import file_changes, intents, lines, steps
 from journal.store.schema.incidents import subjects as catalog
 from journal.store.schema.tasks import task_directories

@@ -10,7 +10,7 @@ from journal import admin
 from journal.admin import access
 from journal.app import Journal
 from journal.cli.common import Db, Json, find_journal, finish, progress, say, say_json, say_table
-from journal.store.format import drift, standing
+from journal.store.format import compatibility, drift
 from journal.store.format.upgrade import HEAD
 
 app = typer.Typer(help="Show and upgrade the journal's format, or move it.", no_args_is_help=True)
@@ -26,18 +26,18 @@ def current(db: Db, as_json: Json = False) -> None:
     """Show the journal's format."""
     with access.read_only(find_journal(db)) as database:
         found = access.existing_format(database)
-        seen = database.read(lambda tx: standing.of(database, tx, found))
+        seen = database.read(lambda tx: compatibility.of(database, tx, found))
     if as_json:
         return say_json({"current": found, "latest": HEAD})
     say(f"{found} ({_in_relation(found)})")
     if seen.oldest_code != found:
         say(f"releases from format {seen.oldest_code} on may use it")
-    if why := standing.absence(seen):
+    if why := compatibility.absence(seen):
         say(why)
 
 
 def _in_relation(found: str) -> str:
-    if not standing.is_current(found):
+    if not compatibility.is_current(found):
         return f"this release needs {HEAD}"
     return "up to date" if found == HEAD else f"newer than this release's {HEAD}, and usable by it"
 
@@ -112,7 +112,7 @@ def _statements(db: str, create: bool) -> str:
 
     with access.read_only(find_journal(db)) as database:
         found = access.format_or_none(database, create)
-    start = HEAD if found and standing.is_current(found) else found
+    start = HEAD if found and compatibility.is_current(found) else found
     return f"BEGIN;\n\n{revisions.as_sql(database.dialect, start, HEAD)}COMMIT;"
 
 

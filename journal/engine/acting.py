@@ -16,7 +16,7 @@ from journal.engine.ledger import Decided
 from journal.engine.replay.execution import Execution, Scope, Setting, current, inside
 from journal.engine.replay.holdings import Holdings, claimed_place
 from journal.engine.runners import ASYNCIO, Runner, despite_cancellation, run_sync
-from journal.model import cuts, redaction, replay, tracebacks
+from journal.model import crash_points, redaction, replay, tracebacks
 from journal.model.decision import Phase
 from journal.model.endings import Superseded, outcome_of
 from journal.model.errors import InvalidInput, JournalError
@@ -169,13 +169,13 @@ async def _call(
     current.set(root)
     if phase == "undo" and kind.undo is not None:
         await runner.call(kind.undo, execution.intent, payload, on_start=root.adopt_strand)
-        cuts.reached("after the undo of {!r} ran, before it was settled", kind.name)
+        crash_points.reached("after the undo of {!r} ran, before it was settled", kind.name)
         return Outcome("done")
     value = await runner.call(kind.handler, execution.intent, payload, on_start=root.adopt_strand)
     if root.is_unwound:
         return Outcome("deferred")
-    if cuts.watcher:
-        cuts.reached("after {!r} ran, before it was settled", kind.name)
+    if crash_points.watcher:
+        crash_points.reached("after {!r} ran, before it was settled", kind.name)
     return _done(execution, value)
 
 

@@ -8,8 +8,8 @@ from journal.engine.kind import Kind
 from journal.model.decision import Decision, decide, wait
 from journal.model.records import Liveness, Row
 from journal.store.database import Tx
-from journal.store.format import standing
-from journal.store.queries import lines
+from journal.store.format import compatibility
+from journal.store.queries import subject_queues
 
 
 class Decided(NamedTuple):
@@ -43,10 +43,10 @@ def assess(engine: Engine, tx: Tx, row: Row, *, asked: bool = False) -> Decided:
     """Gather the evidence about a row, and decide. `asked`: by a caller that waits for it."""
     if row.is_settled:
         return Decided(row, Decision("wait", f"it is already {row.state}"))
-    if why := standing.beyond_us(row.needs_format):
+    if why := compatibility.beyond_us(row.needs_format):
         return Decided(row, wait("code", why))
     kind = engine.kinds.get(row.kind)
-    behind = lines.blocker(tx, row.id) if row.state == "pending" and row.subjects else None
+    behind = subject_queues.blocker(tx, row.id) if row.state == "pending" and row.subjects else None
     decision = decide(
         row,
         tx.now,

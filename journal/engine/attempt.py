@@ -21,7 +21,7 @@ from journal.model.errors import Unsettled
 from journal.model.records import Row
 from journal.model.transitions import Outcome
 from journal.store.database import Routine, Tx
-from journal.store.format import standing
+from journal.store.format import compatibility
 from journal.store.queries import intents
 
 SEVERAL = 0
@@ -294,7 +294,7 @@ async def probe_again(engine: Engine, runner: Runner, row: Row) -> Row:
     kind = engine.kinds.get(row.kind)
     if not (row.in_doubt and kind and kind.probe) or row.machine not in (None, engine.machine):
         return row
-    if standing.beyond_us(row.needs_format):
+    if compatibility.beyond_us(row.needs_format):
         return row
     asking = Decided(row, Decision("proceed", "it is uncertain", "probe"))
     answer = await acting.act(engine, runner, asking, AT_ONCE)

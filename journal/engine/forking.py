@@ -13,8 +13,8 @@ from journal.model.errors import InvalidInput
 from journal.model.records import Row
 from journal.model.replay import Entry
 from journal.store.database import Tx
-from journal.store.format import standing
-from journal.store.queries import events, intents, lines, steps
+from journal.store.format import compatibility
+from journal.store.queries import events, intents, steps, subject_queues
 
 _ALL = 2**62
 
@@ -24,7 +24,7 @@ def fork(engine: Engine, tx: Tx, intent_id: int, from_step: str | None, key: str
     if original.kind.startswith(BUILT_IN_PREFIXES) or original.attended:
         raise InvalidInput(f"{original.label} cannot be forked: only your own operations can")
     is_erased = original.payload == redaction.ERASED
-    if why := "it was erased" if is_erased else standing.beyond_us(original.needs_format):
+    if why := "it was erased" if is_erased else compatibility.beyond_us(original.needs_format):
         raise InvalidInput(f"{original.label} cannot be forked: {why}")
     kept = [] if from_step is None else _before(tx, original, from_step)
 
@@ -37,7 +37,7 @@ def fork(engine: Engine, tx: Tx, intent_id: int, from_step: str | None, key: str
         )
 
     kind = stand_in(original.kind, original.version, original.max_attempts, original.at_most_once)
-    request = Request(kind, original.payload, None, key, lines.subjects_of(original))
+    request = Request(kind, original.payload, None, key, subject_queues.subjects_of(original))
     kind.limit, request.priority, request.group = (
         original.limit_name,
         original.priority,

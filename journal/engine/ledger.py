@@ -23,7 +23,16 @@ from journal.model.retry import RetryPolicy
 from journal.model.tracebacks import Trace
 from journal.model.transitions import Outcome
 from journal.store.database import Tx
-from journal.store.queries import catalog, failures, intents, lines, maps, redactions, steps, waits
+from journal.store.queries import (
+    catalog,
+    failures,
+    intents,
+    maps,
+    redactions,
+    steps,
+    subject_queues,
+    waits,
+)
 
 _KNOWN = Decision("wait", "its key is known")
 _LATEST = 253_402_214_400.0  # The last day of the year 9999.
@@ -84,7 +93,9 @@ def record(
         intents.debounced(tx, row.domain, row.kind, request.debounce) if request.debounce else []
     )
     _apply_options(engine, row, request, replaced)
-    lines.lock(tx, engine.domain, request.subjects)  # First, so that ids follow the line's order.
+    subject_queues.lock(
+        tx, engine.domain, request.subjects
+    )  # First, so that ids follow the line's order.
     if (new_id := intents.insert(tx, row)) is None:
         return _known(engine, tx, request)
     row.id = new_id
@@ -92,7 +103,9 @@ def record(
         request.attach(tx, row)
     if request.subjects:
         within = intents.with_waiting_ancestors(tx, row.parent_id or 0) if row.awaited else ()
-        lines.join(tx, row, within=within, joins_at=row.next_attempt_at if request.delay else None)
+        subject_queues.join(
+            tx, row, within=within, joins_at=row.next_attempt_at if request.delay else None
+        )
     for each in replaced:
         conclude(engine, tx, each, "cancelled", f"replaced by intent {row.id}")
     if call is None:
@@ -167,7 +180,7 @@ def advance(
     state = row.state
     while True:
         if row.subjects and row.state == "pending" and is_due(row, tx.now):
-            lines.admit_delayed(tx, row)
+            subject_queues.admit_delayed(tx, row)
         decided = assess(engine, tx, row, asked=asked)
         action, reason = decided.decision[:2]
         if action == "proceed" and call is not None:
@@ -233,7 +246,7 @@ def settle(engine: Engine, tx: Tx, row: Row, outcome: Outcome) -> Row | None:
     """Write how an attempt ended. None if the row is no longer this attempt's to write."""
     kind = engine.kinds[row.kind]
     if kind.passive:
-        lines.lock(tx, row.domain, lines.subjects_of(row))
+        subject_queues.lock(tx, row.domain, subject_queues.subjects_of(row))
     if catalog.begins_block(row.id):
         catalog.note_kinds(tx, row.id)  # A routine start has not.
     is_plain = not row.linked and routine.can_finish(row, outcome)
@@ -326,7 +339,7 @@ def store(
 
 def _after_final_state(engine: Engine, tx: Tx, row: Row) -> None:
     if row.subjects:
-        lines.leave(tx, row.id)
+        subject_queues.leave(tx, row.id)
     kind = engine.kinds.get(row.kind)
     if kind is not None and kind.on_settle is not None:
         kind.on_settle(tx, row)

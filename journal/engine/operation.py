@@ -13,7 +13,7 @@ from journal.model.errors import InvalidInput, check_seconds
 from journal.model.flow import check_priority
 from journal.model.records import Record, Row, snapshot
 from journal.model.text import check_name
-from journal.store import borrowing
+from journal.store import callers_transaction
 from journal.store.database import Tx
 
 Payload = TypeVar("Payload")
@@ -197,8 +197,8 @@ class Operation(Generic[Payload, Result]):
 
         async def in_theirs(work: Callable[[Tx], Row]) -> Row:
             if runner.is_async:
-                return await borrowing.awithin(engine.database, connection, work)
-            return borrowing.within(engine.database, connection, work)
+                return await callers_transaction.awithin(engine.database, connection, work)
+            return callers_transaction.within(engine.database, connection, work)
 
         commit = None if connection is None else in_theirs
         return snapshot(await running.submit(engine, runner, request, commit=commit))

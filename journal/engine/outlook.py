@@ -12,7 +12,7 @@ from journal.engine.ledger import Decided
 from journal.model.errors import Unsettled
 from journal.model.records import Row
 from journal.store.database import Tx
-from journal.store.queries import intents, lines, maps, waits
+from journal.store.queries import intents, maps, subject_queues, waits
 
 MOST_AT_ONCE = 256
 """How many rows one caller runs side by side."""
@@ -135,7 +135,7 @@ def _waits_for(tx: Tx, holder: Row, caller: Row) -> bool:
         children = (each for each, *needs in intents.children(tx, current) if all(needs))
         topics = (each for each in waits.topics(tx, current) if each.startswith(family.ROW_TOPIC))
         awaited = (int(each.removeprefix(family.ROW_TOPIC)) for each in topics)
-        for other in (*children, *awaited, lines.blocker(tx, current)):
+        for other in (*children, *awaited, subject_queues.blocker(tx, current)):
             if other is not None and other not in reached:
                 reached.add(other)
                 frontier.append(other)

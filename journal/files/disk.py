@@ -8,7 +8,7 @@ import stat
 from collections.abc import Mapping
 
 from journal import system
-from journal.model import cuts
+from journal.model import crash_points
 
 ABSENT = "absent"
 
@@ -66,12 +66,12 @@ def replace_all(contents: Mapping[str, bytes | None], tag: str) -> None:
         system.check_replaceable([*contents, *staged.values()])
         for path, content in contents.items():
             name = os.path.basename(path)
-            cuts.reached("before replacing {!r}", name)
+            crash_points.reached("before replacing {!r}", name)
             if content is None:
                 remove(path)
             else:
                 system.replace(staged[path], path)
-            cuts.reached("after replacing {!r}", name)
+            crash_points.reached("after replacing {!r}", name)
     except Exception:
         with contextlib.suppress(OSError):  # The next attempt, or the undo, tries again.
             remove_temporaries(contents, tag)
@@ -95,7 +95,7 @@ def remove(path: str) -> None:
 
 def _stage(path: str, staged: str, content: bytes) -> None:
     name = os.path.basename(path)
-    cuts.reached("before staging {!r}", name)
+    crash_points.reached("before staging {!r}", name)
     system.make_directories(os.path.dirname(path))
     try:
         old = os.stat(path)
@@ -113,5 +113,5 @@ def _stage(path: str, staged: str, content: bytes) -> None:
         file.flush()
         if old is not None:
             system.copy_access(descriptor, old)
-        cuts.reached("after staging {!r}, before its flush", name)
+        crash_points.reached("after staging {!r}, before its flush", name)
         system.flush(descriptor)

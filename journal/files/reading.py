@@ -12,7 +12,7 @@ from journal.model.errors import Uncertain
 from journal.model.records import Row
 from journal.model.retry import RetryPolicy
 from journal.store.database import Tx
-from journal.store.queries import intents, lines
+from journal.store.queries import intents, subject_queues
 
 
 class Ticket(msgspec.Struct):
@@ -44,7 +44,9 @@ class Reader:
         return self._queue_up(paths, subjects)
 
     def _is_quiet(self, tx: Tx, subjects: list[str]) -> bool:
-        heads = {lines.head(tx, self._engine.domain, subject) for subject in subjects} - {None}
+        heads = {subject_queues.head(tx, self._engine.domain, subject) for subject in subjects} - {
+            None
+        }
         for row in filter(None, (intents.peek(tx, head) for head in heads if head)):
             if row.state == "uncertain":
                 why = f"{row.label} may be half applied ({row.error}); see `journal resolve`"

@@ -11,7 +11,7 @@ from journal.model.errors import Rejected, Uncertain
 from journal.model.records import Row
 from journal.model.retry import RetryPolicy
 from journal.store.database import Tx
-from journal.store.queries import file_changes, intents, lines
+from journal.store.queries import file_changes, intents, subject_queues
 from journal.store.queries.file_changes import FileChange
 
 KIND = "files.write"
@@ -57,7 +57,7 @@ class Writer:
         for name, (stamp, digest) in seen.items():
             ahead = [
                 _written(names, other, name)
-                for other_id in lines.members(tx, row.domain, names.subject(name))
+                for other_id in subject_queues.members(tx, row.domain, names.subject(name))
                 if other_id not in ancestors
                 and (other := intents.peek(tx, other_id))
                 and other.kind == KIND

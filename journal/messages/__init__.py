@@ -21,7 +21,7 @@ from journal.engine.extension import (
 )
 from journal.messages import mailbox, receiving, senders
 from journal.messages.records import Envelope, Message, Sender
-from journal.model import cuts
+from journal.model import crash_points
 from journal.model.codec import Codec
 from journal.model.errors import InvalidInput
 from journal.model.records import Record, snapshot
@@ -188,7 +188,7 @@ class Messages:
             try:
                 with loan.lent():
                     yield message
-                    cuts.reached(_HANDLED, to)
+                    crash_points.reached(_HANDLED, to)
             finally:
                 run_sync(loan.settle())
 
@@ -202,7 +202,7 @@ class Messages:
             try:
                 with loan.lent():
                     yield message
-                    cuts.reached(_HANDLED, to)
+                    crash_points.reached(_HANDLED, to)
             finally:
                 await loan.settle()
 

@@ -18,7 +18,7 @@ from journal.model.records import Row
 from journal.model.report import RecoveryReport
 from journal.model.transitions import MESSAGE_TOPIC
 from journal.store.database import Tx
-from journal.store.queries import intents, lines, messages, waits
+from journal.store.queries import intents, messages, subject_queues, waits
 from journal.store.queries.messages import Label
 
 _SENDER_DELETED = "its sender was deleted"
@@ -49,7 +49,7 @@ def subject(to: str) -> str:
 
 def lock(engine: Engine, tx: Tx, to: str) -> None:
     """Keep out this recipient's other senders and receivers, so that no wake-up is missed."""
-    lines.lock(tx, engine.domain, [subject(to)])
+    subject_queues.lock(tx, engine.domain, [subject(to)])
 
 
 def request_for(
@@ -137,7 +137,9 @@ def delete_sender(engine: Engine, tx: Tx, sender: Sender) -> bool:
 
 def undelivered(engine: Engine, tx: Tx, to: str) -> list[Message]:
     """The messages to `to` that are not yet acknowledged, oldest first."""
-    rows = (intents.peek(tx, each) for each in lines.members(tx, engine.domain, subject(to)))
+    rows = (
+        intents.peek(tx, each) for each in subject_queues.members(tx, engine.domain, subject(to))
+    )
     return [message for row in rows if row and row.kind == KIND and (message := message_of(row))]
 
 
@@ -152,7 +154,7 @@ def acknowledge(engine: Engine, tx: Tx, message_id: int) -> bool:
 
 def look(engine: Engine, tx: Tx, to: str) -> Decided | None:
     """The first row in a recipient's line, and the decision about it. Changes nothing."""
-    head = lines.head(tx, engine.domain, subject(to))
+    head = subject_queues.head(tx, engine.domain, subject(to))
     row = None if head is None else intents.peek(tx, head)
     return None if row is None else extension.assess(engine, tx, row)
 
@@ -172,12 +174,12 @@ def claim(engine: Engine, tx: Tx, to: str, call: ActiveCall) -> list[Decided]:
 def _first(engine: Engine, tx: Tx, to: str) -> Decided | None:
     """Lock the line, settle what may not be delivered at its front, and return what is left."""
     lock(engine, tx, to)
-    while (head := lines.head(tx, engine.domain, subject(to))) is not None:
+    while (head := subject_queues.head(tx, engine.domain, subject(to))) is not None:
         if (row := intents.load(tx, head)) is None or row.kind != KIND:
             return None
         decided = extension.advance(engine, tx, row, None)
         if decided.row.is_settled:
-            lines.leave(tx, head)  # It has left already, unless it was settled by hand.
+            subject_queues.leave(tx, head)  # It has left already, unless it was settled by hand.
         elif decided.row.state != "pending" or decided.unhandled:
             return decided
         elif why := _stale(tx, decided.row):
@@ -226,7 +228,7 @@ def _wake(tx: Tx, domain: str, to: str) -> None:
 
 
 def _has_free_message(tx: Tx, domain: str, to: str) -> bool:
-    head = lines.head(tx, domain, subject(to))
+    head = subject_queues.head(tx, domain, subject(to))
     row = None if head is None else intents.peek(tx, head)
     return row is not None and (row.kind, row.state, row.needs_format) == (KIND, "pending", None)
 

@@ -11,7 +11,7 @@ import msgspec
 from journal import system
 from journal.engine import extension
 from journal.engine.extension import BLOCKING, Engine, Intent, Kind, looks, prepare, run_sync
-from journal.model import cuts
+from journal.model import crash_points
 from journal.model.errors import Cancelled, IntentError, JournalError, Rejected
 from journal.model.records import Row
 from journal.model.retry import RetryPolicy
@@ -188,12 +188,12 @@ class Starter:
 
         try:
             with self._children.spawn(launch, token) as held:
-                cuts.reached("after {!r} was spawned, before its pid was noted", start.name)
+                crash_points.reached("after {!r} was spawned, before its pid was noted", start.name)
                 launch.entry = engine.write(note, f"the pid of {start.name!r}")
                 held.release(_LAUNCHER_PATIENCE_S)
         except OSError as error:
             raise _Failure("could not spawn", str(error)) from error
-        cuts.reached("after {!r} began its program, before it was ready", start.name)
+        crash_points.reached("after {!r} began its program, before it was ready", start.name)
         return launch.entry
 
     def _await_ready(self, entry: Entry, launch: Launch, timeout: float) -> None:

@@ -7,7 +7,7 @@ import msgspec
 from journal import system
 from journal.engine import extension
 from journal.engine.extension import Engine, Intent, Kind, Request, looks, prepare
-from journal.model import cuts
+from journal.model import crash_points
 from journal.model.errors import JournalError
 from journal.model.records import Row
 from journal.model.retry import RetryPolicy
@@ -70,7 +70,7 @@ class Stopper:
                 entry, is_first = self._note(entry, left)
                 if is_first:
                     left.ask_to_end(entry.identity)
-                    cuts.reached("after SIGTERM was sent to {!r}", stop.name)
+                    crash_points.reached("after SIGTERM was sent to {!r}", stop.name)
                 left = _see_out(entry.with_descendants(left.alive), stop.timeout, began)
             if not left.is_gone:
                 why = _unproven(entry, left)
@@ -130,7 +130,7 @@ def _see_out(entry: Entry, timeout: float, began: float) -> Family:
     for _ in looks(to_confirm):
         entry = entry.with_descendants(left.alive)
         left.kill()
-        cuts.reached("after SIGKILL was sent to {!r}", entry.name)
+        crash_points.reached("after SIGKILL was sent to {!r}", entry.name)
         if (left := family.find(entry)).is_gone:
             break
     return left

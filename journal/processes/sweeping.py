@@ -11,7 +11,7 @@ from journal.processes.spawning import Children
 from journal.processes.starting import Starter, is_gone, subject
 from journal.processes.stopping import Stopper
 from journal.store.database import Tx
-from journal.store.queries import lines, processes
+from journal.store.queries import processes, subject_queues
 from journal.store.queries.processes import Entry
 
 DEFAULT_BUDGET = 100
@@ -83,9 +83,9 @@ class Sweeper:
         def is_unattended(tx: Tx) -> bool:
             """No start or stop is dealing with it, and none has changed it."""
             if tx.writing:
-                lines.lock(tx, entry.domain, [subject(entry.name)])
+                subject_queues.lock(tx, entry.domain, [subject(entry.name)])
             return (
-                lines.head(tx, entry.domain, subject(entry.name)) is None
+                subject_queues.head(tx, entry.domain, subject(entry.name)) is None
                 and not processes.open_stops(tx, entry.domain, entry.token)
                 and (not tx.writing or processes.reload(tx, entry) == entry)
             )

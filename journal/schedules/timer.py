@@ -19,7 +19,7 @@ from journal.model.retry import RetryPolicy
 from journal.schedules import ticks
 from journal.schedules.timing import Timing, timing_of
 from journal.store.database import Tx
-from journal.store.queries import intents, lines, pauses, schedules
+from journal.store.queries import intents, pauses, schedules, subject_queues
 from journal.store.queries.schedules import Stored
 
 KIND = "schedules.timer"
@@ -110,7 +110,9 @@ class Timers:
             return None
         rows: list[Row | None] = [last]
         # With no `catch_up`, one run that waits in line is enough, and stands for all later ticks.
-        if schedule.catch_up_s and (head := lines.head(tx, schedule.domain, schedule.subject)):
+        if schedule.catch_up_s and (
+            head := subject_queues.head(tx, schedule.domain, schedule.subject)
+        ):
             ids = schedules.run_before(tx, schedule, head), head
             rows = [intents.peek(tx, each or 0) for each in ids]
         busy = [

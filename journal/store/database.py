@@ -13,7 +13,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import msgspec
 import sqlalchemy as sa
 
-from journal.store.lent import Lent
+from journal.store.callers_connection import Lent
 from journal.store.sql import DialectName, Statement
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ import shutil
 
 from journal import system
 from journal.files import disk
-from journal.model import cuts
+from journal.model import crash_points
 
 
 def size_of(path: str) -> int:
@@ -17,7 +17,7 @@ def size_of(path: str) -> int:
 
 def append_once(path: str, line: bytes, start: int) -> None:
     """Append a line, unless an earlier attempt did: that would be after the first `start` bytes."""
-    cuts.reached("before appending the message")
+    crash_points.reached("before appending the message")
     with system.when_free(lambda: open(path, "a+b")) as file:
         size = file.seek(0, os.SEEK_END)
         # One byte earlier, to see whether `start` is the start of a line.
@@ -31,16 +31,16 @@ def append_once(path: str, line: bytes, start: int) -> None:
                 file.truncate(size - len(last))
             elif not is_ended:
                 file.write(b"\n")
-            if cuts.watcher:
+            if crash_points.watcher:
                 file.write(line[: len(line) // 2])
                 file.flush()
-                cuts.reached("after appending half of the message")
+                crash_points.reached("after appending half of the message")
                 line = line[len(line) // 2 :]
             file.write(line)
         elif recent.endswith(line[:-1]):
             file.write(b"\n")
         file.flush()
-        cuts.reached("after appending the message, before its flush")
+        crash_points.reached("after appending the message, before its flush")
         system.flush(file.fileno())
     system.flush_directory(os.path.dirname(path))
 
@@ -76,9 +76,9 @@ def back_up(path: str, tag: str) -> None:
 def remove_directory(path: str) -> None:
     """A link is removed, and what it points to is left."""
     name = os.path.basename(path)
-    cuts.reached("before removing {!r}", name)
+    crash_points.reached("before removing {!r}", name)
     if os.path.islink(path):
         os.unlink(path)
     elif os.path.lexists(path):
         system.when_free(shutil.rmtree, path)
-    cuts.reached("after removing {!r}, before its flush", name)
+    crash_points.reached("after removing {!r}, before its flush", name)

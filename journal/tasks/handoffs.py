@@ -12,12 +12,12 @@ import msgspec
 
 from journal.engine import extension
 from journal.engine.extension import Engine, Intent, Kind, on_new_loop, prepare
-from journal.model import cuts
+from journal.model import crash_points
 from journal.model.errors import Cancelled, Rejected
 from journal.model.records import Row
 from journal.model.retry import RetryPolicy
 from journal.store.database import Tx
-from journal.store.queries import intents, lines
+from journal.store.queries import intents, subject_queues
 from journal.store.queries import tasks as store
 from journal.tasks import rules
 from journal.tasks.hosts import Host
@@ -129,7 +129,7 @@ class HandOffs:
             is_stop = other and not other.is_settled and other.kind == f"{PREFIX}stop"
             if other and (is_stop or other.state == "running"):
                 return f"it comes after {other.label}"
-        write_id = lines.head(tx, engine.domain, self._writer.subject(hand_off.task_id))
+        write_id = subject_queues.head(tx, engine.domain, self._writer.subject(hand_off.task_id))
         if hand_off.call != "stop" and write_id is not None and write_id < row.id:
             return f"it comes after intent {write_id}, which writes the task's files"
         return None
@@ -167,7 +167,7 @@ class HandOffs:
         found = self._engine.database.read(arguments)
         if found is None or self.host is None:
             raise Cancelled(f"task {hand_off.task_id!r} has moved on")
-        cuts.reached("before the host's {} of {!r}", hand_off.call, hand_off.task_id)
+        crash_points.reached("before the host's {} of {!r}", hand_off.call, hand_off.task_id)
         for listener in list(self._listeners):
             if (listener.intent_id, listener.thread) == (intent.id, threading.get_ident()):
                 listener.fence = intent.fence

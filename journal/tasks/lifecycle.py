@@ -12,7 +12,7 @@ from journal.engine.extension import ActiveCall, Decided, Engine, log
 from journal.model.errors import Unsettled
 from journal.model.records import Row
 from journal.store.database import Tx
-from journal.store.queries import intents, lines
+from journal.store.queries import intents, subject_queues
 from journal.store.queries import tasks as store
 from journal.tasks import formats
 from journal.tasks.handoffs import PREFIX, HandOffs, hand_off_of
@@ -181,7 +181,7 @@ class Lifecycle:
         return found + self._open_hand_offs(tx, ids)
 
     def _open_writes(self, tx: Tx, task_ids: Iterable[str]) -> list[int]:
-        members = functools.partial(lines.members, tx, self.engine.domain)
+        members = functools.partial(subject_queues.members, tx, self.engine.domain)
         return sorted({each for task in task_ids for each in members(self.writer.subject(task))})
 
     def _open_hand_offs(self, tx: Tx, task_ids: Iterable[str]) -> list[int]:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple, get_args
 
-from journal.model import cuts
+from journal.model import crash_points
 from journal.model.errors import InvalidInput
 from journal.model.text import printable
 
@@ -19,7 +19,7 @@ _FAULTS = get_args(Fault)
 
 def cut_point(label: str) -> None:
     """Mark a place in your own code for `crash_test` to cut at. Otherwise it does nothing."""
-    cuts.reached("{}", label)
+    crash_points.reached("{}", label)
 
 
 def check_faults(faults: Iterable[Fault], what: str) -> tuple[Fault, ...]:

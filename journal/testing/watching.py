@@ -17,7 +17,7 @@ from sqlalchemy import URL
 from journal import system
 from journal.engine import core
 from journal.engine.runners import on_new_loop
-from journal.model import cuts
+from journal.model import crash_points
 from journal.model.errors import JournalError
 from journal.testing.faults import Aim, Injected, Striker
 
@@ -62,7 +62,7 @@ class Watcher:
 
     def run(self, function: Function, directory: Path) -> None:
         gc.freeze()  # The parent's garbage is not this process's to finalise.
-        cuts.watcher = self._reached
+        crash_points.watcher = self._reached
         problem = None
         try:
             call(function, directory)

@@ -11,7 +11,7 @@ from support import run_python, sql
 from worker.tools import states
 
 from journal import Failed, Journal, KeyConflict, RetryPolicy
-from journal.model import cuts
+from journal.model import crash_points
 
 
 @contextlib.contextmanager
@@ -46,7 +46,7 @@ def test_no_database_call_or_flush_happens_on_the_loops_thread(target, tmp_path,
 
     for name in "read", "write", "revision", "prepare", "migrating", "close":
         watch(database, name)
-    monkeypatch.setattr(cuts, "watcher", lambda label: "commit" in label and note_thread())
+    monkeypatch.setattr(crash_points, "watcher", lambda label: "commit" in label and note_thread())
     note_thread = lambda: threads.add(threading.current_thread())  # noqa: E731
 
     @journal.operation("steps", retry=RetryPolicy(delay=0))
@@ -97,7 +97,7 @@ def test_the_loop_turns_and_a_caller_can_leave_while_the_write_lock_is_held(jour
 def test_concurrent_callers_share_commits(journal, target, monkeypatch):
     operation, commits = journal.operation("echo")(echo), []
     operation.run(0)
-    monkeypatch.setattr(cuts, "watcher", commits.append)
+    monkeypatch.setattr(crash_points, "watcher", commits.append)
 
     async def main():
         with write_lock(target):  # So that all are waiting, however slowly they were started.

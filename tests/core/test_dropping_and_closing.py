@@ -12,7 +12,7 @@ import pytest
 from support import eventually, sql
 
 from journal import Closed, Defer, InvalidInput, Journal, RetryPolicy, Unsettled, system
-from journal.model import cuts
+from journal.model import crash_points
 from journal.store.sqlite import file
 from journal.tasks import Tasks
 
@@ -60,7 +60,7 @@ def test_one_failed_write_in_recovery_loses_no_result(use, journal, monkeypatch)
     job = use.operation()(lambda intent, payload: calls.append(payload))
     for key in "abc":
         job.submit(key, key=key)
-    monkeypatch.setattr(cuts, "watcher", fail_once)
+    monkeypatch.setattr(crash_points, "watcher", fail_once)
     report = use.recover()
     assert not failures
     assert sorted(entry.key for entry in report.settled + report.stuck) == ["a", "b", "c"]
@@ -208,5 +208,5 @@ def test_a_signal_handler_that_lands_in_a_commit_gets_an_error_not_a_deadlock(
         job = journal.operation("op")(lambda intent, payload: None)
         job.run(None)
         with monkeypatch.context() as patch, pytest.raises(InvalidInput, match="signal handler"):
-            patch.setattr(cuts, "watcher", lambda label: job.submit(None))
+            patch.setattr(crash_points, "watcher", lambda label: job.submit(None))
             job.run(None)

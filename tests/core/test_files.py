@@ -11,7 +11,7 @@ import pytest
 from support import in_child, sql
 
 from journal import Failed, InvalidInput, Journal, Rejected, Uncertain
-from journal.model import cuts
+from journal.model import crash_points
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def contents(directory):
 
 def crash_half_way(target, data):
     def crashing():
-        cuts.watcher = lambda at: (
+        crash_points.watcher = lambda at: (
             at == "after replacing 'a'" and signal.raise_signal(signal.SIGKILL)
         )
         Journal(target).files.write({data / "a": "new", data / "b": "new"}, key="k")
@@ -156,7 +156,7 @@ def test_a_write_that_gives_up_is_failed_only_if_it_changed_nothing(
         if label == f"before {broken} 'b'":
             raise PermissionError("b is locked")
 
-    monkeypatch.setattr(cuts, "watcher", refuse)
+    monkeypatch.setattr(crash_points, "watcher", refuse)
     with pytest.raises(error, match="b is locked"):
         journal.files.write({data / "a": "new", data / "b": "new"})
     assert contents(data) == {"a": a, "b": "old"}

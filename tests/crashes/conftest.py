@@ -19,7 +19,7 @@ def cut(tmp_path, record_property):
         def scenario(directory):
             shutil.copytree(tmp_path / "empty", directory, dirs_exist_ok=True)
             told = story(directory, target)
-            with mock.patch("journal.model.cuts.watcher", None):
+            with mock.patch("journal.model.crash_points.watcher", None):
                 told.prepare()
             told.perform()
 

@@ -12,7 +12,7 @@ import signal
 from support import connect, in_child
 
 from journal import Journal
-from journal.model import cuts
+from journal.model import crash_points
 
 WORLD = "world.jsonl"
 DATABASE = "state/journal.db"
@@ -137,7 +137,7 @@ def recovery_of(story, label):
     """The story of recovering `story` from a kill at the cut point with this label."""
 
     def arm(die):
-        cuts.watcher = lambda reached: reached == label and die()
+        crash_points.watcher = lambda reached: reached == label and die()
 
     class Recovery(story):
         def prepare(self):

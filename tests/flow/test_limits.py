@@ -11,7 +11,7 @@ from support import eventually, run_python, sql
 from worker.tools import in_background, reaches, states, working
 
 from journal import Defer, InvalidInput, Journal, RetryPolicy, Step, Unsettled, admin
-from journal.model import cuts
+from journal.model import crash_points
 from journal.testing import FakeClock
 
 LLM = Step("ask", limit="llm")
@@ -466,7 +466,7 @@ def test_a_rate_holds_where_a_commit_takes_longer_than_the_lead(journal, monkeyp
         if is_slow and at.startswith("before committing"):
             time.sleep(0.1)
 
-    monkeypatch.setattr(cuts, "watcher", slow_commit)
+    monkeypatch.setattr(crash_points, "watcher", slow_commit)
 
     @journal.operation("ask")
     def ask(intent, _):

@@ -16,7 +16,7 @@ from harness import shop
 from support import in_child, run_python
 
 from journal import InvalidInput, Journal, RetryPolicy
-from journal.model import clock, cuts
+from journal.model import clock, crash_points
 from journal.testing import crash_test as plain_crash_test
 from journal.testing import cut_point
 
@@ -285,7 +285,7 @@ def test_a_journal_that_the_test_holds_open_is_unharmed(crash_test, tmp_path):
         assert double.run(1) == 2
         source = clock.source
         failure_of(crash_test, two_cut_points, nothing, lambda d: (d / "between").exists())
-        assert (clock.source, cuts.watcher) == (source, None)
+        assert (clock.source, crash_points.watcher) == (source, None)
         assert double.run(2) == 4
         assert journal.recover().ok
 

@@ -16,7 +16,7 @@ from journal import (
     RetryPolicy,
     Unsettled,
 )
-from journal.model import cuts
+from journal.model import crash_points
 
 
 def stored(journal, key):
@@ -179,7 +179,7 @@ def test_a_failed_acknowledgement_raises_and_the_same_process_writes_it_later(jo
             raise OSError("I/O error")
 
     journal.messages.send("inbox", 1, key="k")
-    monkeypatch.setattr(cuts, "watcher", fail)
+    monkeypatch.setattr(crash_points, "watcher", fail)
     with pytest.raises(Unsettled), journal.messages.claim("inbox"):
         pass
     eventually(lambda: stored(journal, "k").state == "done")

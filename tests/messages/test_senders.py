@@ -7,7 +7,7 @@ from support import sql
 
 from journal import InvalidInput, KeyConflict, Rejected, StorageError
 from journal.messages import Sender
-from journal.model import cuts
+from journal.model import crash_points
 
 
 def recreate(journal):
@@ -134,7 +134,7 @@ def test_a_retirement_that_does_not_commit_cleans_up_nothing(journal, monkeypatc
     cleaned = []
     sender = journal.messages.create_sender("cron", cleanup=with_cleanup(journal, cleaned))
     journal.messages.send("inbox", "kept", sender=sender)
-    monkeypatch.setattr(cuts, "watcher", fail)
+    monkeypatch.setattr(crash_points, "watcher", fail)
     with pytest.raises(StorageError):
         journal.messages.delete_sender(sender)
     journal.recover()

@@ -8,7 +8,7 @@ from messages.tools import FORK, alongside, bodies, die, elsewhere, killed, succ
 from support import eventually
 
 from journal import Failed, Journal, RetryPolicy
-from journal.model import cuts
+from journal.model import crash_points
 from journal.testing import FakeClock
 
 DAY = 86_400
@@ -161,7 +161,7 @@ def test_a_receipt_that_is_not_recorded_leaves_the_message(journal, monkeypatch)
             raise OSError("I/O error")
 
     journal.messages.send("boss", "yes")
-    monkeypatch.setattr(cuts, "watcher", fail)
+    monkeypatch.setattr(crash_points, "watcher", fail)
     with pytest.raises(Failed):
         approval(journal).run("boss")
     assert bodies(journal, "boss") == ["yes"]

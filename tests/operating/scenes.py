@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from support import python_command, sql
 
 from journal import Journal, JournalError, Rejected, RetryPolicy, admin
-from journal.model import cuts
+from journal.model import crash_points
 from journal.store.schema.core import REVISIONS
 
 SIGKILL = 9  # On Windows `os.kill` ends a process outright, with the number as its exit code.
@@ -41,7 +41,7 @@ def die(*_):
 
 
 def die_at(is_the_place):
-    cuts.watcher = lambda label: is_the_place(label) and die()
+    crash_points.watcher = lambda label: is_the_place(label) and die()
 
 
 def start_child(work):

@@ -10,7 +10,7 @@ from operating import scenes
 from support import sql
 
 from journal import Journal, StorageError, admin
-from journal.model import cuts
+from journal.model import crash_points
 
 
 def test_the_next_backup_removes_what_a_killed_one_left_and_spares_a_running_one(
@@ -21,7 +21,7 @@ def test_the_next_backup_removes_what_a_killed_one_left_and_spares_a_running_one
         admin.backup(Journal(target), "backups/killed")
 
     def meanwhile(_):
-        monkeypatch.setattr(cuts, "watcher", None)
+        monkeypatch.setattr(crash_points, "watcher", None)
         admin.backup(Journal(target), "backups/second")
 
     scenes.load_stored(target, scenes.HEAD)
@@ -29,7 +29,7 @@ def test_the_next_backup_removes_what_a_killed_one_left_and_spares_a_running_one
     Path("backups/mine.partial").touch()
     scenes.killed_in(killed)
     assert len(os.listdir("backups")) == 2
-    monkeypatch.setattr(cuts, "watcher", meanwhile)
+    monkeypatch.setattr(crash_points, "watcher", meanwhile)
     admin.backup(Journal(target), "backups/first")
     assert sorted(os.listdir("backups")) == ["first", "mine.partial", "second"]
 

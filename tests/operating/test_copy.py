@@ -17,7 +17,7 @@ from support import sql
 
 from journal import InvalidInput, Journal, SchemaError, StorageError, admin
 from journal.admin import relocation
-from journal.model import cuts
+from journal.model import crash_points
 from journal.store.format import drift, transfer
 from journal.store.schema.core import intents
 from journal.store.sql import Time
@@ -190,7 +190,7 @@ def test_a_kill_at_any_point_never_leaves_both_usable(route, postgres_server):
     source, target = route
     expected, places = scenes.states(source), []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cuts, "watcher", places.append)
+        patch.setattr(crash_points, "watcher", places.append)
         rehearsal = postgres_server.new_database() if scenes.is_postgres(target) else "other.db"
         copy(source, rehearsal)
     admin.reopen(Journal(source))
@@ -245,7 +245,9 @@ def test_a_writer_that_starts_during_the_copy_gets_nothing_in(route, monkeypatch
             scenes.operations(journal).job.submit("ok", key="late")
         ended.append(True)
 
-    monkeypatch.setattr(cuts, "watcher", lambda at: at == "after filling the target" and write())
+    monkeypatch.setattr(
+        crash_points, "watcher", lambda at: at == "after filling the target" and write()
+    )
     with Journal(source, busy_timeout=0.2) as journal:
         copy(source, target)
     assert ended and "late" not in scenes.states(source)

@@ -15,7 +15,7 @@ from operating.stored import agency
 from support import eventually, sql
 
 from journal import Closed, Journal, SchemaError, admin, system
-from journal.model import cuts
+from journal.model import crash_points
 from journal.store.format import drift, revisions
 from journal.store.opening import open_database
 from journal.store.queries import owners
@@ -275,7 +275,7 @@ def test_an_old_process_that_starts_during_the_backup_stops_it_too(postgres_url,
             with older_release_running(postgres_url):
                 pass
 
-    monkeypatch.setattr(cuts, "watcher", slip_in)
+    monkeypatch.setattr(crash_points, "watcher", slip_in)
     with pytest.raises(SchemaError, match="during the backup"):
         admin.upgrade(Journal(postgres_url))
     assert format_of(postgres_url) == OLDEST

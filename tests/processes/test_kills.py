@@ -121,7 +121,7 @@ def test_a_held_child_exits_though_a_fork_of_its_dead_parent_keeps_the_channel(t
     source = """
         import os, sys
         from journal import Journal
-        from journal.model import cuts
+        from journal.model import crash_points
 
         def fork_and_wait(label):
             if "was spawned" in label:
@@ -130,7 +130,7 @@ def test_a_held_child_exits_though_a_fork_of_its_dead_parent_keeps_the_channel(t
                 sys.stdin.read()
                 os._exit(0)
 
-        cuts.watcher = fork_and_wait
+        crash_points.watcher = fork_and_wait
         Journal(sys.argv[1]).processes.start("worker", sys.argv[3:], cwd=sys.argv[2])
     """
     with running_python(source, tmp_path / "journal.db", place, *argv()) as owner:

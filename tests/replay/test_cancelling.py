@@ -14,7 +14,7 @@ from replay.tools import AT_ONCE, die, from_outside, rows, states
 from support import eventually, in_child
 
 from journal import Cancelled, Journal, Step
-from journal.model import cuts
+from journal.model import crash_points
 
 CALLS = {
     "step": lambda intent, child: intent.step("next", child.__wrapped__, intent, None),
@@ -161,7 +161,7 @@ class Tree:
 
     def cancel(self, root_id, cut):
         turns = itertools.count(1)
-        cuts.watcher = lambda label: next(turns) == cut and die()
+        crash_points.watcher = lambda label: next(turns) == cut and die()
         with Journal(*self.database) as journal:
             journal.cancel(root_id)
 

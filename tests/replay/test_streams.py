@@ -13,7 +13,7 @@ from support import eventually, in_child, running_python
 from worker.tools import in_background
 
 from journal import InvalidInput, Journal, Rejected, Step
-from journal.model import cuts
+from journal.model import crash_points
 
 
 def kept(events):
@@ -128,7 +128,7 @@ def test_values_share_commits(journal, monkeypatch):
         all_emitted.set()
         return intent.id
 
-    monkeypatch.setattr(cuts, "watcher", slow_disk)
+    monkeypatch.setattr(crash_points, "watcher", slow_disk)
     assert kept(journal.follow(chat.run(None))) == list(range(1500))
     assert commits in ([True], [True, True])
 

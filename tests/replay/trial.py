@@ -25,7 +25,7 @@ from replay.oracle import Breach, Oracle
 from support import sql
 
 from journal import Journal
-from journal.model import cuts
+from journal.model import crash_points
 from journal.testing import FakeClock
 
 PATIENCE_S = 60
@@ -179,7 +179,7 @@ class Stage:
             notes.note("ended")
             self._finish_the_rest(journal)
             actor.finish_posting()
-            cuts.watcher = None
+            crash_points.watcher = None
             self._note_what_is_left(journal, notes)
 
     def _submits(self):
@@ -233,7 +233,7 @@ def _die_at(cut, notes):
                 notes.note("kill", None, None, label)
                 os.kill(os.getpid(), signal.SIGKILL)
 
-    cuts.watcher = watcher
+    crash_points.watcher = watcher
 
 
 def _keep_moving(clock):

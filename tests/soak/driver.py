@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from journal import Journal, JournalError
-from journal.model import cuts
+from journal.model import crash_points
 from journal.testing.warm import warm_up
 from tests.soak import checker
 from tests.soak.jobs import INBOXES, Injected, Jobs
@@ -140,7 +140,7 @@ class Soak:
                 traceback.print_exception(error, file=log)
 
     def _work(self) -> None:
-        parent, cuts.watcher = os.getppid(), _Saboteur(self._outside)
+        parent, crash_points.watcher = os.getppid(), _Saboteur(self._outside)
         # An impatient worker meets a lock that a paused one holds for too long.
         journal = Journal(self._target, lease=_LEASE_S, busy_timeout=random.choice((0.25, 30)))
         jobs = Jobs(journal, self._directory, self._outside)

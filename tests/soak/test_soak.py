@@ -166,7 +166,7 @@ def test_a_journal_that_never_heals_is_a_breach_and_not_a_hang(tmp_path, how):
 # What to replace, and with what. `real` is the original, so a name that has moved fails at once.
 BUGS = {
     "G5": ("journal.store.queries.owners.liveness", "lambda *_: 'exited'"),
-    "G7": ("journal.store.queries.lines.blocker", "lambda *_: None"),
+    "G7": ("journal.store.queries.subject_queues.blocker", "lambda *_: None"),
     "at most once": (
         "journal.Journal.operation",
         "lambda *given, at_most_once=False, **rest: real(*given, **rest)",

@@ -3,7 +3,7 @@ import errno
 import pytest
 from tasks.helpers import RecordingHost, Site
 
-from journal.model import cuts
+from journal.model import crash_points
 
 
 @pytest.fixture
@@ -37,5 +37,5 @@ def failing(monkeypatch):
         if any(words in label for words in labels):
             raise OSError(errno.EIO, "the disk failed")
 
-    monkeypatch.setattr(cuts, "watcher", watch)
+    monkeypatch.setattr(crash_points, "watcher", watch)
     return labels

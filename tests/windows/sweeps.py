@@ -6,7 +6,7 @@ import shutil
 from crashes.story import DATABASE
 
 from journal import Journal
-from journal.model import cuts
+from journal.model import crash_points
 from journal.testing import crash_test
 
 
@@ -25,9 +25,9 @@ def kill_everywhere(story, directory):
 def _perform(story, empty, directory):
     shutil.copytree(empty, directory, dirs_exist_ok=True)
     told = story(directory)
-    watcher, cuts.watcher = cuts.watcher, None
+    watcher, crash_points.watcher = crash_points.watcher, None
     told.prepare()
-    cuts.watcher = watcher
+    crash_points.watcher = watcher
     told.perform()
 
 

@@ -12,7 +12,7 @@ import pytest
 from support import eventually, sql
 
 from journal import Failed, InvalidInput, Journal, Uncertain, admin
-from journal.model import cuts
+from journal.model import crash_points
 from journal.system.windows import api, files
 from journal.tasks import Tasks
 
@@ -77,7 +77,9 @@ def test_a_file_that_is_opened_between_the_renames_is_waited_for(
     journal, pair, briefly, monkeypatch
 ):
     between = "after replacing 'parent.json'"
-    monkeypatch.setattr(cuts, "watcher", lambda label: label == between and briefly(pair[1]))
+    monkeypatch.setattr(
+        crash_points, "watcher", lambda label: label == between and briefly(pair[1])
+    )
     journal.files.write(dict.fromkeys(pair, "new"))
     assert contents(pair) == [b"new", b"new"]
 
@@ -87,10 +89,12 @@ def test_a_file_that_stays_open_from_between_the_renames_is_never_read_as_half_a
 ):
     held, between = [], "after replacing 'parent.json'"
     monkeypatch.setattr(files, "_PATIENCE_S", 0.01)
-    monkeypatch.setattr(cuts, "watcher", lambda at: at == between and held.append(hold(pair[1])))
+    monkeypatch.setattr(
+        crash_points, "watcher", lambda at: at == between and held.append(hold(pair[1]))
+    )
     with pytest.raises(Uncertain, match=r"child\.json"):
         journal.files.write(dict.fromkeys(pair, "new"), key="k")
-    monkeypatch.setattr(cuts, "watcher", None)
+    monkeypatch.setattr(crash_points, "watcher", None)
     with pytest.raises(Uncertain):
         journal.files.read(pair)
     for handle in held:
@@ -151,7 +155,7 @@ def test_a_write_queues_behind_another_spelling_of_a_new_file(journal, tmp_path,
             staging.set()
             go_on.wait(60)
 
-    monkeypatch.setattr(cuts, "watcher", pause)
+    monkeypatch.setattr(crash_points, "watcher", pause)
     with ThreadPoolExecutor() as pool:
         first = pool.submit(journal.files.write, {tmp_path / "New.txt": "first"})
         assert staging.wait(60)

@@ -148,14 +148,14 @@ def test_a_family_ends_with_its_keeper(journal, place):
 OWNER = """
     import sys
     from journal import Journal
-    from journal.model import cuts
+    from journal.model import crash_points
 
     def pause(label):
         if sys.argv[3] in label:
             print("there", flush=True)
             sys.stdin.read()
 
-    cuts.watcher = pause
+    crash_points.watcher = pause
     Journal(sys.argv[1]).processes.start("worker", sys.argv[4:], cwd=sys.argv[2])
 """
 

@@ -20,7 +20,7 @@ from journal.engine.replay import recording
 from journal.engine.replay.execution import DurableCall, Scope, inside
 from journal.engine.replay.holdings import Holding
 from journal.engine.runners import BLOCKING, Runner, run_sync
-from journal.model import cuts, redaction, replay
+from journal.model import crash_points, redaction, replay
 from journal.model.annotations import annotation
 from journal.model.codec import Codec
 from journal.model.endings import outcome_of
@@ -133,7 +133,7 @@ class StepRun:
         streams.reset(self.engine, scope)
         try:
             with inside(scope):
-                cuts.reached("before step {!r} ran", self.step.name)
+                crash_points.reached("before step {!r} ran", self.step.name)
                 value = await self.perform(scope, entry)
             if scope.is_unwound:  # It swallowed a wait, so this is not its result.
                 raise execution.suspended(call)
@@ -170,7 +170,7 @@ class StepRun:
             )
         else:
             value = await self._within(scope, timeout)
-        cuts.reached("after step {!r} ran, before it was recorded", self.step.name)
+        crash_points.reached("after step {!r} ran, before it was recorded", self.step.name)
         return value
 
     def keep_late(self, value: Any) -> None:

@@ -9,11 +9,11 @@ from journal.engine.handler.steps import StepRun
 from journal.engine.kind import is_async
 from journal.engine.replay import recording, strands
 from journal.engine.replay.execution import Scope
-from journal.model import cuts
+from journal.model import crash_points
 from journal.model.endings import Superseded
 from journal.model.errors import InvalidInput, StorageError, Unsettled
 from journal.model.replay import Entry
-from journal.store import lending
+from journal.store import transact
 from journal.store.database import Tx
 
 
@@ -43,12 +43,12 @@ class TransactRun(StepRun):
             writing.begin(tx)
             scope.in_transaction = strands.this()
             text, value = self.codec.encode(self.function(connection), "a transaction's result")
-            cuts.reached("after step {!r} ran, before it was recorded", self.step.name)
+            crash_points.reached("after step {!r} ran, before it was recorded", self.step.name)
             results.append(value)
             writing.save(tx, entry, state="done", result=text, error=None)
 
         try:
-            lending.transact(self.engine.database, work, f"step {self.step.name!r}")
+            transact.transact(self.engine.database, work, f"step {self.step.name!r}")
         except (StorageError, Unsettled, Superseded) as error:
             execution.broken = error
             raise

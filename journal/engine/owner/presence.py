@@ -7,7 +7,7 @@ from pathlib import Path
 from journal import system
 from journal.model.records import Liveness
 from journal.store.database import Database, Tx
-from journal.store.format import standing
+from journal.store.format import compatibility
 from journal.store.queries import evictions, owners
 
 
@@ -25,7 +25,7 @@ class Owner:
         token = os.urandom(12).hex()
 
         def add(tx: Tx) -> owners.Owner:
-            standing.check_writable(self._database, tx)
+            compatibility.check_writable(self._database, tx)
             if directory is not None and self._lock is None:
                 # Under the write lock, so that a sweep never meets a lock file without its row.
                 directory.mkdir(exist_ok=True)
@@ -45,7 +45,7 @@ class Owner:
 
     def renew(self, tx: Tx) -> None:
         """Extend the lease. An upgrade may have taken place while it had lapsed."""
-        standing.check_writable(self._database, tx)
+        compatibility.check_writable(self._database, tx)
         owners.renew(tx, self.id, self.lease)
 
     def liveness(self, tx: Tx, owner_id: int | None) -> Liveness:

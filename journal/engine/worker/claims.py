@@ -13,7 +13,7 @@ from journal.engine.worker.lanes import Lanes
 from journal.model.decision import FlowCause, is_suspect
 from journal.model.records import Row
 from journal.store.database import Tx
-from journal.store.queries import due, lines
+from journal.store.queries import due, subject_queues
 
 # Bounds a transaction that meets many rows which it cannot run.
 _MOST_PASSED = 1024
@@ -112,8 +112,8 @@ class Claims:
             self.at = None
         # The next in a long line may lie before where a search reads on from.
         for row in settled if capacity.free and capacity.lanes.rest_left() else ():
-            for subject in lines.subjects_of(row):
-                head = lines.head(tx, row.domain, subject)
+            for subject in subject_queues.subjects_of(row):
+                head = subject_queues.head(tx, row.domain, subject)
                 successor = None if head is None else due.lock_if_free(tx, head)
                 if successor is not None and successor.state == "pending":
                     self._consider(tx, successor)

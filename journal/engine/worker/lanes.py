@@ -14,8 +14,8 @@ from journal.engine.flow.gates import Gates, gates, needed
 from journal.model.decision import Decision
 from journal.model.records import Row
 from journal.store.database import Tx
-from journal.store.queries import lanes
-from journal.store.queries.lanes import Track
+from journal.store.queries import partitions
+from journal.store.queries.partitions import Track
 
 _MOST_ROWS_A_QUERY = 128
 # A search that was slow is not begun afresh for a multiple of its time. That bounds the share of
@@ -117,7 +117,7 @@ class Lanes:
     ) -> deque[Row]:
         engine, began = self._engine, time.monotonic()
         head = track, group, self._tracks[track.priority][track][group]
-        rows = lanes.runnable(tx, engine.domain, engine.machine, head, skipped, most)
+        rows = partitions.runnable(tx, engine.domain, engine.machine, head, skipped, most)
         if not rows or (rows[0].next_attempt_at or 0.0) > head[2] + 0.002:
             self._spent += time.monotonic() - began  # It has read past rows that cannot run.
         return deque(rows)
@@ -127,7 +127,7 @@ class Lanes:
         began, is_afresh = time.monotonic(), self.rest_left() is None
         since = None if is_afresh else min(self._looked_at, tx.now) - _COMMIT_S
         self._looked_at, found = tx.now, dict[Track, dict[str, float]]()
-        for track, group, at in lanes.heads(tx, self._engine.domain, since):
+        for track, group, at in partitions.heads(tx, self._engine.domain, since):
             kind = self._engine.kinds.get(track.kind)
             if kind is not None and not kind.passive and track.version <= kind.version:
                 found.setdefault(track, {})[group] = at

@@ -16,7 +16,7 @@ from journal.model.decision import is_due
 from journal.model.errors import Closed, JournalError, StorageError
 from journal.model.report import RecoveryReport
 from journal.store.database import Tx
-from journal.store.queries import due, intents, lanes, workers
+from journal.store.queries import due, intents, partitions, workers
 
 _ROWS_A_TRANSACTION = 128
 _SETBACK_S = 0.5
@@ -185,7 +185,7 @@ class Upkeep:
         engine = self._engine
         reasons = (
             workers.unhandled(tx, engine.domain, intent_id)
-            for (name, version), intent_id in lanes.samples(tx, engine.domain).items()
+            for (name, version), intent_id in partitions.samples(tx, engine.domain).items()
             if name not in engine.kinds or engine.kinds[name].version != version
         )
         return list(filter(None, reasons))

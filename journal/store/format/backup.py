@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from journal import system
-from journal.model import cuts
+from journal.model import crash_points
 from journal.model.errors import InvalidInput, StorageError
 from journal.model.imports import late_import
 from journal.store.database import Database
@@ -39,7 +39,7 @@ def write(database: Database, destination: Path, progress: Progress | None = Non
                 backup_script.write(database, draft, progress)
             with file:  # Windows renames no open file.
                 system.flush(file.fileno())
-            cuts.reached("before naming the backup")
+            crash_points.reached("before naming the backup")
             _check_free(destination)
             system.replace(draft, destination)
             system.flush_directory(destination.parent)

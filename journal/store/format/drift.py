@@ -12,7 +12,7 @@ from journal.model.errors import StorageError
 from journal.model.imports import late_import
 from journal.store import queries, schema
 from journal.store.database import Database
-from journal.store.format import standing
+from journal.store.format import compatibility
 from journal.store.schema.core import VERSION_TABLE
 from journal.store.sql import metadata
 
@@ -91,11 +91,13 @@ def differences(database: Database) -> list[str]:
 
 
 def format_faults(database: Database, found: str) -> list[str]:
-    if why := standing.absence(database.read(lambda tx: standing.of(database, tx, found))):
+    if why := compatibility.absence(
+        database.read(lambda tx: compatibility.of(database, tx, found))
+    ):
         return [why]
-    if not standing.is_current(found):
-        return [f"format {found} is older than {standing.HEAD}; run `journal db upgrade`"]
+    if not compatibility.is_current(found):
+        return [f"format {found} is older than {compatibility.HEAD}; run `journal db upgrade`"]
     faults = differences(database)
-    if found == standing.HEAD:
+    if found == compatibility.HEAD:
         return faults
     return [fault for fault in faults if not fault.endswith(_UNEXPECTED)]  # A later format's.

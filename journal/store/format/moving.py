@@ -20,14 +20,22 @@ from collections.abc import Callable, Iterator
 import psycopg
 import sqlalchemy as sa
 
-from journal.model import cuts
+from journal.model import crash_points
 from journal.model.errors import InvalidInput, SchemaError, StorageError
 from journal.store.database import Database
-from journal.store.format import drift, locking, sealing, sequences, standing, transfer, upgrade
-from journal.store.format.standing import Standing
+from journal.store.format import (
+    compatibility,
+    drift,
+    locking,
+    sealing,
+    sequences,
+    transfer,
+    upgrade,
+)
+from journal.store.format.compatibility import Standing
 from journal.store.format.upgrade import Progress
+from journal.store.schema.compatibility import standing as standing_table
 from journal.store.schema.core import owners
-from journal.store.schema.standing import standing as standing_table
 
 Adjust = Callable[[sa.Connection], None]
 
@@ -58,8 +66,8 @@ class Move:
                 self._fill_target(source, seen, token, adjust)
                 if not keep_source:
                     sealing.seal(self._source, source, self._target.name, token)
-                    cuts.reached("before closing the source")
-        cuts.reached("before opening the target")
+                    crash_points.reached("before closing the source")
+        crash_points.reached("before opening the target")
         return self._open_target(seen, token)
 
     @contextlib.contextmanager
@@ -85,13 +93,13 @@ class Move:
 
     def _standing(self, database: Database, connection: sa.Connection) -> Standing | None:
         found = upgrade.stored_revision(connection)
-        return None if found is None else standing.of(database, connection, found)
+        return None if found is None else compatibility.of(database, connection, found)
 
     def _lock_source(self, source: sa.Connection) -> None:
         database, found = self._source, upgrade.stored_revision(source) or ""
-        standing.check_usable(database, source, found)
+        compatibility.check_usable(database, source, found)
         upgrade.check_current(database, found)
-        if found != standing.HEAD:
+        if found != compatibility.HEAD:
             raise SchemaError(f"journal {database.name} has format {found}; use that release")
         self._refuse_owners(source)  # First without the lock, which would hold them up.
         for fault in drift.differences(database):
@@ -114,7 +122,7 @@ class Move:
         # A commit of its own, or a program that starts too early would set up an empty journal.
         with self._transaction(self._target) as target:
             self._claim(target, seen)
-        cuts.reached("after claiming the target")
+        crash_points.reached("after claiming the target")
         with self._transaction(self._target) as target:
             self._claim(target, seen)
             self._total = 2 * sum(transfer.count(source, table) for table in _tables())
@@ -122,7 +130,7 @@ class Move:
                 self._copy(source, target, table)
                 if self._target.dialect == "postgresql":  # Or its first plans are for no rows.
                     target.exec_driver_sql(f"ANALYZE {table.name}")
-                cuts.reached("after copying {}", table.name)
+                crash_points.reached("after copying {}", table.name)
             for column in sequences.generated():
                 sequences.resume_after(target, column, sequences.last_used(source, column))
             # They are proven gone, by evidence that means nothing to the other database.
@@ -130,12 +138,12 @@ class Move:
             target.execute(present.values(ended_at=sa.func.current_timestamp()))
             adjust(target)
             sealing.mark(target, "arriving", self._source.name, token)
-        cuts.reached("after filling the target")
+        crash_points.reached("after filling the target")
 
     def _claim(self, target: sa.Connection, source: Standing) -> None:
         """Leave the target with empty tables that nothing else may use, or refuse it."""
         if (seen := self._standing(self._target, target)) is not None:
-            standing.check_known(self._target, seen)
+            compatibility.check_known(self._target, seen)
             self._check_free(target, seen, source)  # First without the lock, as for the source.
             if not locking.lock_everything(target):
                 raise StorageError(f"a long transaction is using {self._target.name}; end it first")
@@ -153,11 +161,11 @@ class Move:
         elif seen.copy_state == "moved":
             is_free = seen.copy_token == source.copy_token  # The journal comes home.
         else:
-            is_free = seen.format == standing.HEAD and not any(
+            is_free = seen.format == compatibility.HEAD and not any(
                 target.scalar(sa.select(sa.exists().select_from(table))) for table in _tables()
             )
         if not is_free:
-            holds = standing.absence(seen) or "it holds a journal"
+            holds = compatibility.absence(seen) or "it holds a journal"
             raise InvalidInput(
                 f"{self._target.name} is taken ({holds}). Copy into a database that has none"
             )
@@ -185,5 +193,5 @@ class Move:
                 if seen is not None and seen.copy_token == token:
                     sealing.mark(target, None, seen.copy_peer, token)
                     return {table.name: transfer.count(target, table) for table in _tables()}
-        why = standing.absence(source) or "another copy took its target; run this one again"
+        why = compatibility.absence(source) or "another copy took its target; run this one again"
         raise InvalidInput(f"journal {self._source.name} was not copied: {why}")

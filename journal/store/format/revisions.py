@@ -12,7 +12,7 @@ from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from alembic.script import Script, ScriptDirectory
 
-from journal.store.format.standing import FIRST_WITH_STANDING
+from journal.store.format.compatibility import FIRST_WITH_STANDING
 from journal.store.schema.core import VERSION_TABLE
 from journal.store.sql import DialectName
 

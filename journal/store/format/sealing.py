@@ -10,9 +10,9 @@ import sqlalchemy as sa
 
 from journal.model.errors import InvalidInput, StorageError
 from journal.store.database import Database
-from journal.store.format import drift, locking, standing, upgrade
+from journal.store.format import compatibility, drift, locking, upgrade
+from journal.store.schema.compatibility import standing as standing_table
 from journal.store.schema.core import VERSION_TABLE, receipts
-from journal.store.schema.standing import standing as standing_table
 
 _BAR = "journal_was_moved_to_another_database"
 _WRITES = ("insert", "update")
@@ -59,12 +59,12 @@ def unseal(database: Database, connection: sa.Connection) -> None:
 def reopen(database: Database) -> str | None:
     """Make a journal that has moved usable again. Returns where it had gone, if it had."""
     with database.migrating() as connection:
-        seen = standing.of(database, connection, upgrade.stored_revision(connection) or "")
+        seen = compatibility.of(database, connection, upgrade.stored_revision(connection) or "")
         if seen.copy_state == "arriving":
-            raise InvalidInput(f"{database.name} cannot be reopened: {standing.absence(seen)}")
+            raise InvalidInput(f"{database.name} cannot be reopened: {compatibility.absence(seen)}")
         if seen.copy_state is None:
             return None
-        if seen.format > standing.HEAD:
+        if seen.format > compatibility.HEAD:
             raise InvalidInput(
                 f"journal {database.name} has format {seen.format}; use that release"
             )

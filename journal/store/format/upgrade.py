@@ -10,18 +10,18 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from journal import system
-from journal.model import cuts
+from journal.model import crash_points
 from journal.model.errors import SchemaError, StorageError
 from journal.model.imports import late_import
-from journal.store import lent
+from journal.store import callers_connection
 from journal.store.database import Database
-from journal.store.format import standing
+from journal.store.format import compatibility
 from journal.store.queries import owners
 from journal.store.schema import core as schema
 from journal.store.schema.core import REVISIONS, VERSION_TABLE
 
-HEAD = standing.HEAD
-is_current = standing.is_current
+HEAD = compatibility.HEAD
+is_current = compatibility.is_current
 
 Progress = Callable[[int, int], None]
 
@@ -31,8 +31,8 @@ _LOCK_PATIENCE = "30s"
 def check_known(database: Database, revision: str | None) -> None:
     """Refuse a newer format, unless it only adds to this release's."""
     if revision is not None and revision not in REVISIONS:
-        seen = database.read(lambda tx: standing.of(database, tx, revision))
-        standing.check_known(database, seen)
+        seen = database.read(lambda tx: compatibility.of(database, tx, revision))
+        compatibility.check_known(database, seen)
 
 
 def check_current(database: Database, revision: str) -> None:
@@ -47,7 +47,7 @@ def make_current(database: Database, *, migrate: bool) -> None:
     """Set up a new journal, and upgrade an older one if `migrate` allows."""
     revision = database.revision()
     if revision is not None:
-        database.read(lambda tx: standing.check_usable(database, tx, revision))
+        database.read(lambda tx: compatibility.check_usable(database, tx, revision))
         if not migrate:
             check_current(database, revision)
     database.prepare()
@@ -96,18 +96,18 @@ def guarded(
     with database.migrating() as connection:
         found = stored_revision(connection)  # Again: another process may have got here first.
         if found is not None:
-            standing.check_usable(database, connection, found)
+            compatibility.check_usable(database, connection, found)
         if found is None or is_current(found):
             yield Upgrade(connection, found, backup)
             return
         if revisions.only_add(found):
             _pause_writers(database, connection, found)
             yield Upgrade(connection, found, backup)
-            cuts.reached("before committing an upgrade")
+            crash_points.reached("before committing an upgrade")
         else:
             with _world_stopped(database, connection, found, backup_to, progress) as backup:
                 yield Upgrade(connection, found, backup)
-                cuts.reached("before committing an upgrade")
+                crash_points.reached("before committing an upgrade")
     way_back = backup or "to deploy the previous release again"
     logging.getLogger("journal").warning(
         "journal %s was upgraded from format %s; the way back is %s", database.name, found, way_back
@@ -148,7 +148,7 @@ def _world_stopped(
                 raise _refusal(
                     database, found, "it was written to during the backup; stop that process"
                 )
-        cuts.reached("after the backup for an upgrade")
+        crash_points.reached("after the backup for an upgrade")
         yield backup
         if _census(connection) != before:
             raise _refusal(database, found, "a revision would lose rows; report this as a bug")
@@ -163,7 +163,7 @@ def _refusal(database: Database, found: str, why: str) -> SchemaError:
 
 def live_owners(database: Database, connection: sa.Connection) -> str:
     """The processes that have written and may still be running, in words. Empty if none."""
-    tx = database.borrow(lent.of_sqlalchemy(connection))
+    tx = database.borrow(callers_connection.of_sqlalchemy(connection))
     return ", ".join(
         f"pid {owner.pid} on {owner.machine}"
         for owner in owners.present(tx)

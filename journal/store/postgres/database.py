@@ -12,11 +12,11 @@ import sqlalchemy as sa
 
 from journal import system
 from journal.model.errors import InvalidInput, StorageError
+from journal.store.callers_connection import Lent
 from journal.store.database import Database, Pending, Tx, caution
-from journal.store.lent import Lent
 from journal.store.postgres.address import Address
-from journal.store.postgres.links import Connection, Links
 from journal.store.postgres.listener import listening
+from journal.store.postgres.pool import Connection, Links
 from journal.store.postgres.tx import NOW, BorrowedTx, begin, lock_key
 from journal.store.postgres.writes import FLUSHED, Writes
 from journal.store.schema.core import VERSION_TABLE

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import psycopg
 
-from journal.store.postgres.links import Links
+from journal.store.postgres.pool import Links
 from journal.store.postgres.tx import CHANNEL
 from journal.store.postgres.writes import ANNOUNCE_GAP_S
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from journal.model.errors import InvalidInput
+from journal.store.callers_connection import RunSql
 from journal.store.database import Tx
-from journal.store.lent import RunSql
-from journal.store.postgres.links import Connection
+from journal.store.postgres.pool import Connection
 from journal.store.sql import Statement
 
 CHANNEL = "journal_work"

@@ -16,12 +16,12 @@ from typing import Any
 
 import psycopg
 
-from journal.model import cuts
+from journal.model import crash_points
 from journal.model.errors import JournalError, StorageError, Unsettled
 from journal.store import threads
 from journal.store.commit_queue import CommitQueue, Job
 from journal.store.database import Pending, Tx
-from journal.store.postgres.links import Connection, Links, milliseconds
+from journal.store.postgres.pool import Connection, Links, milliseconds
 from journal.store.postgres.tx import CHANNEL, NOW, begin
 
 ANNOUNCE_GAP_S = 0.02
@@ -165,7 +165,7 @@ class Writes:
             if link.connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.INERROR:
                 # The server would answer COMMIT with a silent rollback.
                 raise psycopg.errors.InFailedSqlTransaction("a statement failed")
-            cuts.reached("before committing {}", jobs[0].what)
+            crash_points.reached("before committing {}", jobs[0].what)
             if not all(job.bind() for job in jobs):
                 raise _TryAlone
             try:
@@ -175,7 +175,7 @@ class Writes:
                 if not self._was_committed(receipt, error):
                     raise
             with contextlib.suppress(Exception):  # The commit stands, whatever happens now.
-                cuts.reached("after committing {}", jobs[0].what)
+                crash_points.reached("after committing {}", jobs[0].what)
                 if tx.has_news:
                     self._announce(link.connection)
 

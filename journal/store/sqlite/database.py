@@ -14,17 +14,17 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from journal import system
-from journal.model import cuts
+from journal.model import crash_points
 from journal.model.errors import Closed, InvalidInput, StorageError, Unsettled
 from journal.store import threads
+from journal.store.callers_connection import Lent
 from journal.store.commit_queue import CommitQueue, Job
 from journal.store.database import Database, Pending, Routine, Tx, caution
-from journal.store.lent import Lent
 from journal.store.schema.core import VERSION_TABLE
 from journal.store.sqlite import file as sqlite_file
-from journal.store.sqlite.bell import Bell
 from journal.store.sqlite.connection import Connection, Displaced
 from journal.store.sqlite.file import explain, patiently
+from journal.store.sqlite.notifier import Bell
 from journal.store.sqlite.tx import SqliteTx
 
 T = TypeVar("T")
@@ -138,8 +138,8 @@ class Sqlite(Database):
             if flush != self._flushing:
                 self._set_flushing(writer, flush)
             writer.check_in_place()
-            if cuts.watcher:
-                cuts.reached("before committing {}", what)
+            if crash_points.watcher:
+                crash_points.reached("before committing {}", what)
             changes = writer.total_changes
             [value] = routine.shortcut(SqliteTx(writer.execute, True), (routine.item,))
         except Displaced:
@@ -169,8 +169,8 @@ class Sqlite(Database):
             if not batch or writer.total_changes == changes:
                 writer.rollback()
                 return
-            if cuts.watcher:
-                cuts.reached("before committing {}", batch[0].what)
+            if crash_points.watcher:
+                crash_points.reached("before committing {}", batch[0].what)
             self._serial += 1
             writer.execute("UPDATE temp.journal_commit SET serial = ?", (self._serial,))
             committing = True
@@ -195,10 +195,10 @@ class Sqlite(Database):
 
     def _after_commit(self, writer: Connection, what: str, began: float) -> Displaced | None:
         """Keep the WAL small. Returns the error, if the files turn out to be no longer in place."""
-        if cuts.watcher:
+        if crash_points.watcher:
             # An error injected here stands for a lost reply, for which the answer is known.
             with contextlib.suppress(OSError):
-                cuts.reached("after committing {}", what)
+                crash_points.reached("after committing {}", what)
         # Not after every commit: once a file's times have been read, Linux makes its next write
         # dearer. The time spent writing bounds how far the WAL can have grown meanwhile.
         took = time.monotonic() - began

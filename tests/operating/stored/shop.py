@@ -16,7 +16,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from journal import Journal, JournalError, Rejected, RetryPolicy
-from journal.model import cuts
+from journal.model import crash_points
 from journal.tasks import Tasks
 
 
@@ -78,12 +78,12 @@ def _settled_and_waiting_work(shop):
 
 
 def _half_a_write(shop):
-    cuts.watcher = lambda _: Path("site/a").exists() and die()
+    crash_points.watcher = lambda _: Path("site/a").exists() and die()
     shop.journal.files.write({"site/a": "new", "site/b": b"\x00\xff"})
 
 
 def _a_task_without_its_files(shop):
-    cuts.watcher = lambda _: Path("state/tasks/late").exists() and die()
+    crash_points.watcher = lambda _: Path("state/tasks/late").exists() and die()
     shop.tasks.create("late")
 
 

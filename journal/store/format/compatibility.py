@@ -11,8 +11,8 @@ import sqlalchemy as sa
 
 from journal.model.errors import SchemaError
 from journal.store.database import Database, Tx
+from journal.store.schema.compatibility import standing
 from journal.store.schema.core import REVISIONS, VERSION_TABLE
-from journal.store.schema.standing import standing
 from journal.store.sql import Statement
 
 HEAD = REVISIONS[-1]

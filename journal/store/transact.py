@@ -8,9 +8,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from journal.model import cuts
+from journal.model import crash_points
 from journal.model.errors import InvalidInput, StorageError, Unsettled, misuse
-from journal.store import lent
+from journal.store import callers_connection
 from journal.store.database import Database, Tx
 
 _database: ContextVar[Any] = ContextVar("journal_lending")
@@ -45,7 +45,7 @@ def transact(database: Database, work: Callable[[sa.Connection, Tx], None], what
             if database.dialect == "sqlite":
                 connection.exec_driver_sql("PRAGMA busy_timeout=30000").all()
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
-            tx = database.borrow(lent.of_sqlalchemy(connection))
+            tx = database.borrow(callers_connection.of_sqlalchemy(connection))
         except sa.exc.DBAPIError as error:
             raise StorageError(f"{what} was not begun: {error.orig}") from error
         sa.event.listen(connection, "commit", _refuse)
@@ -54,9 +54,9 @@ def transact(database: Database, work: Callable[[sa.Connection, Tx], None], what
         finally:
             sa.event.remove(connection, "commit", _refuse)
         try:
-            cuts.reached("before committing {}", what)
+            crash_points.reached("before committing {}", what)
             transaction.commit()
-            cuts.reached("after committing {}", what)
+            crash_points.reached("after committing {}", what)
         except (sa.exc.DBAPIError, OSError) as error:
             if isinstance(error, sa.exc.IntegrityError):  # A deferred constraint of theirs.
                 raise

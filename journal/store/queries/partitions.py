@@ -9,7 +9,7 @@ from journal.model.records import Row
 from journal.store.database import Tx
 from journal.store.queries.due import is_due, runs_here
 from journal.store.queries.intents import select_rows
-from journal.store.queries.lines import ahead_of
+from journal.store.queries.subject_queues import ahead_of
 from journal.store.schema.core import LANE, intents, lines
 from journal.store.sql import Statement, among, epoch, param, text_list, time_param
 

@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from journal.model.errors import InvalidInput, SchemaError, StorageError
-from journal.store import lent, threads
+from journal.store import callers_connection, threads
+from journal.store.callers_connection import Lent
 from journal.store.database import Database, Tx
-from journal.store.format import standing, upgrade
-from journal.store.lent import Lent
+from journal.store.format import compatibility, upgrade
 from journal.store.schema.core import VERSION_TABLE
 
 T = TypeVar("T")
@@ -82,29 +82,29 @@ def _blocking(connection: Any) -> Lent:
         connection.validate_no_broken_transaction()
         connection = connection.connection
     if isinstance(connection, sa.Connection):
-        return lent.of_sqlalchemy(connection)
+        return callers_connection.of_sqlalchemy(connection)
     if isinstance(connection, sqlite3.Connection):
-        return lent.of_sqlite3(connection)
+        return callers_connection.of_sqlite3(connection)
     if isinstance(connection, _loaded("psycopg.Connection")):
-        return lent.of_psycopg(connection)
+        return callers_connection.of_psycopg(connection)
     raise _unknown(connection)
 
 
 async def _asynchronous(connection: Any) -> Lent:
     loop = asyncio.get_running_loop()
 
-    def on_loop(execute: Callable[..., Any]) -> lent.RunSql:
+    def on_loop(execute: Callable[..., Any]) -> callers_connection.RunSql:
         return lambda *call: asyncio.run_coroutine_threadsafe(execute(*call), loop).result()
 
     if isinstance(connection, _loaded(*_ASYNC_SESSIONS)):
         connection = await connection.connection()
     if isinstance(connection, _loaded(_ASYNC_CONNECTION)):
         borrowed: Lent = await connection.run_sync(
-            lent.of_sqlalchemy, on_loop(connection.exec_driver_sql)
+            callers_connection.of_sqlalchemy, on_loop(connection.exec_driver_sql)
         )
         return borrowed
     if isinstance(connection, _loaded("psycopg.AsyncConnection")):
-        return lent.of_async_psycopg(connection, on_loop)
+        return callers_connection.of_async_psycopg(connection, on_loop)
     raise _unknown(connection)
 
 
@@ -150,8 +150,8 @@ def _join(database: Database, connection: Lent) -> Tx:
             "off or begin a transaction on it, or leave connection= out"
         )
     if found is not None:  # A snapshot taken before the set-up does not see the format.
-        standing.check_usable(database, tx, found)
-        if not standing.is_current(found):
+        compatibility.check_usable(database, tx, found)
+        if not compatibility.is_current(found):
             raise SchemaError(
                 f"journal {database.name} has format {found}, and cannot be upgraded inside your "
                 "transaction; run `journal db upgrade` on it, or open the journal first"
