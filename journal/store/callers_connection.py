@@ -17,7 +17,7 @@ _NAMED = re.compile(r"%\((\w+)\)s|%%")
 _CASTS = {bool: "::boolean", int: "::bigint", float: "::float8"}
 
 
-class Lent(NamedTuple):
+class CallersConnection(NamedTuple):
     dialect: str
     run_sql: RunSql
     """Takes `:name` on SQLite and `%(name)s` on PostgreSQL, and returns a cursor of tuples."""
@@ -29,12 +29,14 @@ class Lent(NamedTuple):
         return rows
 
 
-def of_sqlalchemy(connection: sa.Connection, run_sql: Callable[..., Any] | None = None) -> Lent:
+def of_sqlalchemy(
+    connection: sa.Connection, run_sql: Callable[..., Any] | None = None
+) -> CallersConnection:
     dialect, pooled = connection.dialect, connection.connection
     run_sql = run_sql or connection.exec_driver_sql
     if dialect.name == "sqlite":
         driver: Any = pooled.driver_connection
-        return Lent("sqlite", run_sql, lambda: driver.in_transaction)
+        return CallersConnection("sqlite", run_sql, lambda: driver.in_transaction)
     if dialect.driver == "asyncpg":
         run_sql = functools.partial(_with_numbered_parameters, run_sql)
     elif dialect.name == "postgresql" and dialect.paramstyle != "pyformat":
@@ -42,7 +44,7 @@ def of_sqlalchemy(connection: sa.Connection, run_sql: Callable[..., Any] | None 
             "connection= must use psycopg or asyncpg; start its URL postgresql+psycopg://"
         )
     autocommits = getattr(pooled.dbapi_connection, "autocommit", False)
-    return Lent(dialect.name, run_sql, lambda: not autocommits)
+    return CallersConnection(dialect.name, run_sql, lambda: not autocommits)
 
 
 def _with_numbered_parameters(run_sql: Callable[..., Any], sql: str, params: dict[str, Any]) -> Any:
@@ -60,22 +62,26 @@ def _with_numbered_parameters(run_sql: Callable[..., Any], sql: str, params: dic
     return run_sql(_NAMED.sub(number, sql), tuple(values))
 
 
-def of_sqlite3(connection: sqlite3.Connection) -> Lent:
+def of_sqlite3(connection: sqlite3.Connection) -> CallersConnection:
     cursor = connection.cursor()
     cursor.row_factory = None
-    return Lent("sqlite", cursor.execute, lambda: connection.in_transaction)
+    return CallersConnection("sqlite", cursor.execute, lambda: connection.in_transaction)
 
 
-def of_psycopg(connection: Any) -> Lent:
+def of_psycopg(connection: Any) -> CallersConnection:
     with late_import:
         import psycopg
 
     # Not `connection.cursor()`, whose rows and placeholders are the application's choice.
     cursor = psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
-    return Lent("postgresql", cursor.execute, functools.partial(_psycopg_holds_back, connection))
+    return CallersConnection(
+        "postgresql", cursor.execute, functools.partial(_psycopg_holds_back, connection)
+    )
 
 
-def of_async_psycopg(connection: Any, blocking: Callable[[Callable[..., Any]], RunSql]) -> Lent:
+def of_async_psycopg(
+    connection: Any, blocking: Callable[[Callable[..., Any]], RunSql]
+) -> CallersConnection:
     with late_import:
         import psycopg
 
@@ -85,7 +91,9 @@ def of_async_psycopg(connection: Any, blocking: Callable[[Callable[..., Any]], R
         await cursor.execute(sql, params)
         return _Fetched(await cursor.fetchall() if cursor.description else [], cursor.rowcount)
 
-    return Lent("postgresql", blocking(execute), functools.partial(_psycopg_holds_back, connection))
+    return CallersConnection(
+        "postgresql", blocking(execute), functools.partial(_psycopg_holds_back, connection)
+    )
 
 
 def _psycopg_holds_back(connection: Any) -> bool:

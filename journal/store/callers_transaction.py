@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from journal.model.errors import InvalidInput, SchemaError, StorageError
 from journal.store import callers_connection, threads
-from journal.store.callers_connection import Lent
+from journal.store.callers_connection import CallersConnection
 from journal.store.database import Database, Tx
 from journal.store.format import compatibility, upgrade
 from journal.store.schema.core import VERSION_TABLE
@@ -45,11 +45,11 @@ async def awithin(database: Database, connection: object, work: Callable[[Tx], T
     of its statements back to the event loop.
     """
     with _explaining_errors():
-        borrowed, ended = await _asynchronous(connection), Future[T]()
+        wrapped, ended = await _asynchronous(connection), Future[T]()
 
         def run() -> None:
             try:
-                ended.set_result(work(_join(database, borrowed)))
+                ended.set_result(work(_join(database, wrapped)))
             except BaseException as error:
                 ended.set_exception(error)
 
@@ -69,7 +69,7 @@ def _loaded(*paths: str) -> tuple[type[Any], ...]:
     return tuple(each for each in found if each)
 
 
-def _blocking(connection: Any) -> Lent:
+def _blocking(connection: Any) -> CallersConnection:
     if isinstance(connection, _loaded(*_SESSIONS)):
         connection = connection.connection()
     elif isinstance(connection, _loaded(*_DJANGO)):
@@ -90,7 +90,7 @@ def _blocking(connection: Any) -> Lent:
     raise _unknown(connection)
 
 
-async def _asynchronous(connection: Any) -> Lent:
+async def _asynchronous(connection: Any) -> CallersConnection:
     loop = asyncio.get_running_loop()
 
     def on_loop(execute: Callable[..., Any]) -> callers_connection.RunSql:
@@ -99,10 +99,10 @@ async def _asynchronous(connection: Any) -> Lent:
     if isinstance(connection, _loaded(*_ASYNC_SESSIONS)):
         connection = await connection.connection()
     if isinstance(connection, _loaded(_ASYNC_CONNECTION)):
-        borrowed: Lent = await connection.run_sync(
+        wrapped: CallersConnection = await connection.run_sync(
             callers_connection.of_sqlalchemy, on_loop(connection.exec_driver_sql)
         )
-        return borrowed
+        return wrapped
     if isinstance(connection, _loaded("psycopg.AsyncConnection")):
         return callers_connection.of_async_psycopg(connection, on_loop)
     raise _unknown(connection)
@@ -135,8 +135,8 @@ def _explaining_errors() -> Iterator[None]:
         ) from error
 
 
-def _join(database: Database, connection: Lent) -> Tx:
-    tx = database.borrow(connection)
+def _join(database: Database, connection: CallersConnection) -> Tx:
+    tx = database.join_transaction(connection)
     found = _format(connection)
     if found is None:
         if database.dialect == "sqlite" and connection.in_transaction():
@@ -159,7 +159,7 @@ def _join(database: Database, connection: Lent) -> Tx:
     return tx
 
 
-def _format(connection: Lent) -> str | None:
+def _format(connection: CallersConnection) -> str | None:
     if connection.dialect == "sqlite":
         # A change comes first. A transaction that begins by reading does not wait for the write
         # lock later: it fails if anyone has written meanwhile. And only now does the driver show
@@ -176,7 +176,7 @@ def _format(connection: Lent) -> str | None:
     return str(rows[0][0]) if rows else None
 
 
-def _set_up_within(connection: Lent) -> None:
+def _set_up_within(connection: CallersConnection) -> None:
     """Alembic needs SQLAlchemy, so the revisions run in memory, and what they made is copied."""
     with sa.create_engine("sqlite://", poolclass=sa.NullPool).begin() as model:
         upgrade.run_revisions(model)

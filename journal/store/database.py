@@ -13,7 +13,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import msgspec
 import sqlalchemy as sa
 
-from journal.store.callers_connection import Lent
+from journal.store.callers_connection import CallersConnection
 from journal.store.sql import DialectName, Statement
 
 T = TypeVar("T")
@@ -142,7 +142,7 @@ class Database(abc.ABC):
         """A SQLAlchemy connection in a transaction that excludes every other migration."""
 
     @abc.abstractmethod
-    def borrow(self, connection: Lent) -> Tx:
+    def join_transaction(self, connection: CallersConnection) -> Tx:
         """The caller's own transaction, after checking that it is on this database."""
 
     def listening(self, wake: Callable[[], None]) -> AbstractContextManager[object]:

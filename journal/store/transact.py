@@ -45,7 +45,7 @@ def transact(database: Database, work: Callable[[sa.Connection, Tx], None], what
             if database.dialect == "sqlite":
                 connection.exec_driver_sql("PRAGMA busy_timeout=30000").all()
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
-            tx = database.borrow(callers_connection.of_sqlalchemy(connection))
+            tx = database.join_transaction(callers_connection.of_sqlalchemy(connection))
         except sa.exc.DBAPIError as error:
             raise StorageError(f"{what} was not begun: {error.orig}") from error
         sa.event.listen(connection, "commit", _refuse)

@@ -27,7 +27,9 @@ def elsewhere(target, code):
 @pytest.fixture
 def has_listener():
     earlier = set(threading.enumerate())
-    return lambda: any(each.name == "journal-bell" for each in {*threading.enumerate()} - earlier)
+    return lambda: any(
+        each.name == "journal-notifier" for each in {*threading.enumerate()} - earlier
+    )
 
 
 @pytest.fixture
@@ -58,7 +60,7 @@ def test_a_stream_and_a_result_reach_those_who_wait(path, has_listener, monkeypa
         return pause(watch, *arguments, **options)
 
     monkeypatch.setattr(waiting.Watch, "pause", without_polling)
-    monkeypatch.setattr("journal.store.sqlite.notifier.Bell.listen.__defaults__", (30,))
+    monkeypatch.setattr("journal.store.sqlite.notifier.Notifier.listen.__defaults__", (30,))
     with Journal(path) as journal:
         row = journal.submit("talk", None)
         heard = in_background(lambda: [event.value for event in journal.follow(row.id)])

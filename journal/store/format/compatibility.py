@@ -21,7 +21,7 @@ FIRST_WITH_STANDING = "0006"
 Reader = Tx | sa.Connection
 
 
-class Standing(NamedTuple):
+class Compatibility(NamedTuple):
     format: str
     oldest_code: str
     """The oldest format whose release may use the journal."""
@@ -48,13 +48,13 @@ def _first(database: Database, reader: Reader, statement: Statement) -> Any:
     return reader.exec_driver_sql(statement.text[database.dialect]).first()
 
 
-def of(database: Database, reader: Reader, found: str) -> Standing:
+def of(database: Database, reader: Reader, found: str) -> Compatibility:
     """The standing of a journal of format `found`. One that records none serves only its own."""
     if found == HEAD or _first(database, reader, _HAS_TABLE[database.dialect])[0]:
         row = _first(database, reader, _STANDING)
         if row is not None and row[0] == found:
-            return Standing(*row)
-    return Standing(found, found)
+            return Compatibility(*row)
+    return Compatibility(found, found)
 
 
 def is_current(found: str) -> bool:
@@ -62,7 +62,7 @@ def is_current(found: str) -> bool:
     return found not in REVISIONS[:-1]
 
 
-def check_known(database: Database, seen: Standing) -> None:
+def check_known(database: Database, seen: Compatibility) -> None:
     if seen.oldest_code not in REVISIONS:
         raise SchemaError(
             f"journal {database.name} has format {seen.format!r}, from a newer release than this "
@@ -70,7 +70,7 @@ def check_known(database: Database, seen: Standing) -> None:
         )
 
 
-def absence(seen: Standing) -> str | None:
+def absence(seen: Compatibility) -> str | None:
     """Why no release may write to the journal, if that is so."""
     if seen.copy_state == "moved":
         return f"it was moved to {seen.copy_peer}; use it there"

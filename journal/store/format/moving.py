@@ -32,7 +32,7 @@ from journal.store.format import (
     transfer,
     upgrade,
 )
-from journal.store.format.compatibility import Standing
+from journal.store.format.compatibility import Compatibility
 from journal.store.format.upgrade import Progress
 from journal.store.schema.compatibility import standing as standing_table
 from journal.store.schema.core import owners
@@ -91,7 +91,7 @@ class Move:
             f"journal {side.name}: {cause}{where}. Nothing is lost; mend that, and copy again"
         )
 
-    def _standing(self, database: Database, connection: sa.Connection) -> Standing | None:
+    def _standing(self, database: Database, connection: sa.Connection) -> Compatibility | None:
         found = upgrade.stored_revision(connection)
         return None if found is None else compatibility.of(database, connection, found)
 
@@ -116,7 +116,7 @@ class Move:
             )
 
     def _fill_target(
-        self, source: sa.Connection, seen: Standing, token: str, adjust: Adjust
+        self, source: sa.Connection, seen: Compatibility, token: str, adjust: Adjust
     ) -> None:
         self._target.prepare()
         # A commit of its own, or a program that starts too early would set up an empty journal.
@@ -140,7 +140,7 @@ class Move:
             sealing.mark(target, "arriving", self._source.name, token)
         crash_points.reached("after filling the target")
 
-    def _claim(self, target: sa.Connection, source: Standing) -> None:
+    def _claim(self, target: sa.Connection, source: Compatibility) -> None:
         """Leave the target with empty tables that nothing else may use, or refuse it."""
         if (seen := self._standing(self._target, target)) is not None:
             compatibility.check_known(self._target, seen)
@@ -155,7 +155,9 @@ class Move:
             target.execute(table.delete())
         sealing.mark(target, "arriving", self._source.name, None)
 
-    def _check_free(self, target: sa.Connection, seen: Standing, source: Standing) -> None:
+    def _check_free(
+        self, target: sa.Connection, seen: Compatibility, source: Compatibility
+    ) -> None:
         if seen.copy_state == "arriving":
             is_free = seen.copy_peer == self._source.name
         elif seen.copy_state == "moved":
@@ -186,7 +188,7 @@ class Move:
         self._done += rows
         self._progress(self._done, self._total)
 
-    def _open_target(self, source: Standing, token: str | None) -> dict[str, int]:
+    def _open_target(self, source: Compatibility, token: str | None) -> dict[str, int]:
         if self._target.revision() is not None:
             with self._transaction(self._target) as target:
                 seen = self._standing(self._target, target)

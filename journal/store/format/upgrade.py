@@ -163,7 +163,7 @@ def _refusal(database: Database, found: str, why: str) -> SchemaError:
 
 def live_owners(database: Database, connection: sa.Connection) -> str:
     """The processes that have written and may still be running, in words. Empty if none."""
-    tx = database.borrow(callers_connection.of_sqlalchemy(connection))
+    tx = database.join_transaction(callers_connection.of_sqlalchemy(connection))
     return ", ".join(
         f"pid {owner.pid} on {owner.machine}"
         for owner in owners.present(tx)

@@ -12,12 +12,12 @@ import sqlalchemy as sa
 
 from journal import system
 from journal.model.errors import InvalidInput, StorageError
-from journal.store.callers_connection import Lent
+from journal.store.callers_connection import CallersConnection
 from journal.store.database import Database, Pending, Tx, caution
 from journal.store.postgres.address import Address
 from journal.store.postgres.listener import listening
-from journal.store.postgres.pool import Connection, Links
-from journal.store.postgres.tx import NOW, BorrowedTx, begin, lock_key
+from journal.store.postgres.pool import Connection, Pool
+from journal.store.postgres.tx import NOW, CallersTx, begin, lock_key
 from journal.store.postgres.writes import FLUSHED, Writes
 from journal.store.schema.core import VERSION_TABLE
 
@@ -47,8 +47,8 @@ class Postgres(Database):
     dialect = "postgresql"
 
     def __init__(self, url: str | sa.URL, busy_timeout: float, read_only: bool) -> None:
-        self.links = Links(Address(url), busy_timeout, read_only)
-        self.url, self.name = url, self.links.name
+        self.pool = Pool(Address(url), busy_timeout, read_only)
+        self.url, self.name = url, self.pool.name
         self._schemas: tuple[str, str] | None = None
         """The journal's schema and the first on the search path, if they differ."""
         self._place: tuple[Any, ...] = ()
@@ -56,13 +56,13 @@ class Postgres(Database):
         _databases.add(self)
 
     def _reset(self) -> None:
-        self.links.reset()
+        self.pool.reset()
         self._readers = threading.Semaphore(_READERS)
-        self._writes = Writes(self.links)
+        self._writes = Writes(self.pool)
 
     def connect(self) -> Connection:
         """A new connection in autocommit mode, which the caller closes."""
-        return self.links.connect()
+        return self.pool.connect()
 
     def read(self, work: Callable[[Tx], T]) -> T:
         return self._in_snapshot(lambda _, tx: work(tx))
@@ -71,18 +71,18 @@ class Postgres(Database):
         return self._in_snapshot(lambda own, _: own.execute(query.encode()).fetchall())
 
     def _in_snapshot(self, work: Callable[[Connection, Tx], T]) -> T:
-        opening = f"{self.links.begin(_SNAPSHOT, max(self.links.busy_timeout, 0.25))} SELECT {NOW}"
+        opening = f"{self.pool.begin(_SNAPSHOT, max(self.pool.busy_timeout, 0.25))} SELECT {NOW}"
 
         def once() -> T:
-            with self._readers, self.links.use() as (connection, _):
+            with self._readers, self.pool.use() as (connection, _):
                 value = work(connection, begin(connection, opening, writing=False))
                 connection.commit()
                 return value
 
         try:
-            return self.links.patiently(once)
+            return self.pool.patiently(once)
         except psycopg.Error as error:
-            raise StorageError(self.links.explain(error)) from None
+            raise StorageError(self.pool.explain(error)) from None
 
     def write(self, work: Callable[[Tx], T], what: str, flush: bool = True) -> T:
         value: T = self._writes.run(work, what, flush)
@@ -94,7 +94,7 @@ class Postgres(Database):
         return self._writes.start(work, what, flush, done)
 
     def listening(self, wake: Callable[[], None]) -> AbstractContextManager[None]:
-        return listening(self.links, wake)
+        return listening(self.pool, wake)
 
     def revision(self) -> str | None:
         if not (found := self._ask(_SCHEMAS)):
@@ -104,7 +104,7 @@ class Postgres(Database):
             # Or an upgrade would make its tables in `first`, and a journal made there later would
             # take over this process.
             path = f"{quoted} || ',' || current_setting('search_path')"
-            self.links.own_schema_first = f"SELECT set_config('search_path', {path}, true);"
+            self.pool.own_schema_first = f"SELECT set_config('search_path', {path}, true);"
             self._schemas = schema, first
         rows = self._ask(f"SELECT version_num FROM {VERSION_TABLE}")
         return str(rows[0][0]) if rows else None
@@ -128,7 +128,7 @@ class Postgres(Database):
     @contextlib.contextmanager
     def migrating(self) -> Iterator[sa.Connection]:
         try:
-            with contextlib.closing(self.links.patiently(self.connect)) as raw:
+            with contextlib.closing(self.pool.patiently(self.connect)) as raw:
                 raw.autocommit = False
                 engine = sa.create_engine(
                     "postgresql+psycopg://",
@@ -138,7 +138,7 @@ class Postgres(Database):
                 )
                 with engine.begin() as connection:
                     connection.exec_driver_sql(_NO_TIME_LIMITS)
-                    if pin := self.links.own_schema_first:
+                    if pin := self.pool.own_schema_first:
                         raw.execute(pin.encode())
                     key = lock_key("journal migration")
                     connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({key}), {FLUSHED}")
@@ -147,9 +147,9 @@ class Postgres(Database):
             cause = getattr(error, "orig", error)
             known = isinstance(cause, psycopg.Error) and cause.sqlstate is not None
             outcome = "Its format was not changed" if known else "See `journal db current`"
-            raise StorageError(self.links.explain(cause, outcome)) from None
+            raise StorageError(self.pool.explain(cause, outcome)) from None
 
-    def borrow(self, connection: Lent) -> Tx:
+    def join_transaction(self, connection: CallersConnection) -> Tx:
         elsewhere = f"connection= must be a connection to the journal, {self.name}"
         if connection.dialect != "postgresql":
             raise InvalidInput(elsewhere)
@@ -160,10 +160,10 @@ class Postgres(Database):
             [self._place] = self._ask(f"SELECT {_PLACE}")
             if server != self._place[0] or table not in (None, self._place[1]):
                 raise InvalidInput(elsewhere)
-        return BorrowedTx(connection.run_sql, now, isolation)
+        return CallersTx(connection.run_sql, now, isolation)
 
     def close(self) -> None:
-        self.links.close(self._writes.forget_receipts)
+        self.pool.close(self._writes.forget_receipts)
 
 
 _databases: weakref.WeakSet[Postgres] = weakref.WeakSet()

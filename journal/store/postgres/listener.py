@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import psycopg
 
-from journal.store.postgres.pool import Links
+from journal.store.postgres.pool import Pool
 from journal.store.postgres.tx import CHANNEL
 from journal.store.postgres.writes import ANNOUNCE_GAP_S
 
@@ -17,13 +17,13 @@ _PATIENCE_S = 1.0
 
 
 @contextlib.contextmanager
-def listening(links: Links, wake: Callable[[], None]) -> Iterator[None]:
+def listening(pool: Pool, wake: Callable[[], None]) -> Iterator[None]:
     """While the block runs, call `wake` after any commit that announced work."""
     stopped = threading.Event()
 
     def listen() -> None:
-        with links.connect() as connection:
-            if links.is_pooled:
+        with pool.connect() as connection:
+            if pool.has_pooler:
                 stopped.set()  # The news would go to whoever is lent that session next.
                 return
             connection.execute(f"LISTEN {CHANNEL}".encode())
@@ -40,7 +40,7 @@ def listening(links: Links, wake: Callable[[], None]) -> Iterator[None]:
             try:
                 listen()
             except psycopg.Error as error:
-                log.debug("not listening for a moment: %s", links.explain(error))
+                log.debug("not listening for a moment: %s", pool.explain(error))
                 stopped.wait(_PATIENCE_S)
 
     threading.Thread(target=keep_listening, name="journal-listener", daemon=True).start()

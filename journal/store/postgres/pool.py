@@ -24,7 +24,7 @@ _LONGEST_SETTING_MS = 2**31 - 1
 
 # A lost connection, a deadlock, a server that is restarting, a lock that was held too long, and
 # a transaction that the server ended because this process was paused in it.
-_PASSING_STATES = ("08", "40", "57P", "55P03", "25P03")
+_TRANSIENT_STATES = ("08", "40", "57P", "55P03", "25P03")
 
 # Every statement has an index made for it. A queue's statistics are always stale, and a plan
 # cached while a table was small would otherwise read all of it for each row. Waits are bounded by
@@ -35,13 +35,13 @@ _SETTINGS = (
 )
 
 
-class Link(NamedTuple):
+class PooledConnection(NamedTuple):
     connection: Connection
     notes: dict[str, Any]
     """Kept for as long as the connection lasts."""
 
 
-class Links:
+class Pool:
     """The connections of one journal. Whoever uses them bounds how many are in use."""
 
     def __init__(self, address: Address, busy_timeout: float, read_only: bool) -> None:
@@ -49,14 +49,14 @@ class Links:
         self.busy_timeout, self.read_only = busy_timeout, read_only
         self.own_schema_first = ""
         """A statement, if the search path does not begin with the journal's schema."""
-        self.is_pooled = False
+        self.has_pooler = False
         """Whether a pooler may hand each transaction to another of the server's sessions."""
         self._is_closed = self._was_reached = False
         self.reset()
 
     def reset(self) -> None:
         creator: Any = self.connect
-        self._pool = sa.QueuePool(creator, pool_size=0, use_lifo=True, reset_on_return=None)
+        self._idle = sa.QueuePool(creator, pool_size=0, use_lifo=True, reset_on_return=None)
         self._in_use = 0
         self._returned = threading.Condition(threading.Lock())
 
@@ -87,37 +87,37 @@ class Links:
             )
         # A pooler greets its client with a process id of its own making.
         [(pid,)] = connection.execute("SELECT pg_backend_pid()", prepare=False).fetchall()
-        self.is_pooled = is_pooled = pid != connection.info.backend_pid
-        if is_pooled or not self._address.may_prepare:
+        self.has_pooler = has_pooler = pid != connection.info.backend_pid
+        if has_pooler or not self._address.may_prepare:
             connection.prepare_threshold = None
 
     @contextlib.contextmanager
-    def use(self) -> Iterator[Link]:
-        """Lend a link. A transaction that is left open on it is rolled back."""
+    def use(self) -> Iterator[PooledConnection]:
+        """Lend a pooled. A transaction that is left open on it is rolled back."""
         with self._returned:
             if self._is_closed:
                 raise Closed(f"journal {self.name} is closed")
             self._in_use += 1
         try:
-            with self._from_pool() as link:
-                yield link
+            with self._from_pool() as pooled:
+                yield pooled
         finally:
             with self._returned:
                 self._in_use -= 1
                 self._returned.notify_all()
 
     @contextlib.contextmanager
-    def _from_pool(self) -> Iterator[Link]:
-        pooled = self._pool.connect()
+    def _from_pool(self) -> Iterator[PooledConnection]:
+        pooled = self._idle.connect()
         connection: Any = pooled.dbapi_connection
         try:
-            yield Link(connection, pooled.info)
+            yield PooledConnection(connection, pooled.info)
         except psycopg.Error as error:
             if connection.closed or self._is_demoted(error):
                 # The idle ones lead to the same server. Closed in mid-transaction, which makes a
                 # pooler drop its own connection too.
                 connection.close()
-                self._pool.dispose()
+                self._idle.dispose()
             raise
         finally:
             if _is_reusable(connection):
@@ -128,13 +128,13 @@ class Links:
     def _is_demoted(self, error: BaseException) -> bool:
         return isinstance(error, psycopg.errors.ReadOnlySqlTransaction) and not self.read_only
 
-    def is_passing(self, error: BaseException) -> bool:
+    def is_transient(self, error: BaseException) -> bool:
         """Whether the same request may succeed if it is made again."""
         if not isinstance(error, psycopg.Error):
             return False
         if error.sqlstate is None:
             return isinstance(error, psycopg.OperationalError)
-        return error.sqlstate.startswith(_PASSING_STATES) or self._is_demoted(error)
+        return error.sqlstate.startswith(_TRANSIENT_STATES) or self._is_demoted(error)
 
     def patiently(self, action: Callable[[], T]) -> T:
         """Ride out a restart or a failover. A server that was never reached is reported at once."""
@@ -142,10 +142,10 @@ class Links:
         try:
             return action()
         except psycopg.Error as error:
-            if not (self._was_reached and self.is_passing(error)):
+            if not (self._was_reached and self.is_transient(error)):
                 raise
         return tenacity.Retrying(
-            retry=tenacity.retry_if_exception(self.is_passing),
+            retry=tenacity.retry_if_exception(self.is_transient),
             stop=tenacity.stop_after_delay(max(began + self.busy_timeout - time.monotonic(), 0.5)),
             wait=tenacity.wait_random_exponential(0.01, max=0.5),
             reraise=True,
@@ -167,14 +167,14 @@ class Links:
         return f"journal {self.name}: {cause}{'. ' if consequence else ''}{consequence}"
 
     def close(self, last_words: Callable[[Connection], object]) -> None:
-        """Refuse further use, wait for the links that are lent, and close them all."""
+        """Refuse further use, wait for the pool that are lent, and close them all."""
         with self._returned:
             was_closed, self._is_closed = self._is_closed, True
             self._returned.wait_for(lambda: not self._in_use)
-        if self._pool.checkedin() and not was_closed:
-            with contextlib.suppress(psycopg.Error), self._from_pool() as link:
-                last_words(link.connection)
-        self._pool.dispose()
+        if self._idle.checkedin() and not was_closed:
+            with contextlib.suppress(psycopg.Error), self._from_pool() as pooled:
+                last_words(pooled.connection)
+        self._idle.dispose()
 
 
 def milliseconds(seconds: float) -> int:

@@ -70,7 +70,7 @@ def begin(connection: Connection, opening: str, *, writing: bool) -> PostgresTx:
     return PostgresTx(cursor.execute, writing, now)
 
 
-class BorrowedTx(PostgresTx):
+class CallersTx(PostgresTx):
     def __init__(self, run_sql: RunSql, now: float, isolation: str) -> None:
         super().__init__(run_sql, True, now)
         self._isolation = isolation

@@ -21,7 +21,7 @@ from journal.model.errors import JournalError, StorageError, Unsettled
 from journal.store import threads
 from journal.store.commit_queue import CommitQueue, Job
 from journal.store.database import Pending, Tx
-from journal.store.postgres.pool import Connection, Links, milliseconds
+from journal.store.postgres.pool import Connection, Pool, milliseconds
 from journal.store.postgres.tx import CHANNEL, NOW, begin
 
 ANNOUNCE_GAP_S = 0.02
@@ -70,16 +70,16 @@ class _Write(Job):
 
 
 class Writes:
-    def __init__(self, links: Links) -> None:
-        self._links = links
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
         self._queues = [CommitQueue(self._commit_batch) for _ in range(_QUEUES)]
         self._in_turn = itertools.cycle(self._queues)
         self._lone_writers = threading.Semaphore(_LONE_WRITERS)
         self._announced_at = 0.0
         self._receipts: weakref.WeakSet[_Receipt] = weakref.WeakSet()
-        self._mode = "READ COMMITTED READ ONLY" if links.read_only else "READ COMMITTED"
+        self._mode = "READ COMMITTED READ ONLY" if pool.read_only else "READ COMMITTED"
         # A client that is paused inside a transaction must not keep its locks for ever.
-        longest_pause = milliseconds(max(links.busy_timeout / 2, 2))
+        longest_pause = milliseconds(max(pool.busy_timeout / 2, 2))
         self._pause_limit = f"SET LOCAL idle_in_transaction_session_timeout = {longest_pause};"
 
     def run(self, work: Callable[[Tx], Any], what: str, flush: bool) -> Any:
@@ -123,12 +123,12 @@ class Writes:
                 self._transact(jobs, _SHARED_LOCK_WAIT_S if shared else _FIRST_LOCK_WAIT_S)
             except BaseException as error:
                 in_doubt = isinstance(error, _InDoubt)
-                again = not in_doubt and (shared or self._links.is_passing(error))
+                again = not in_doubt and (shared or self._pool.is_transient(error))
                 for job in jobs:
                     job.error = _TryAlone() if again else self._error_for(job, error)
 
     def _alone(self, job: _Write) -> None:
-        longest = min(_LONGEST_LOCK_WAIT_S, self._links.busy_timeout)
+        longest = min(_LONGEST_LOCK_WAIT_S, self._pool.busy_timeout)
         lock_waits = itertools.chain([_FIRST_LOCK_WAIT_S], itertools.repeat(longest))
 
         def once() -> None:
@@ -137,12 +137,12 @@ class Writes:
 
         job.error = None
         try:
-            self._links.patiently(once)
+            self._pool.patiently(once)
         except BaseException as error:
             job.error = self._error_for(job, error)
 
     def _error_for(self, job: Job, error: BaseException) -> BaseException:
-        explain = self._links.explain
+        explain = self._pool.explain
         if isinstance(error, _InDoubt):
             doubt = f"Cannot tell whether this was recorded: {job.what}"
             return Unsettled(explain(error.args[0], doubt))
@@ -153,37 +153,37 @@ class Writes:
     def _transact(self, jobs: Sequence[_Write], lock_wait: float) -> None:
         if not jobs:
             return
-        with self._links.use() as link:
-            if (receipt := link.notes.get("receipt")) is None:
-                receipt = link.notes["receipt"] = _Receipt()
+        with self._pool.use() as pooled:
+            if (receipt := pooled.notes.get("receipt")) is None:
+                receipt = pooled.notes["receipt"] = _Receipt()
                 self._receipts.add(receipt)
             receipt.serial += 1
             opening = self._opening(receipt, lock_wait, any(job.flush for job in jobs))
-            tx = begin(link.connection, opening, writing=True)
+            tx = begin(pooled.connection, opening, writing=True)
             for job in jobs:
                 job.value = job.work(tx)
-            if link.connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.INERROR:
+            if pooled.connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.INERROR:
                 # The server would answer COMMIT with a silent rollback.
                 raise psycopg.errors.InFailedSqlTransaction("a statement failed")
             crash_points.reached("before committing {}", jobs[0].what)
             if not all(job.bind() for job in jobs):
                 raise _TryAlone
             try:
-                link.connection.commit()
+                pooled.connection.commit()
             except psycopg.Error as error:
-                link.connection.close()
+                pooled.connection.close()
                 if not self._was_committed(receipt, error):
                     raise
             with contextlib.suppress(Exception):  # The commit stands, whatever happens now.
                 crash_points.reached("after committing {}", jobs[0].what)
                 if tx.has_news:
-                    self._announce(link.connection)
+                    self._announce(pooled.connection)
 
     def _opening(self, receipt: _Receipt, lock_wait: float, flush: bool) -> str:
         # The receipt is written first, so that whoever looks it up waits for this transaction to
         # end, one way or the other. A transaction id would not do: a crash lets it be used again.
         return (
-            f"{self._links.begin(self._mode, lock_wait)} {self._pause_limit}"
+            f"{self._pool.begin(self._mode, lock_wait)} {self._pause_limit}"
             f"{_ADD_RECEIPT} ('{receipt.token}', {receipt.serial}, now())"
             " ON CONFLICT (connection) DO UPDATE SET serial = excluded.serial, at = excluded.at;"
             f"SELECT {NOW} WHERE {FLUSHED if flush else _UNFLUSHED} IS NOT NULL"
@@ -191,8 +191,8 @@ class Writes:
 
     def _was_committed(self, receipt: _Receipt, cause: psycopg.Error) -> bool:
         def look_up() -> bool:
-            with self._links.connect() as connection:
-                wait = f"{self._links.begin(self._mode, 1)} {self._pause_limit} SELECT {FLUSHED}"
+            with self._pool.connect() as connection:
+                wait = f"{self._pool.begin(self._mode, 1)} {self._pause_limit} SELECT {FLUSHED}"
                 connection.execute(wait.encode())
                 [(stored,)] = connection.execute(
                     f"{_ADD_RECEIPT} (%s, 0, now()) ON CONFLICT (connection)"
@@ -203,7 +203,7 @@ class Writes:
                 return bool(stored == receipt.serial)
 
         try:
-            return self._links.patiently(look_up)
+            return self._pool.patiently(look_up)
         except psycopg.Error:
             raise _InDoubt(cause) from None
 

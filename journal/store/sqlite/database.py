@@ -17,14 +17,14 @@ from journal import system
 from journal.model import crash_points
 from journal.model.errors import Closed, InvalidInput, StorageError, Unsettled
 from journal.store import threads
-from journal.store.callers_connection import Lent
+from journal.store.callers_connection import CallersConnection
 from journal.store.commit_queue import CommitQueue, Job
 from journal.store.database import Database, Pending, Routine, Tx, caution
 from journal.store.schema.core import VERSION_TABLE
 from journal.store.sqlite import file as sqlite_file
 from journal.store.sqlite.connection import Connection, Displaced
 from journal.store.sqlite.file import explain, patiently
-from journal.store.sqlite.notifier import Bell
+from journal.store.sqlite.notifier import Notifier
 from journal.store.sqlite.tx import SqliteTx
 
 T = TypeVar("T")
@@ -62,7 +62,7 @@ class Sqlite(Database):
         self._queue = CommitQueue(self._commit)
         self._reading = threading.RLock()
         self._trimming = threading.Lock()
-        self._bell = Bell(str(sqlite_file.owners_directory(self.path)))
+        self._notifier = Notifier(str(sqlite_file.owners_directory(self.path)))
 
     def connect(self) -> Connection:
         """A new connection with the journal's settings, which the caller closes."""
@@ -124,10 +124,10 @@ class Sqlite(Database):
         return job
 
     def listening(self, wake: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
-        return self._bell.listening(wake)
+        return self._notifier.listening(wake)
 
     def listen_awhile(self, wake: Callable[[], None]) -> None:
-        self._bell.listen(wake)
+        self._notifier.listen(wake)
 
     def _commit_statement(self, routine: Routine[T], what: str, flush: bool) -> T | None:
         """Let a shortcut's one statement be its own transaction. None if it changed nothing."""
@@ -188,7 +188,7 @@ class Sqlite(Database):
             self._abandon()
             raise
         if tx.has_news:
-            self._bell.ring()
+            self._notifier.notify()
         if lost := self._after_commit(writer, batch[0].what, began):
             for job in batch:
                 job.error = Displaced(f"{lost}. This may be lost: {job.what}")
@@ -325,7 +325,7 @@ class Sqlite(Database):
         writer = self._open_writer()
         with contextlib.closing(self.connect()) as checkpointer:
             try:
-                sqlite_file.seize(writer)  # No commit may race the checkpoint.
+                sqlite_file.take_write_lock(writer)  # No commit may race the checkpoint.
                 checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
             finally:
                 writer.rollback()
@@ -381,7 +381,7 @@ class Sqlite(Database):
             cause = getattr(error, "orig", error)
             raise explain(self.path, cause, "Its format was not changed") from error
 
-    def borrow(self, connection: Lent) -> Tx:
+    def join_transaction(self, connection: CallersConnection) -> Tx:
         ask = connection.ask
         file = connection.dialect == "sqlite" and ask("PRAGMA database_list")[0][2]
         if not file or Path(file).resolve() != self.path.resolve():
@@ -441,7 +441,7 @@ def _trying_a_checkpoint() -> Iterator[None]:
             logging.getLogger("journal").warning("a checkpoint failed: %s", error)
 
 
-def _ask_for_full_flushes(connection: Lent) -> None:
+def _ask_for_full_flushes(connection: CallersConnection) -> None:
     """On macOS a plain flush stops at the drive's cache. SQLite ignores this in a transaction."""
     if not connection.in_transaction():
         connection.run_sql("PRAGMA fullfsync=ON", {})

@@ -120,7 +120,7 @@ def connect(named: Path, *, read_only: bool) -> Connection:
     return connection
 
 
-def seize(connection: sqlite3.Connection) -> None:
+def take_write_lock(connection: sqlite3.Connection) -> None:
     """Take the write lock, trying so often that a writer which hardly pauses lets it go."""
     connection.execute("PRAGMA busy_timeout=1").fetchall()
     try:
@@ -139,7 +139,7 @@ def restart_wal(connection: sqlite3.Connection) -> None:
     The first write after a checkpoint shrinks the WAL, but only on a connection with a size limit.
     """
     with connection:
-        seize(connection)
+        take_write_lock(connection)
         [(version,)] = connection.execute("PRAGMA user_version").fetchall()
         connection.execute(f"PRAGMA user_version={version:d}")
 

@@ -20,7 +20,7 @@ _LINGER_S = 1.0
 _GAP_S = 0.003
 
 
-class Bell:
+class Notifier:
     """It has a thread only while someone listens."""
 
     def __init__(self, directory: str) -> None:
@@ -29,7 +29,7 @@ class Bell:
         self._until: dict[Wake, float] = {}
         self._has_thread = False
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         with contextlib.suppress(OSError):
             os.utime(self._directory)
 
@@ -38,7 +38,9 @@ class Bell:
             self._until[wake] = time.monotonic() + seconds
             if not self._has_thread:
                 with contextlib.suppress(RuntimeError):  # The system has no thread to give.
-                    threading.Thread(target=self._serve, name="journal-bell", daemon=True).start()
+                    threading.Thread(
+                        target=self._serve, name="journal-notifier", daemon=True
+                    ).start()
                     self._has_thread = True
 
     @contextlib.contextmanager
