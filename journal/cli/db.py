@@ -108,12 +108,15 @@ def upgrade(
 
 
 def _statements(db: str, create: bool) -> str:
-    from journal.store.format import revisions
+    from journal.store.format import rebuilding, revisions
 
     with access.read_only(find_journal(db)) as database:
         found = access.format_or_none(database, create)
-    start = HEAD if found and compatibility.is_current(found) else found
-    return f"BEGIN;\n\n{revisions.as_sql(database.dialect, start, HEAD)}COMMIT;"
+        start = HEAD if found and compatibility.is_current(found) else found
+        with drift.connect(database) if found else contextlib.nullcontext() as connection:
+            statements = revisions.as_sql(database.dialect, start, HEAD, connection)
+    preamble = f"{rebuilding.NO_CASCADES};\n" if database.dialect == "sqlite" else ""
+    return f"{preamble}BEGIN;\n\n{statements}COMMIT;"
 
 
 @app.command()

@@ -10,7 +10,7 @@ from alembic.util import CommandError
 
 from journal.model.errors import JournalError
 from journal.store.database import Database
-from journal.store.format import revisions, upgrade
+from journal.store.format import drift, rebuilding, revisions, upgrade
 from journal.store.opening import open_database
 from journal.store.schema.core import VERSION_TABLE
 
@@ -26,14 +26,21 @@ def migrate(**options: Any) -> None:
         context.run_migrations()
 
 
-def from_the_command_line(database: Database) -> None:
-    from journal.store.format import drift
+def print_statements(database: Database) -> None:
+    options = {"dialect_name": database.dialect, "literal_binds": True}
+    if database.path is None or not database.path.exists():
+        return migrate(**options)
+    context.config.print_stdout("%s;", rebuilding.NO_CASCADES)
+    with drift.connect(database) as connection:
+        migrate(meant_for=connection, **options)
 
+
+def from_the_command_line(database: Database) -> None:
     command = context.config.cmd_opts.cmd[0].__name__ if context.config.cmd_opts else "upgrade"
     if command in ("downgrade", "stamp"):
         raise CommandError("a journal's format only moves forward; restore a backup to go back")
     if context.is_offline_mode():
-        migrate(dialect_name=database.dialect, literal_binds=True)
+        print_statements(database)
     elif command == "upgrade":
         upgrade.check_known(database, database.revision())
         database.prepare()

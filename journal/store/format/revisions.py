@@ -61,11 +61,16 @@ def run(connection: sa.Connection, target: str) -> None:
         command.upgrade(_config(connection=connection), target)
 
 
-def as_sql(dialect: DialectName, start: str | None, target: str) -> str:
-    """The statements that lead from `start` (None: an empty database) to `target`."""
+def as_sql(
+    dialect: DialectName, start: str | None, target: str, meant_for: sa.Connection | None = None
+) -> str:
+    """The statements that lead from `start` (None: an empty database) to `target`.
+
+    With the database that they are `meant_for`, they keep what an application has added to it.
+    """
     # Not through env.py, which cannot be re-entered: plain `alembic` needs this for its backup.
     text = io.StringIO()
-    options = {"as_sql": True, "literal_binds": True, "output_buffer": text}
+    options = {"as_sql": True, "literal_binds": True, "output_buffer": text, "meant_for": meant_for}
     context = MigrationContext.configure(dialect_name=dialect, opts=options)
     if start is None:
         context.execute(

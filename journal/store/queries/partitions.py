@@ -10,7 +10,7 @@ from journal.store.database import Tx
 from journal.store.queries.due import is_due, runs_here
 from journal.store.queries.intents import select_rows
 from journal.store.queries.subject_queues import ahead_of
-from journal.store.schema.core import LANE, intents, lines
+from journal.store.schema.core import PARTITION, intents, lines
 from journal.store.sql import Statement, among, epoch, param, text_list, time_param
 
 _c = intents.c
@@ -32,19 +32,20 @@ Head = tuple[Track, str, float]
 
 def _pending(table: sa.FromClause) -> sa.ColumnElement[bool]:
     # With no word on `settled_at`, only the index over lanes can answer it.
-    return sa.and_(table.c.state == "pending", table.c.domain == param("domain"))
+    has_due_time = table.c.next_attempt_at.is_not(None)
+    return sa.and_(table.c.state == "pending", has_due_time, table.c.domain == param("domain"))
 
 
 def _heads() -> sa.CTE:
     """Hops along the index, from each lane's first row to the next lane's."""
-    columns, other = (*LANE, "next_attempt_at"), intents.alias("other")
+    columns, other = (*PARTITION, "next_attempt_at"), intents.alias("other")
     in_order = [other.c[name] for name in columns]
     first = sa.select(other.c.id).where(_pending(other)).order_by(*in_order).limit(1)
     chosen = [_c[name] for name in ("id", *columns)]
     heads = sa.select(*chosen).where(_c.id == first.scalar_subquery()).cte("heads", recursive=True)
     # SQLite would step through the whole lane if the comparison stopped short of the time, or if
     # it had bare columns on both sides, of which it seeks by the first alone.
-    lane = (each + (0 if isinstance(each.type, sa.Integer) else "") for each in heads.c[LANE])
+    lane = (each + (0 if isinstance(each.type, sa.Integer) else "") for each in heads.c[PARTITION])
     end = sa.tuple_(*lane, sa.literal_column(_AFTER_ALL_TIMES))
     following = first.where(sa.tuple_(*in_order) > end).correlate(heads).scalar_subquery()
     return heads.union_all(sa.select(*chosen).select_from(heads.join(intents, _c.id == following)))
@@ -60,18 +61,18 @@ def _SAMPLES() -> sa.ClauseElement:
 @Statement
 def _HEADS() -> sa.ClauseElement:
     heads = _heads()
-    return sa.select(*(heads.c[name] for name in LANE), epoch(heads.c.next_attempt_at)).where(
+    return sa.select(*(heads.c[name] for name in PARTITION), epoch(heads.c.next_attempt_at)).where(
         heads.c.next_attempt_at <= time_param("now")
     )
 
 
 @Statement
 def _ARRIVALS() -> sa.ClauseElement:
-    recent = sa.select(*(_c[name] for name in LANE), _c.next_attempt_at)
+    recent = sa.select(*(_c[name] for name in PARTITION), _c.next_attempt_at)
     # The order keeps the planner on the index by time.
     recent = recent.where(is_due(), _c.next_attempt_at >= time_param("since"))
     rows = recent.order_by(_c.next_attempt_at).limit(2**62).subquery()
-    lane = [rows.c[name] for name in LANE]
+    lane = [rows.c[name] for name in PARTITION]
     return sa.select(*lane, epoch(sa.func.min(rows.c.next_attempt_at))).group_by(*lane)
 
 
@@ -82,7 +83,7 @@ def _runnable() -> sa.Select[Any]:
     waits = sa.select(lines.c.intent_id).where(lines.c.intent_id == _c.id, blocker.is_not(None))
     return (
         select_rows()
-        .where(_pending(intents), *(_c[name] == param(name) for name in LANE))
+        .where(_pending(intents), *(_c[name] == param(name) for name in PARTITION))
         .where(_c.next_attempt_at.between(time_param("since"), time_param("now")))
         .where(runs_here(), ~among(sa.cast(_c.id, sa.Text), "skipped"))
         .where(sa.or_(_c.subjects.is_(None), waits.limit(1).scalar_subquery().is_(None)))

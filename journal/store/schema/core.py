@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from journal.store.sql import BigId, Time, metadata
 
-REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006", "0007", "0008", "0009")
+REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006", "0007", "0008", "0009", "0010")
 """Every revision, oldest first. Listed here so that opening a journal need not load Alembic."""
 VERSION_TABLE = "journal_version"
 
@@ -13,12 +13,12 @@ _KEYED = sa.text("key IS NOT NULL")
 _UNSUCCESSFUL = sa.text("settled_at IS NOT NULL AND state <> 'done'")
 _LISTENING = sa.text("waiting_for IS NOT NULL")
 _NESTED = sa.text("parent_id IS NOT NULL")
-_PENDING = sa.text("state = 'pending'")
+_SCHEDULED = sa.text("state = 'pending' AND next_attempt_at IS NOT NULL")
 _MORTAL = sa.text("deadline_at IS NOT NULL AND state = 'pending'")
 _DEBOUNCED = sa.text("debounce IS NOT NULL AND settled_at IS NULL")
 _NOT_ENDED = sa.text("ended_at IS NULL")
 
-LANE = ("kind", "version", "priority", "awaited_limit", "group_name")
+PARTITION = ("kind", "version", "priority", "awaited_limit", "group_name")
 """Pending rows that agree in these are held back, or take their turn, together."""
 
 
@@ -86,6 +86,9 @@ intents = sa.Table(
     sa.Column("scheduled_for", Time),
     sa.Column("debounce", sa.Text),
     sa.Column("debounce_until", Time),
+    sa.Column("has_undo", sa.Boolean),  # Whether the code that last claimed it had an undo.
+    flag("skip_undo"),  # Its cancellation must not run the undo.
+    flag("default_retry"),  # It takes its handler's number of attempts at its first claim.
     # Comparisons, not IN: SQLite builds a table for an IN list each time a row is written.
     sa.CheckConstraint(
         "CASE WHEN settled_at IS NULL"
@@ -97,7 +100,8 @@ intents = sa.Table(
         "state <> 'running' OR owner_id IS NOT NULL", name="journal_running_has_owner"
     ),
     sa.CheckConstraint(
-        "state <> 'pending' OR next_attempt_at IS NOT NULL", name="journal_pending_has_due_time"
+        "state <> 'pending' OR next_attempt_at IS NOT NULL OR waiting_on IS NOT NULL",
+        name="journal_pending_has_due_time",
     ),
     sa.CheckConstraint(
         "state <> 'uncertain' OR error IS NOT NULL", name="journal_uncertain_has_reason"
@@ -106,13 +110,18 @@ intents = sa.Table(
         "attempt >= 0 AND fence >= 0 AND backoff_s >= 0 AND max_attempts >= 1",
         name="journal_counts_in_range",
     ),
-    sa.CheckConstraint("ending = 'rejected' OR ending = 'failed'", name="journal_ending_is_known"),
+    sa.CheckConstraint(
+        "ending = 'rejected' OR ending = 'failed' OR ending = 'cancelled'",
+        name="journal_ending_is_known",
+    ),
     partial_index("journal_intents_key", _KEYED, "domain", "kind", "key", unique=True),
     partial_index("journal_intents_open", _OPEN, "domain", "state", "next_attempt_at"),
     partial_index("journal_intents_unsuccessful", _UNSUCCESSFUL, "domain", "state", "id"),
     partial_index("journal_intents_listening", _LISTENING, "domain", "waiting_for"),
     partial_index("journal_intents_parent", _NESTED, "parent_id"),
-    partial_index("journal_intents_lanes", _PENDING, "domain", *LANE, "next_attempt_at"),
+    partial_index(
+        "journal_intents_partitions", _SCHEDULED, "domain", *PARTITION, "next_attempt_at"
+    ),
     partial_index("journal_intents_deadlines", _MORTAL, "domain", "deadline_at"),
     partial_index("journal_intents_debounced", _DEBOUNCED, "domain", "kind", "debounce"),
     sqlite_autoincrement=True,
@@ -134,7 +143,26 @@ steps = sa.Table(
     count("tries"),
     count("after_child"),
     sa.Column("follows", sa.Text),
+    # The order in which calls began and their outcomes were handed over.
+    sa.Column("body", sa.Text),
+    sa.Column("began", BigId),  # NULL in a record from before format 0010.
+    count("ended"),
+    sa.Column("began_s", sa.Double, nullable=False, server_default=sa.text("0")),
+    sa.Column("ended_s", sa.Double, nullable=False, server_default=sa.text("0")),
+    flag("prompt"),
+    flag("spawned"),
+    flag("interrupted"),
 )
+
+seen = sa.Table(
+    "journal_seen",
+    metadata,
+    sa.Column("intent_id", BigId, primary_key=True, autoincrement=False),
+    sa.Column("seen_id", BigId, primary_key=True, autoincrement=False),
+    sa.Index("journal_seen_by", "seen_id"),
+    sqlite_with_rowid=False,
+)
+"""An intent has seen, or waits for, the outcome of another that is not its own child."""
 
 waits = sa.Table(
     "journal_waits",

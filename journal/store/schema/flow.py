@@ -1,7 +1,8 @@
-"""Limits, the places and starts that count against them, and pauses."""
+"""Limits, the permits and starts that count against them, and pauses."""
 
 import sqlalchemy as sa
 
+from journal.store.schema.core import count
 from journal.store.sql import BigId, Time, metadata
 
 limits = sa.Table(
@@ -15,6 +16,7 @@ limits = sa.Table(
     sa.Column("per_group", sa.Integer),
     sa.Column("deferred_until", Time),
     sa.Column("deferred_why", sa.Text),
+    count("starts_kept"),  # How many rows it has in `journal_limit_starts`.
 )
 
 places = sa.Table(
