@@ -167,8 +167,8 @@ def held_back(empty, full, directory, rows, rounds):
     def compare(cause):
         entries = {"empty": (other_work, empty), "full": (other_work, full)}
         measures = take_turns(directory, entries, rounds)
-        for place, manner in enumerate(("one by one", "as a backlog")):
-            base, beside_rows = (Sample([each[place] for each in measures[n]]) for n in entries)
+        for position, manner in enumerate(("one by one", "as a backlog")):
+            base, beside_rows = (Sample([each[position] for each in measures[n]]) for n in entries)
             title = f"{rows:,} behind {cause}: other work {manner} / on an empty journal"
             yield Check(title, beside_rows / base, at_most=1.5)
         waiting = (
@@ -191,7 +191,7 @@ def held_back(empty, full, directory, rows, rounds):
 def measure(new, directory, options):
     for bound, kind in itertools.product(LIMITS, ("operation", "step")):
         yield from allowance(new(), bound, kind, options.seconds)
-    # To hand a place over takes a fixed time, which counts for less beside a longer effect.
+    # To hand a permit over takes a fixed time, which counts for less beside a longer effect.
     yield from allowance(new(), "concurrency", "step", options.seconds, 5 * EFFECT_S)
     yield from turns(new(), options.rows // 10, options.rounds)
     yield from held_back(new(), new(), directory, options.rows, options.rounds)

@@ -95,16 +95,16 @@ def persist_queue(directory: Path, count: int) -> Turns:
 
 
 def launch_dbos(
-    place: Path | str, body: Callable[[Any], None] = effect, serves: bool = True, **config: Any
+    target: Path | str, body: Callable[[Any], None] = effect, serves: bool = True, **config: Any
 ) -> Any:
     """Start DBOS with two workflows, plain and async, that call `body` with no step around it."""
     from dbos import DBOS
 
-    url = place
-    if isinstance(place, Path):
-        with contextlib.closing(sqlite3.connect(place / "dbos.db")) as database:
+    url = target
+    if isinstance(target, Path):
+        with contextlib.closing(sqlite3.connect(target / "dbos.db")) as database:
             database.execute("PRAGMA journal_mode=WAL")  # Faster than its default, and as durable.
-        url = f"sqlite:///{place / 'dbos.db'}"
+        url = f"sqlite:///{target / 'dbos.db'}"
     settings = {"name": "bench", "application_version": "1", "log_level": "ERROR"}
     DBOS(config={**settings, "system_database_url": url, **config})
 

@@ -295,8 +295,8 @@ def tasks(run: Run) -> Results:
         "a 10 MB message file": (task_trees.tree, 10_000, 100, 10 * MILLION),
     }
     turns = take_turns(run.directory, entries, run.rounds)
-    for place, cost in enumerate(("Delegation", "Completion", "Start-up repair")):
-        times = {name: Sample([each[place] for each in turns[name]]) for name in entries}
+    for position, cost in enumerate(("Delegation", "Completion", "Start-up repair")):
+        times = {name: Sample([each[position] for each in turns[name]]) for name in entries}
         yield Times(cost, times, plotted=False)
         base, *larger = entries
         # Repair is meant to cost by the open tasks, of which the chain has ten times as many.
