@@ -59,7 +59,7 @@ class Bulk(msgspec.Struct, frozen=True):
     """The same intents, by kind and by the state that they were in."""
     refused: list[Refusal]
     left_open: list[int]
-    """Cancelled, and not yet ended: one that may have happened needs its probe, or a person."""
+    """Cancelled, and not yet ended: it is running, or needs its undo, its probe or a person."""
 
     @property
     def ok(self) -> bool:
@@ -103,13 +103,14 @@ def cancel_all(
     reason: str = "",
     children: bool = False,
     interrupt: bool = False,
+    undo: bool = True,
     dry_run: bool = False,
     progress: Progress | None = None,
 ) -> Bulk:
     """`cancel` every open match."""
     run = Run(journal, where, OPEN_STATES, reason, dry_run, progress)
     run.ids.sort()  # Parents first, or one would go on from its child's cancellation.
-    return run.through(Cancel(children, interrupt))
+    return run.through(Cancel(children, interrupt, undo))
 
 
 def resolve_all(
@@ -189,6 +190,7 @@ class Run:
             found = list(
                 search(database, domain, self._where, oldest_first=True, progress=progress)
             )
+        self._applied: set[int] = set()
         self._found_in = {match.id: match.state for match in found}
         # Children first: a parent that a worker takes at once must not find them as they were.
         nested = [match.id for match in reversed(found) if match.parent_id is not None]
@@ -233,6 +235,8 @@ class Run:
         found_in = self._found_in[row.id]
         if isinstance(change, Cancel) and row.state == "cancelled" != found_in:
             return _Handled(row.id, (row.kind, found_in))  # With its parent.
+        if isinstance(change, Cancel) and row.ending == "cancelled" and self._is_below(tx, row):
+            return _Handled(row.id, (row.kind, found_in), is_open=True)  # Its undo is due.
         if row.state not in self._states:
             return None  # It has moved on since the search.
         try:
@@ -243,5 +247,17 @@ class Run:
             return _Handled(row.id, refusal=str(refusal))
         except (TypeError, ValueError) as error:  # A result of the wrong type, or a damaged row.
             return _Handled(row.id, refusal=f"{row.label}: {describe(error)}")
-        is_open = not self._dry_run and not change.apply(engine, tx, row, self._reason).is_settled
+        if self._dry_run:
+            return _Handled(row.id, (row.kind, row.state))
+        self._applied.add(row.id)
+        is_open = not change.apply(engine, tx, row, self._reason).is_settled
         return _Handled(row.id, (row.kind, row.state), is_open=is_open)
+
+    def _is_below(self, tx: Tx, row: Row) -> bool:
+        """Whether this action has already been applied to one of the row's ancestors."""
+        above: Row | None = row
+        while above is not None and above.parent_id is not None:
+            if above.parent_id in self._applied:
+                return True
+            above = intents.peek(tx, above.parent_id)
+        return False

@@ -16,7 +16,6 @@ from journal.engine.core import Engine
 from journal.engine.kind import Kind
 from journal.model import transitions
 from journal.model.decision import Action
-from journal.model.errors import LONGEST_WAIT_S
 from journal.model.records import Liveness, Row, as_datetime
 from journal.model.retry import RetryPolicy
 from journal.model.text import describe
@@ -71,8 +70,15 @@ class Stuck(NamedTuple):
     trouble: str
 
 
-# What only the view knows: the other processes' handlers, and how long an attempt has overrun.
-_BEYOND_THE_DECISION = "unhandled", "unreadable", "timed out", "past deadline", "not stopping"
+# What only the view knows: what other processes can run, and how long an attempt has overrun.
+_BEYOND_THE_DECISION = (
+    "unhandled",
+    "unreadable",
+    "diverged",
+    "timed out",
+    "past deadline",
+    "not stopping",
+)
 
 
 def explain(journal: JournalLike, id: int) -> Explanation:
@@ -187,12 +193,6 @@ def owner_of(engine: Engine, tx: Tx, owner: owners.Owner) -> Owner:
     return Owner(owner.id, owner.pid, owner.machine, engine.owner.liveness(tx, owner.id), *times)
 
 
-def due_time(row: Row, now: float) -> datetime | None:
-    """None for a wait that no time will end, which is stored as one of a century."""
-    is_endless = row.waiting_on and (row.next_attempt_at or 0) - now > LONGEST_WAIT_S / 2
-    return None if is_endless else as_datetime(row.next_attempt_at)
-
-
 def _evidence(engine: Engine, tx: Tx, row: Row) -> dict[str, object]:
     owner = owners.load(tx, row.owner_id) if row.state == "running" else None
     kind = engine.kinds.get(row.kind)
@@ -202,7 +202,7 @@ def _evidence(engine: Engine, tx: Tx, row: Row) -> dict[str, object]:
         "attempt": row.attempt,
         "max_attempts": row.max_attempts,
         "crashes": row.crashes,
-        "next_attempt_at": due_time(row, tx.now),
+        "next_attempt_at": as_datetime(row.next_attempt_at),
         "deadline_at": as_datetime(row.deadline_at),
         "timeout_at": as_datetime(row.timeout_at),
         "subjects": subject_queues.subjects_of(row) or None,

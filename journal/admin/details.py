@@ -4,11 +4,10 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from journal.admin import access
 from journal.admin.access import JournalLike
-from journal.admin.decisions import due_time, reason_for, troubles
+from journal.admin.decisions import reason_for, troubles
 from journal.admin.overview import Entry, entries
 from journal.admin.privacy import Veil
 from journal.engine.core import Engine
@@ -31,7 +30,7 @@ class Event(msgspec.Struct, frozen=True):
 class StepEntry(msgspec.Struct, frozen=True):
     name: str
     sort: str
-    """"step", or the engine's own: "sleep", "receive", "alarm", "result", "map" or "child"."""
+    """"step"; "sleep", "receive", "claim", "alarm", "result" or "map"; or a "child" that failed."""
     state: str
     """"done"; "caught" or "pinned" if the handler caught its error; "retry" if it runs again."""
     result: Any
@@ -93,7 +92,7 @@ def _details(engine: Engine, tx: Tx, row: Row) -> Details:
     events, event_count = inspection.timeline(tx, row.id, MOST_EVENTS)
     stuck, is_parked = troubles(engine, tx, [row])[row.id], row.state == "pending"
     return Details(
-        intent=replace(veil.record(row), next_attempt_at=due_time(row, tx.now)),
+        intent=veil.record(row),
         reason=veil.text(row, reason_for(engine, tx, row, stuck)),
         timeline=[
             Event(as_datetime(at), event, attempt, owner_id, detail and veil.text(row, detail))

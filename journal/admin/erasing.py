@@ -1,6 +1,7 @@
 """Forgetting what settled intents held, while remembering that they ran."""
 
 import functools
+from collections.abc import Iterable
 
 from journal.admin.access import JournalLike
 from journal.admin.bulk import Bulk, Needless, Run
@@ -11,7 +12,7 @@ from journal.model.records import Row
 from journal.model.redaction import ERASED
 from journal.store.database import Tx
 from journal.store.format.backup import Progress
-from journal.store.operator import erasing, pruning
+from journal.store.operator import erasing, pruning, retention
 from journal.store.queries import intents
 
 
@@ -29,7 +30,8 @@ def erase(
     Their keys stay, so nothing runs again. With `vacuum`, a SQLite file is then rewritten, even if
     nothing matched: an earlier call may have been stopped before it came to that.
     """
-    erased = Run(journal, where, STATES, reason, dry_run, progress).through(_Erase())
+    run = Run(journal, where, STATES, reason, dry_run, progress)
+    erased = run.through(_Erase(run.ids))
     database = journal._engine.database
     if vacuum and not dry_run and database.dialect == "sqlite":
         erasing.rewrite_file(database)
@@ -39,7 +41,8 @@ def erase(
 class _Erase(Change):
     name = "erase"
 
-    def __init__(self) -> None:
+    def __init__(self, matches: Iterable[int]) -> None:
+        self._matches = set(matches)
         self._lent = functools.lru_cache(1)(pruning.lent_to_forks)  # Once in a transaction.
 
     def check(self, engine: Engine, tx: Tx, row: Row) -> None:
@@ -50,6 +53,40 @@ class _Erase(Change):
     def _check(self, engine: Engine, tx: Tx, row: Row) -> None:
         if row.payload == ERASED:
             raise Needless
+        self._require_unneeded(tx, row)
+        if (reader := self._lasting_reader(tx, row)) is None:
+            return
+        needed = f"{row.label} is still needed by {reader.label}, which has seen its outcome"
+        if reader.is_settled:
+            raise Refused(f"{needed} and could be retried; erase that one too")
+        raise Refused(f"{needed} and is {reader.state}; cancel that one, or let it end")
+
+    def _lasting_reader(self, tx: Tx, row: Row) -> Row | None:
+        """An intent that has seen the row and could replay, unless this call erases it as well."""
+        reached = {row.id}
+        unvisited: list[tuple[int, Row | None]] = [(row.id, None)]
+        while unvisited:
+            current, direct = unvisited.pop()
+            for reader_id in retention.readers(tx, current):
+                if reader_id in reached or (reader := intents.peek(tx, reader_id)) is None:
+                    continue
+                if not self._goes_too(tx, reader):
+                    return direct or reader
+                # It can go only if its own readers do.
+                reached.add(reader_id)
+                unvisited.append((reader_id, direct or reader))
+        return None
+
+    def _goes_too(self, tx: Tx, row: Row) -> bool:
+        if row.id not in self._matches or not row.is_settled:
+            return False
+        try:
+            self._require_unneeded(tx, row)
+        except Refused:
+            return False
+        return True
+
+    def _require_unneeded(self, tx: Tx, row: Row) -> None:
         parent = None if row.parent_id is None else intents.load(tx, row.parent_id)
         if parent is not None and not parent.is_settled:
             raise Refused(f"{row.label} is still needed by its open parent, intent {parent.id}")

@@ -48,7 +48,7 @@ class Limit(msgspec.Struct, frozen=True):
     defined: bool
     """If not, what names it cannot start."""
     waiting: int
-    """The intents that are due, and need a place under it."""
+    """The intents that are due, and need a permit under it."""
     in_use: int = 0
     concurrency: int | None = None
     per_group: int | None = None

@@ -20,7 +20,7 @@ from journal.model.records import Record, Row
 from journal.model.redaction import ERASED
 from journal.store.database import Tx
 from journal.store.format import compatibility
-from journal.store.operator import contents, inspection
+from journal.store.operator import contents, inspection, retention, retrying
 from journal.store.queries import intents, maps, owners, subject_queues
 
 Resolution = Literal["done", "retry", "failed"]
@@ -36,14 +36,23 @@ def retry(journal: JournalLike, id: int, *, reason: str) -> Record:
 
 
 def cancel(
-    journal: JournalLike, id: int, *, reason: str, children: bool = False, interrupt: bool = False
+    journal: JournalLike,
+    id: int,
+    *,
+    reason: str,
+    children: bool = False,
+    interrupt: bool = False,
+    undo: bool = True,
 ) -> Record:
     """Cancel an intent and the children that it waits for; with `children`, all below it.
 
     One that a live process is running is refused, unless `children` or `interrupt` is given. It is
     then asked to stop, as by `Journal.cancel`: see the state that is returned.
+
+    One that has started and has an undo stays pending until a worker or a recovery has run that.
+    With `undo=False` it is cancelled as it stands, and can be retried later.
     """
-    return _intervene(journal, id, Cancel(children, interrupt), reason)
+    return _intervene(journal, id, Cancel(children, interrupt, undo), reason)
 
 
 def open_below(journal: JournalLike, id: int) -> list[int]:
@@ -145,7 +154,11 @@ def _make_due(engine: Engine, tx: Tx, row: Row, reason: str, delay: float) -> Ro
             subject_queues.join(tx, row, within=intents.with_waiting_ancestors(tx, row.id)[1:])
         row = replace(row, cancel_requested=False, interrupt=False)
     due = _afresh(row, tx.now, delay)
-    return ledger.store(engine, tx, due, reason, event="operator retry", shown=row)
+    if retrying.is_held(tx, row):
+        due.error = None  # That tells the process that set it aside to try it again.
+    stored = ledger.store(engine, tx, due, reason, event="operator retry", shown=row)
+    retrying.allow_undo(tx, row.id)
+    return stored
 
 
 @dataclass
@@ -154,6 +167,15 @@ class Cancel(Change):
     _instead_of_waiting = "ask it to stop with --interrupt"
     children: bool = False
     interrupt: bool = False
+    undo: bool = True
+
+    def check(self, engine: Engine, tx: Tx, row: Row) -> None:
+        if row.ending == "cancelled" and not row.has_ended:
+            raise Refused(
+                f"{row.label} was cancelled already, and its undo is under way; "
+                "a worker or a recovery finishes that"
+            )
+        super().check(engine, tx, row)
 
     def _reaches_running(self) -> bool:
         return self.children or self.interrupt
@@ -172,7 +194,7 @@ class Cancel(Change):
     def _apply(self, engine: Engine, tx: Tx, row: Row, reason: str) -> Row:
         intents.add_event(tx, row, "operator cancel", reason)
         reach = {"children": self.children, "interrupt": self.interrupt}
-        return ledger.cancel(engine, tx, row.id, reason, **reach)
+        return ledger.cancel(engine, tx, row.id, reason, undo=self.undo, **reach)
 
 
 @dataclass
@@ -206,7 +228,9 @@ class Resolve(Change):
                 row, in_doubt=False, cancel_requested=False, ending=None if forward else row.ending
             )
             due = _afresh(cleared, tx.now)
-            return ledger.store(engine, tx, due, reason, event=event, shown=row)
+            stored = ledger.store(engine, tx, due, reason, event=event, shown=row)
+            retrying.allow_undo(tx, row.id)
+            return stored
         if self.outcome == "failed":
             return ledger.conclude(engine, tx, row, "failed", reason, event=event)
         known, text = replace(row, in_doubt=False), self._encoded(engine, row)
@@ -262,6 +286,12 @@ def _require_reopenable(tx: Tx, row: Row) -> None:
         raise Refused(f"{row.label} was cleared away when it ended; make that call again")
     if inspection.has_event(tx, row.id, "undoing"):
         raise Refused(f"{row.label} was undone, and a retry would skip its steps; submit a new one")
+    # An intent and one that it saw may go in different transactions of one pruning or erasure.
+    if (lost := retention.first_lost(tx, row.id)) is not None:
+        raise Refused(
+            f"{row.label} used the outcome of intent {lost}, which has been pruned or erased; "
+            "submit a new intent"
+        )
 
 
 def _require_nothing_newer(tx: Tx, row: Row) -> None:

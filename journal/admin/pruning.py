@@ -83,7 +83,9 @@ class _Sweep:
         old, until = engine.read(lambda tx: pruning.old_rows(tx, domain, self._before, after))
         old = [row._replace(is_wanted=True) if self._is_lent(engine, row) else row for row in old]
         if going := _unneeded(old, self._guarded):
-            delete = functools.partial(pruning.delete, domain=domain, rows=going)
+            delete = functools.partial(
+                pruning.delete, domain=domain, rows=going, before=self._before
+            )
             if not engine.write(delete, "a pruned batch"):
                 return
         self.pruned.intents += len(going)

@@ -5,6 +5,7 @@ PostgreSQL paths are absolute, and files, tasks and processes carry their machin
 """
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -25,6 +26,7 @@ from journal.store.schema.incidents import subjects as catalog
 from journal.store.schema.tasks import task_directories
 
 _PAGE = 500
+_LABEL = re.compile(rf"{re.escape(KIND)} [0-9a-f]{{16}}")
 _c = intents.c
 
 
@@ -38,6 +40,7 @@ class Relocation:
     def __init__(self, source: Engine, target: Engine) -> None:
         self._from, self._to = source.machine, target.machine
         self._old_names, self._new_names = Names(source), Names(target)
+        self._labels: dict[str, str] = {}
 
     def check(self, source: sa.Connection) -> None:
         """Refuse unfinished business of other machines, which SQLite would take for this one's."""
@@ -66,6 +69,24 @@ class Relocation:
                 self._intent(row, changes)
             changes.send(target)
             last = rows[-1].id
+        self._calls(target)
+
+    def _calls(self, target: sa.Connection) -> None:
+        """A handler's record of a nested write is named after the write's files, as its key is."""
+        key = sa.tuple_(steps.c.intent_id, steps.c.name)
+        page = sa.select(steps.c.intent_id, steps.c.name).order_by(*key.clauses).limit(_PAGE)
+        page = page.where(steps.c.sort == "child", steps.c.name.contains(KIND))
+        rename = steps.update().values(name=sa.bindparam("new"))
+        rename = rename.where(key == sa.tuple_(sa.bindparam("it"), sa.bindparam("old")))
+        last = (0, "")
+        while self._labels and (rows := target.execute(page.where(key > last)).all()):
+            # A renamed record may come up again on a later page. It then has no old label left.
+            renamed = [{"it": it, "old": old, "new": self._relabelled(old)} for it, old in rows]
+            target.execute(rename, renamed)
+            last = (rows[-1].intent_id, rows[-1].name)
+
+    def _relabelled(self, name: str) -> str:
+        return _LABEL.sub(lambda found: self._labels.get(found[0], found[0]), name)
 
     def _task_directories(self, target: sa.Connection) -> None:
         table = task_directories
@@ -105,6 +126,8 @@ class Relocation:
             {names[name]: digest for name, digest in old.write.items()},
             {names[name]: digest for name, digest in old.expect.items()},
         )
+        if row.key and _label(old) in row.key:
+            self._labels[_label(old)] = _label(new)
         return row.key and row.key.replace(_label(old), _label(new)), _as_json(new)
 
     def _name(self, name: str) -> str:

@@ -109,6 +109,9 @@ def cancel(
     interrupt: Annotated[
         bool, typer.Option("--interrupt", help="Ask it to stop if it is running.")
     ] = False,
+    no_undo: Annotated[
+        bool, typer.Option("--no-undo", help="Do not run its undo, so that it can be retried.")
+    ] = False,
     dry_run: DryRun = False,
     yes: Yes = False,
     domain: Domain = None,
@@ -118,13 +121,22 @@ def cancel(
     """Cancel one intent, or all that match. Exits with 1 if any stays open."""
     where = _one_or_many(id, where)
     if id is None or dry_run:
-        act = functools.partial(admin.cancel_all, children=children, interrupt=interrupt)
+        act = functools.partial(
+            admin.cancel_all, children=children, interrupt=interrupt, undo=not no_undo
+        )
         return bulk.run(act, (db, domain, app), where, reason, dry_run, yes, as_json)
     with open_journal(db, domain, app) as journal:
-        record = admin.cancel(journal, id, reason=reason, children=children, interrupt=interrupt)
+        record = admin.cancel(
+            journal, id, reason=reason, children=children, interrupt=interrupt, undo=not no_undo
+        )
         below = open_below(journal, id) if children else []
+        is_undoing = record.state == "pending" and admin.explain(journal, id).evidence.get(
+            "undoing"
+        )
     if as_json or record.state not in _NOT_YET_CANCELLED:
         _say_state(record, as_json)
+    elif is_undoing:
+        say(f"intent {id} is not cancelled yet: a worker or `journal recover --app` runs its undo")
     else:
         say(f"intent {id} is not cancelled yet: {_NOT_YET_CANCELLED[record.state]}")
     if below:

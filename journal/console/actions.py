@@ -22,7 +22,8 @@ def _retry(visit: Visit) -> int:
 
 def _cancel(visit: Visit) -> int:
     reach = {name: name in visit.form for name in ("children", "interrupt")}
-    return admin.cancel(visit.journal, visit.intent_id, reason=visit.reason, **reach).id
+    undo = "no_undo" not in visit.form
+    return admin.cancel(visit.journal, visit.intent_id, reason=visit.reason, undo=undo, **reach).id
 
 
 def _resolve(visit: Visit) -> int:

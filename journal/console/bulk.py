@@ -25,8 +25,8 @@ def _retry(visit: Visit, where: admin.Filter, **options: Any) -> admin.Bulk:
 
 
 def _cancel(visit: Visit, where: admin.Filter, **options: Any) -> admin.Bulk:
-    interrupt = visit.query.get("running") == "too"
-    return admin.cancel_all(visit.journal, where, interrupt=interrupt, **options)
+    interrupt, undo = visit.query.get("running") == "too", "no_undo" not in visit.form
+    return admin.cancel_all(visit.journal, where, interrupt=interrupt, undo=undo, **options)
 
 
 def _resolve(visit: Visit, where: admin.Filter, **options: Any) -> admin.Bulk:

@@ -371,6 +371,7 @@ def cancel(
     *,
     children: bool = False,
     interrupt: bool = False,
+    undo: bool = True,
 ) -> Row:
     """Cancel a row and those that it waits for; with `children`, all below it.
 

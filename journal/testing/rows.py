@@ -8,13 +8,13 @@ from journal.model.errors import JournalError
 from journal.model.text import printable
 from journal.store.database import Tx
 from journal.store.opening import open_database
-from journal.store.operator import crash_rows
-from journal.store.queries import steps
+from journal.store.operator import contents, crash_rows
 
 T = TypeVar("T")
 
 _MOST_ROWS = 20
 _MOST_EVENTS = 5
+_MOST_STEPS = 10_000
 _LONGEST_LINE = 200
 
 
@@ -48,7 +48,8 @@ def _lines(tx: Tx) -> list[str]:
     for row in rows:
         why = f": {row.error}" if row.error else ""
         lines.append(f"{row.label} {row.state}, attempt {row.attempt}{why}")
-        if names := [each.name for each in steps.entries(tx, row.id) if each.state == "done"]:
+        steps, _ = contents.latest_steps(tx, row.id, _MOST_STEPS)
+        if names := [name for name, _, state, *_ in steps if state == "done"]:
             lines.append(f"  steps recorded: {', '.join(names)}")
         for event, attempt, detail in crash_rows.events(tx, row.id)[-_MOST_EVENTS:]:
             lines.append(f"  {event} in attempt {attempt}{': ' if detail else ''}{detail}")

@@ -12,15 +12,27 @@ from journal.store.sql import Statement, epoch, param, readable
 _s, _e, _c = steps.c, events.c, intents.c
 _STEP_FIELDS = "name", "sort", "state", "result", "error", "started_at", "finished_at", "tries"
 
+
+def is_step() -> sa.ColumnElement[bool]:
+    """Leaves out the records that only serve a replay.
+
+    Those are the calls that have begun and have no outcome, and the links to children, which are
+    shown as intents of their own.
+    """
+    return sa.and_(_s.state != "begun", sa.or_(_s.sort != "child", _s.state != "done"))
+
+
 _STEPS = Statement(
     lambda: (
         sa.select(*readable(steps, _STEP_FIELDS))
-        .where(_s.intent_id == param("id"))
+        .where(_s.intent_id == param("id"), is_step())
         .order_by(_s.seq.desc(), _s.finished_at.desc(), _s.name.desc())
         .limit(param("limit"))
     )
 )
-_STEP_COUNT = Statement(lambda: sa.select(sa.func.count()).where(_s.intent_id == param("id")))
+_STEP_COUNT = Statement(
+    lambda: sa.select(sa.func.count()).where(_s.intent_id == param("id"), is_step())
+)
 _EMITTED = Statement(
     lambda: (
         sa.select(_e.cursor, _e.value, _e.scope, _e.reset)

@@ -12,7 +12,10 @@ _c = intents.c
 
 _BACKING_OFF = Statement(
     lambda: sa.select(_c.id, epoch(_c.next_attempt_at)).where(
-        _c.settled_at.is_(None), _c.state == "pending", _c.backoff_s > 0
+        _c.settled_at.is_(None),
+        _c.state == "pending",
+        _c.backoff_s > 0,
+        _c.next_attempt_at.is_not(None),
     )
 )
 _TELLING = Statement(

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from journal.model.errors import StorageError
 from journal.model.redaction import ERASED
 from journal.store.database import Database, Tx
-from journal.store.schema.core import events, file_changes, history, intents, steps
+from journal.store.schema.core import events, file_changes, history, intents, seen, steps
 from journal.store.schema.flow import limits
 from journal.store.schema.incidents import failures
 from journal.store.sql import Statement, param
@@ -54,7 +54,7 @@ _ERASURES = (
     _BLANK,
     _FORGET_DEFERRALS,
     Statement(lambda: history.update().where(history.c.intent_id == param("id")).values(detail="")),
-    *map(_delete_from, (steps, events, failures, file_changes)),
+    *map(_delete_from, (steps, events, failures, file_changes, seen)),
 )
 
 

@@ -30,7 +30,7 @@ _PAUSED = Statement(
 
 
 def due_by_limit(tx: Tx, domain: str) -> Counter[str]:
-    """Each limit that an open row names, and how many rows are due and need a place under it."""
+    """Each limit that an open row names, and how many rows are due and need a permit under it."""
     counts = Counter[str]()
     for own, awaited, due in tx.all(_UNDER_LIMITS, domain=domain, now=tx.now):
         for name in filter(None, {own, awaited}):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from journal.store.database import Tx
+from journal.store.operator import retention
 from journal.store.operator.id_lists import IdList
 from journal.store.operator.inspection import unsuccessful_in_domain
 from journal.store.queries import catalog
@@ -21,6 +22,7 @@ from journal.store.schema.core import (
     map_members,
     owners,
     receipts,
+    seen,
     steps,
     waits,
 )
@@ -29,7 +31,7 @@ from journal.store.schema.incidents import failures, kind_blocks, subjects
 from journal.store.schema.tasks import task_handoffs
 from journal.store.sql import Statement, param, time_param
 
-BATCH = 500
+BATCH = retention.MOST_IDS
 
 # A process that was only paused may still come back to its lease, or to look up a commit.
 _LONGEST_PAUSE_S = 7 * 86_400
@@ -46,7 +48,7 @@ class Candidate(NamedTuple):
     parent_id: int | None
     living_parent: int | None
     is_wanted: bool
-    """By a task that it hands off, an open intent that waits for it, or an open fork."""
+    """By a task that it hands off, an intent that waits for it or has seen it, or an open fork."""
 
 
 def _is_wanted() -> sa.ColumnElement[bool]:
@@ -116,7 +118,7 @@ def _FORGET_BLOCKS() -> sa.ClauseElement:
 
 _ATTACHED = (
     *(steps, history, lines, file_changes, messages, events),
-    *(waits, map_members, failures, places),
+    *(waits, map_members, failures, places, seen),
 )
 _DELETES = [*(_delete_by(table.c.intent_id) for table in _ATTACHED), _delete_by(_c.id)]
 LEFTOVERS = {
@@ -148,8 +150,8 @@ def old_rows(tx: Tx, domain: str, before: float, after: int) -> tuple[list[Candi
     until = (first or after + 1) + BATCH - 1
     found = tx.all(_OLD, domain=domain, before=before, after=after, until=until)
     rows = [Candidate(*values) for values in found]
-    lent = _lent(tx, domain, rows)
-    return [row._replace(is_wanted=True) if row.id in lent else row for row in rows], until
+    needed = _needed_for_replays(tx, domain, rows, before)
+    return [row._replace(is_wanted=True) if row.id in needed else row for row in rows], until
 
 
 def lent_to_forks(tx: Tx, domain: str) -> set[int]:
@@ -169,21 +171,22 @@ def _children_in(calls: Sequence[tuple[Any, ...]]) -> set[int]:
     return found
 
 
-def _lent(tx: Tx, domain: str, rows: Sequence[Candidate]) -> set[int]:
+def _needed_for_replays(tx: Tx, domain: str, rows: Sequence[Candidate], before: float) -> set[int]:
     children = {row.id for row in rows if row.parent_id is not None}
-    return children and children & lent_to_forks(tx, domain)
+    by_forks = children and children & lent_to_forks(tx, domain)
+    return by_forks | retention.kept_for_readers(tx, [row.id for row in rows], before)
 
 
 def is_wanted(tx: Tx, intent_id: int) -> bool:
     return bool(tx.all(_IS_WANTED, id=intent_id)[0][0])
 
 
-def delete(tx: Tx, domain: str, rows: Sequence[Candidate]) -> bool:
+def delete(tx: Tx, domain: str, rows: Sequence[Candidate], before: float) -> bool:
     """Delete rows with all that hangs on them; or none, if one is needed since it was read."""
     batch = _IDS.of([row.id for row in rows])
     if tx.all(_FENCES, **batch) != [(row.id, row.fence) for row in rows]:
         return False
-    if tx.all(_WANTED, **batch) or _lent(tx, domain, rows):
+    if tx.all(_WANTED, **batch) or _needed_for_replays(tx, domain, rows, before):
         return False
     for row in rows:
         for subject in json.loads(row.subjects or "[]"):

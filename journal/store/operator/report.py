@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from journal.store.database import Tx
+from journal.store.operator.contents import is_step
 from journal.store.queries.intents import open_in_domain
 from journal.store.schema.core import events, history, intents, steps
 from journal.store.schema.tasks import OPEN, tasks
@@ -58,14 +59,14 @@ _c, _t = intents.c, tasks.c
 
 def _latest_first(table: sa.Table, intent_id: str) -> sa.Select[Any]:
     """The ids of this domain's intents that the latest rows of a table name."""
-    columns = table.c.id.label("place"), table.c[intent_id].label("intent_id")
+    columns = table.c.id.label("position"), table.c[intent_id].label("intent_id")
     window = sa.select(*columns).order_by(table.c.id.desc()).limit(_WINDOW).subquery()
     domain = sa.select(_c.domain).where(_c.id == window.c.intent_id).scalar_subquery()
     return (
         sa.select(window.c.intent_id)
         .where(domain == param("domain"))
         .group_by(window.c.intent_id)
-        .order_by(sa.func.max(window.c.place).desc())
+        .order_by(sa.func.max(window.c.position).desc())
         .limit(param("limit"))
     )
 
@@ -106,7 +107,7 @@ _EVENTS = Statement(
 _STEPS = Statement(
     lambda: (
         sa.select(*readable(steps, ("name", "sort", "state", "started_at", "finished_at")))
-        .where(steps.c.intent_id == param("id"), steps.c.sort != "alarm")
+        .where(steps.c.intent_id == param("id"), steps.c.sort != "alarm", is_step())
         .order_by(steps.c.finished_at.desc(), steps.c.seq.desc())  # Many share a millisecond.
         .limit(param("limit"))
     )
@@ -124,7 +125,7 @@ _CHILD_TASKS = Statement(lambda: _select_tasks(_t.parent_id == param("id")))
 def backlog(tx: Tx, domain: str) -> tuple[dict[str, int], float]:
     """The open rows by state, and the seconds for which the longest due one has been due."""
     groups = tx.all(_BACKLOG, domain=domain)
-    late = [tx.now - due for state, _, due in groups if state == "pending"]
+    late = [tx.now - due for state, _, due in groups if state == "pending" and due is not None]
     return {state: count for state, count, _ in groups}, max([0.0, *late])
 
 
