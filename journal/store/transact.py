@@ -1,79 +1,96 @@
-"""A transaction of the journal's own that the application's code writes in, through SQLAlchemy."""
+"""A transaction of the journal's own that the application's code writes in, through SQLAlchemy.
+
+It cannot go through `Database.write`, which shares a transaction between callers and may call a
+function twice. So it has a connection to itself, and behaves like any transaction that the
+application might begin, except that only the journal can end it (see `transact_guard`).
+"""
 
 import contextlib
-import functools
-from collections.abc import Callable
-from contextvars import ContextVar
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, cast
 
 import sqlalchemy as sa
 
 from journal.model import crash_points
-from journal.model.errors import InvalidInput, StorageError, Unsettled, misuse
+from journal.model.errors import StorageError, Unsettled
 from journal.store import callers_connection
 from journal.store.database import Database, Tx
+from journal.store.sqlite import transact as sqlite_transact
+from journal.store.sqlite.database import Sqlite
+from journal.store.transact_guard import ENDED_BY_ERROR, Guard
 
-_database: ContextVar[Any] = ContextVar("journal_lending")
+if TYPE_CHECKING:
+    from journal.store.postgres.database import Postgres
 
-
-@functools.cache
-def _engine(dialect: str) -> sa.Engine:
-    """One for each dialect, so that the application's statements are compiled once."""
-    url = "sqlite://" if dialect == "sqlite" else "postgresql+psycopg://"
-    return sa.create_engine(url, creator=_connect, poolclass=sa.NullPool)
-
-
-def _connect() -> Any:
-    database = _database.get()
-    raw = database.connect()
-    if database.dialect == "postgresql":
-        raw.autocommit = False
-    return raw
-
-
-def _refuse(_: sa.Connection) -> None:
-    raise misuse(InvalidInput("transact commits for you; return to commit, or raise to roll back"))
+# PostgreSQL's codes for a lost connection, an operator's intervention and a failure of the server.
+# Any other answer to COMMIT means that the transaction was rolled back.
+_IN_DOUBT = ("08", "57", "58", "XX")
+_ALREADY_ABORTED = "25P02"
 
 
 def transact(database: Database, work: Callable[[sa.Connection, Tx], None], what: str) -> None:
-    """Commit `work`, or raise what it raised. `Unsettled`: the commit's fate is unknown."""
-    with contextlib.ExitStack() as stack:
-        stack.callback(_database.reset, _database.set(database))
+    """Commit `work`, or raise what it raised and leave nothing of it.
+
+    `StorageError` means that the journal's own part failed, and `Unsettled` that it cannot be known
+    whether the commit took place.
+    """
+    with _begin(database, what) as guard:
+        connection = guard.connection
+        transaction = connection.begin()
+
+        def run_sql(sql: str, params: dict[str, Any]) -> Any:
+            with _as_storage_error(database, guard, what):
+                guard.check()
+                return connection.exec_driver_sql(sql, params)
+
+        def refuse(_: sa.Connection) -> None:
+            guard.refuse()
+
+        tx = database.join_transaction(callers_connection.of_sqlalchemy(connection, run_sql))
+        for event in "commit", "rollback":
+            sa.event.listen(connection, event, refuse)
         try:
-            connection = stack.enter_context(_engine(database.dialect).connect())
-            transaction = connection.begin()
-            if database.dialect == "sqlite":
-                connection.exec_driver_sql("PRAGMA busy_timeout=30000").all()
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            tx = database.join_transaction(callers_connection.of_sqlalchemy(connection))
-        except sa.exc.DBAPIError as error:
-            raise StorageError(f"{what} was not begun: {error.orig}") from error
-        sa.event.listen(connection, "commit", _refuse)
-        try:
-            work(connection, _Guarded(tx, transaction))
+            work(connection, tx)
+        except Exception as error:
+            guard.explain(error)
+            raise
         finally:
-            sa.event.remove(connection, "commit", _refuse)
-        try:
-            crash_points.reached("before committing {}", what)
-            transaction.commit()
-            crash_points.reached("after committing {}", what)
-        except (sa.exc.DBAPIError, OSError) as error:
-            if isinstance(error, sa.exc.IntegrityError):  # A deferred constraint of theirs.
-                raise
-            raise Unsettled(f"Cannot tell whether this was recorded: {what} ({error})") from error
+            for event in "commit", "rollback":
+                sa.event.remove(connection, event, refuse)
+        with _as_storage_error(database, guard, what):
+            guard.check()
+            guard.allow_commit()
+        _commit(transaction, what)
+        guard.committed(tx)
 
 
-class _Guarded(Tx):
-    """Refuses the journal's statements once the application has ended the transaction."""
+def _begin(database: Database, what: str) -> contextlib.AbstractContextManager[Guard]:
+    if isinstance(database, Sqlite):
+        return sqlite_transact.begin(database, what)
+    return cast("Postgres", database).begin_guarded(what)
 
-    def __init__(self, tx: Tx, transaction: sa.Transaction) -> None:
-        self._tx, self._transaction = tx, transaction
-        self.dialect, self.writing, self.now = tx.dialect, True, tx.now
 
-    def execute(self, statement: Any, params: dict[str, Any]) -> Any:
-        if not self._transaction.is_active:
-            _refuse(self._transaction.connection)
-        return self._tx.execute(statement, params)
+@contextlib.contextmanager
+def _as_storage_error(database: Database, guard: Guard, what: str) -> Iterator[None]:
+    """For the journal's own statements, whose failure is not an error of the function's."""
+    try:
+        yield
+    except (sa.exc.DBAPIError, sa.exc.PendingRollbackError, sa.exc.ResourceClosedError) as error:
+        cause = getattr(error, "orig", error)
+        if getattr(cause, "sqlstate", None) == _ALREADY_ABORTED:
+            guard.refuse(ENDED_BY_ERROR)
+        # The first line only, since PostgreSQL's detail may quote a whole row.
+        why = str(cause).partition("\n")[0]
+        raise StorageError(f"journal {database.name}: {why}. Not recorded: {what}") from cause
 
-    def insert(self, statement: Any, params: dict[str, Any]) -> int | None:
-        return self._tx.insert(statement, params)
+
+def _commit(transaction: sa.Transaction, what: str) -> None:
+    try:
+        crash_points.reached("before committing {}", what)
+        transaction.commit()
+        crash_points.reached("after committing {}", what)
+    except (sa.exc.DBAPIError, OSError) as error:
+        state = getattr(getattr(error, "orig", None), "sqlstate", None)
+        if isinstance(error, sa.exc.IntegrityError) or (state and not state.startswith(_IN_DOUBT)):
+            raise  # A deferred constraint or trigger of the application's refused the commit.
+        raise Unsettled(f"Cannot tell whether this was recorded: {what} ({error})") from error

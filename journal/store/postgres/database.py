@@ -1,7 +1,6 @@
 """The journal in PostgreSQL, through psycopg 3."""
 
 import contextlib
-import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -9,21 +8,23 @@ from typing import Any, TypeVar
 
 import psycopg
 import sqlalchemy as sa
+import sqlalchemy.dialects.postgresql  # Now, while forks wait, and not at the first statement.
 
 from journal import system
 from journal.model.errors import InvalidInput, StorageError
 from journal.store.callers_connection import CallersConnection
 from journal.store.database import Database, Pending, Tx, caution
+from journal.store.postgres import transact
 from journal.store.postgres.address import Address
 from journal.store.postgres.listener import listening
 from journal.store.postgres.pool import Connection, Pool
 from journal.store.postgres.tx import NOW, CallersTx, begin, lock_key
 from journal.store.postgres.writes import FLUSHED, Writes
 from journal.store.schema.core import VERSION_TABLE
+from journal.store.transact_guard import Guard
 
 T = TypeVar("T")
 
-_READERS = 3
 _SNAPSHOT = "REPEATABLE READ READ ONLY"
 _ENCODINGS = "UTF8", "SQL_ASCII"  # The second stores whatever bytes it is given.
 _SCHEMAS = (
@@ -37,7 +38,7 @@ _NO_TIME_LIMITS = (
     " 'lock_timeout', 'idle_in_transaction_session_timeout', 'transaction_timeout')"
 )
 # Tells one journal from another, whatever host names and poolers lead to them.
-_PLACE = (
+_IDENTITY = (
     "current_database() || ' ' || date_part('epoch', pg_postmaster_start_time())::bigint,"
     f" to_regclass('{VERSION_TABLE}')::oid::bigint"
 )
@@ -51,13 +52,12 @@ class Postgres(Database):
         self.url, self.name = url, self.pool.name
         self._schemas: tuple[str, str] | None = None
         """The journal's schema and the first on the search path, if they differ."""
-        self._place: tuple[Any, ...] = ()
+        self._identity: tuple[Any, ...] = ()
         self._reset()
         _databases.add(self)
 
     def _reset(self) -> None:
         self.pool.reset()
-        self._readers = threading.Semaphore(_READERS)
         self._writes = Writes(self.pool)
 
     def connect(self) -> Connection:
@@ -74,7 +74,7 @@ class Postgres(Database):
         opening = f"{self.pool.begin(_SNAPSHOT, max(self.pool.busy_timeout, 0.25))} SELECT {NOW}"
 
         def once() -> T:
-            with self._readers, self.pool.use() as (connection, _):
+            with self.pool.use(reading=True) as (connection, _):
                 value = work(connection, begin(connection, opening, writing=False))
                 connection.commit()
                 return value
@@ -92,6 +92,10 @@ class Postgres(Database):
         self, work: Callable[[Tx], Any], what: str, flush: bool, done: Callable[[], object]
     ) -> Pending:
         return self._writes.start(work, what, flush, done)
+
+    def begin_guarded(self, what: str) -> AbstractContextManager[Guard]:
+        """The transaction for `transact`."""
+        return transact.begin(self.pool, what)
 
     def listening(self, wake: Callable[[], None]) -> AbstractContextManager[None]:
         return listening(self.pool, wake)
@@ -154,11 +158,11 @@ class Postgres(Database):
         if connection.dialect != "postgresql":
             raise InvalidInput(elsewhere)
         [(server, table, now, isolation, _)] = connection.ask(
-            f"SELECT {_PLACE}, {NOW}, current_setting('transaction_isolation'), {FLUSHED}"
+            f"SELECT {_IDENTITY}, {NOW}, current_setting('transaction_isolation'), {FLUSHED}"
         )
-        if self._place != (server, table):
-            [self._place] = self._ask(f"SELECT {_PLACE}")
-            if server != self._place[0] or table not in (None, self._place[1]):
+        if self._identity != (server, table):
+            [self._identity] = self._ask(f"SELECT {_IDENTITY}")
+            if server != self._identity[0] or table not in (None, self._identity[1]):
                 raise InvalidInput(elsewhere)
         return CallersTx(connection.run_sql, now, isolation)
 

@@ -1,4 +1,10 @@
-"""Connections to PostgreSQL: opening and pooling them, and riding out their loss."""
+"""Connections to PostgreSQL: opening and pooling them, and retrying when they are lost.
+
+A server has few connections and a deployment has many processes, so each process is held to a fixed
+number. Reads and writes have separate allowances: a write that waits for a lock must not keep reads
+waiting, and a `transact` function that submits work reads while it holds its own connection.
+SQLAlchemy's pool only keeps the idle connections, which all uses share.
+"""
 
 import contextlib
 import os
@@ -22,6 +28,10 @@ Connection = psycopg.Connection[Any]
 OLDEST_SERVER = 11
 _LONGEST_SETTING_MS = 2**31 - 1
 
+_READERS, _WRITERS = 3, 6
+# Of the writers. The rest stay free for the journal, which must renew its lease meanwhile.
+_TRANSACTS = 3
+
 # A lost connection, a deadlock, a server that is restarting, a lock that was held too long, and
 # a transaction that the server ended because this process was paused in it.
 _TRANSIENT_STATES = ("08", "40", "57P", "55P03", "25P03")
@@ -42,7 +52,7 @@ class PooledConnection(NamedTuple):
 
 
 class Pool:
-    """The connections of one journal. Whoever uses them bounds how many are in use."""
+    """The connections of one journal."""
 
     def __init__(self, address: Address, busy_timeout: float, read_only: bool) -> None:
         self._address, self.name = address, address.name
@@ -55,8 +65,12 @@ class Pool:
         self.reset()
 
     def reset(self) -> None:
+        """Start with no connections, as a forked child must."""
         creator: Any = self.connect
         self._idle = sa.QueuePool(creator, pool_size=0, use_lifo=True, reset_on_return=None)
+        self._readers = threading.Semaphore(_READERS)
+        self._writers = threading.Semaphore(_WRITERS)
+        self._transacts = threading.Semaphore(_TRANSACTS)
         self._in_use = 0
         self._returned = threading.Condition(threading.Lock())
 
@@ -92,14 +106,13 @@ class Pool:
             connection.prepare_threshold = None
 
     @contextlib.contextmanager
-    def use(self) -> Iterator[PooledConnection]:
-        """Lend a pooled. A transaction that is left open on it is rolled back."""
+    def use(self, *, reading: bool = False) -> Iterator[PooledConnection]:
+        """Check out a connection. A transaction that is left open on it is rolled back."""
         with self._returned:
-            if self._is_closed:
-                raise Closed(f"journal {self.name} is closed")
+            self._check_open()
             self._in_use += 1
         try:
-            with self._from_pool() as pooled:
+            with self._readers if reading else self._writers, self._from_pool() as pooled:
                 yield pooled
         finally:
             with self._returned:
@@ -107,15 +120,43 @@ class Pool:
                 self._returned.notify_all()
 
     @contextlib.contextmanager
+    def use_for_transact(self) -> Iterator[PooledConnection]:
+        """Like `use`, for the application's code, which may never return.
+
+        So the wait for a connection has a limit, and `close` does not wait for this one.
+        """
+        deadline = time.monotonic() + self.busy_timeout
+        with contextlib.ExitStack() as stack:
+            for allowance in self._transacts, self._writers:
+                if not allowance.acquire(timeout=max(deadline - time.monotonic(), 0)):
+                    raise StorageError(
+                        f"journal {self.name}: no connection came free for transact in "
+                        f"{self.busy_timeout:g} s; shorten the others, or raise busy_timeout"
+                    )
+                stack.callback(allowance.release)
+            self._check_open()
+            try:
+                with self._from_pool() as pooled:
+                    yield pooled
+            finally:
+                if self._is_closed:
+                    self._idle.dispose()
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise Closed(f"journal {self.name} is closed")
+
+    @contextlib.contextmanager
     def _from_pool(self) -> Iterator[PooledConnection]:
         pooled = self._idle.connect()
         connection: Any = pooled.dbapi_connection
         try:
             yield PooledConnection(connection, pooled.info)
-        except psycopg.Error as error:
-            if connection.closed or self._is_demoted(error):
-                # The idle ones lead to the same server. Closed in mid-transaction, which makes a
-                # pooler drop its own connection too.
+        except Exception as error:
+            cause = error if isinstance(error, psycopg.Error) else error.__cause__
+            if isinstance(cause, psycopg.Error) and (connection.closed or self._is_demoted(cause)):
+                # Drop the idle connections too, since they lead to the same server. This one is
+                # closed without a rollback, which makes a pooler drop its own connection as well.
                 connection.close()
                 self._idle.dispose()
             raise
@@ -137,7 +178,7 @@ class Pool:
         return error.sqlstate.startswith(_TRANSIENT_STATES) or self._is_demoted(error)
 
     def patiently(self, action: Callable[[], T]) -> T:
-        """Ride out a restart or a failover. A server that was never reached is reported at once."""
+        """Retry through a restart or a failover. A server that was never reached fails at once."""
         began = time.monotonic()
         try:
             return action()
@@ -166,14 +207,14 @@ class Pool:
             cause += "; a sequence may be stale, so run `journal doctor`"
         return f"journal {self.name}: {cause}{'. ' if consequence else ''}{consequence}"
 
-    def close(self, last_words: Callable[[Connection], object]) -> None:
-        """Refuse further use, wait for the pool that are lent, and close them all."""
+    def close(self, clean_up: Callable[[Connection], object]) -> None:
+        """Refuse further use, wait for connections in use, run `clean_up` on one, and close all."""
         with self._returned:
             was_closed, self._is_closed = self._is_closed, True
             self._returned.wait_for(lambda: not self._in_use)
         if self._idle.checkedin() and not was_closed:
             with contextlib.suppress(psycopg.Error), self._from_pool() as pooled:
-                last_words(pooled.connection)
+                clean_up(pooled.connection)
         self._idle.dispose()
 
 
@@ -194,9 +235,10 @@ _inherited: list[Connection] = []
 
 
 def _after_fork_in_child() -> None:
-    """Let go of the parent's sockets in silence: closing a connection would end it for both.
+    """Replace the parent's sockets with /dev/null, without sending anything on them.
 
-    Held open, they would keep the parent's locks alive after its death.
+    Closing a connection would tell the server to end the parent's session. Keeping its socket open
+    would keep that session, and its locks, alive after the parent's death.
     """
     _inherited.extend(_connections)
     for connection in _connections:

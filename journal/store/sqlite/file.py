@@ -8,12 +8,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+import tenacity
+
 from journal import system
 from journal.model.errors import StorageError
-from journal.model.imports import late_import
 from journal.store.sqlite.connection import Connection, uri_of
 
 T = TypeVar("T")
+C = TypeVar("C", bound=Connection)
 
 OLDEST_SQLITE = 3, 24, 0
 
@@ -83,7 +85,7 @@ def check_version() -> None:
         )
 
 
-def connect(named: Path, *, read_only: bool) -> Connection:
+def connect(named: Path, *, read_only: bool, factory: type[C] = Connection) -> C:  # type: ignore[assignment]
     path = named.resolve()  # The WAL lies beside a link's target.
     if os.path.isfile(path):
         if path.stat().st_size == 1:  # SQLite takes one byte for an empty file, and overwrites it.
@@ -103,7 +105,7 @@ def connect(named: Path, *, read_only: bool) -> Connection:
             isolation_level=None,
             check_same_thread=False,
             cached_statements=256,
-            factory=Connection,
+            factory=factory,
         )
     try:
         connection.watch(named, path)
@@ -151,9 +153,6 @@ def patiently(action: Callable[[], T], seconds: float) -> T:
     except sqlite3.OperationalError as error:
         if code_of(error) != sqlite3.SQLITE_BUSY:
             raise
-    with late_import:
-        import tenacity
-
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception(lambda error: code_of(error) == sqlite3.SQLITE_BUSY),
         stop=tenacity.stop_after_delay(seconds),
