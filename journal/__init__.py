@@ -1,40 +1,28 @@
 """A durable operation journal: record the intent, act, settle, and recover after a crash."""
 
-import gc as _gc
-
-# Loading makes no garbage, yet the collector would search what it makes several times over.
-_was_collecting = _gc.isenabled()
-_gc.disable()
-try:
-    from journal.app import Journal
-    from journal.engine.handler.intent import Intent, current_intent
-    from journal.engine.operation import Operation
-    from journal.model.codec import ValueChanged
-    from journal.model.endings import Suspended
-    from journal.model.errors import (
-        Cancelled,
-        Closed,
-        Defer,
-        Failed,
-        InvalidInput,
-        JournalError,
-        KeyConflict,
-        Rejected,
-        SchemaError,
-        StorageError,
-        Uncertain,
-        Unsettled,
-    )
-    from journal.model.records import Event, Happened, Record, StepRecord
-    from journal.model.report import RecoveryReport
-    from journal.model.retry import RetryPolicy
-    from journal.model.step import Step
-finally:
-    if not _gc.get_freeze_count():  # Thawing puts it all in the oldest generation, unsearched.
-        _gc.freeze()
-        _gc.unfreeze()
-    if _was_collecting:
-        _gc.enable()
+from journal.app import Journal
+from journal.engine.handler.intent import Intent, current_intent
+from journal.engine.operation import Operation
+from journal.model.codec import ValueChanged
+from journal.model.endings import Suspended
+from journal.model.errors import (
+    Cancelled,
+    Closed,
+    Defer,
+    Failed,
+    InvalidInput,
+    JournalError,
+    KeyConflict,
+    Rejected,
+    SchemaError,
+    StorageError,
+    Uncertain,
+    Unsettled,
+)
+from journal.model.records import Event, Happened, Record, StepRecord
+from journal.model.report import RecoveryReport
+from journal.model.retry import RetryPolicy
+from journal.model.step import Step
 
 __all__ = [
     "Cancelled",

@@ -1,11 +1,15 @@
 """How often an operation is tried, and how long it waits between tries."""
 
+import math
+import random
 from dataclasses import dataclass
 
 from journal.model.errors import InvalidInput, check_seconds
-from journal.model.imports import late_import
 
 _MOST_ATTEMPTS = 2**31 - 1
+
+# Not the module's own generator: an application may seed that, or rely on its sequence.
+_random = random.SystemRandom()
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,8 @@ class RetryPolicy:
 
     def backoff(self, attempt: int) -> float:
         """The seconds to wait after attempt number `attempt` fails."""
-        with late_import:  # Loaded on the first failure: most starts of a program have none.
-            import tenacity
-
-        if not self.delay:
-            return 0.0
-        state = tenacity.RetryCallState(tenacity.Retrying(), None, (), {})
-        state.attempt_number = max(attempt, 1)
-        longest = tenacity.wait_exponential(multiplier=self.delay, max=self.max_delay)(state)
-        return tenacity.wait_random(longest / 2, longest)(state) if self.jitter else longest
+        try:
+            longest = min(math.ldexp(self.delay, max(attempt, 1) - 1), self.max_delay)
+        except OverflowError:
+            longest = self.max_delay
+        return _random.uniform(longest / 2, longest) if self.jitter else longest

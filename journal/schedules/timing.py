@@ -1,19 +1,17 @@
 """When a schedule ticks: a cron line in a time zone, or an interval. Times are epoch seconds."""
 
 import abc
+import difflib
 import functools
 import re
 import zoneinfo
 from collections.abc import Iterator
 from datetime import UTC, datetime, tzinfo
-from typing import TYPE_CHECKING
+
+from cronsim import CronSim, CronSimError
 
 from journal.model.errors import InvalidInput
-from journal.model.imports import late_import
 from journal.model.text import check_name
-
-if TYPE_CHECKING:
-    from cronsim import CronSim
 
 MILLISECOND = 0.001
 _SHORTEST_INTERVAL_S = 0.01
@@ -71,9 +69,6 @@ class Interval(Timing):
 
 class Cron(Timing):
     def __init__(self, line: str, zone: str) -> None:
-        with late_import:
-            from cronsim import CronSimError
-
         self._zone_name, self._zone = zone, _zone(zone)
         self._line = _NICKNAMES.get(line.strip().lower(), line)
         if self._line.lstrip().startswith("@"):
@@ -92,10 +87,7 @@ class Cron(Timing):
             why = f"{str(error).lower()}; its fields are {_FIELDS}"
             raise InvalidInput(f"cron {line!r} is wrong: {why}") from None
 
-    def _from(self, moment: float) -> "CronSim":
-        with late_import:
-            from cronsim import CronSim
-
+    def _from(self, moment: float) -> CronSim:
         return CronSim(self._line, datetime.fromtimestamp(moment, self._zone))
 
     @property
@@ -112,9 +104,6 @@ def _zone(name: str) -> tzinfo:
     try:
         return UTC if name == "UTC" else zoneinfo.ZoneInfo(check_name(name, "zone"))
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-        with late_import:  # Only for this message, which is not worth every program's start-up.
-            import difflib
-
         known = zoneinfo.available_timezones()
         close = difflib.get_close_matches(name[:80], known, 1, cutoff=0.5) or ["Europe/Berlin"]
         advice = f"use a name such as {close[0]!r}" if known else "install the package tzdata"

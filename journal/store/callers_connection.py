@@ -3,13 +3,13 @@
 import functools
 import re
 import sqlite3
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from journal.model.errors import InvalidInput
-from journal.model.imports import late_import
 
 RunSql = Callable[[str, dict[str, Any]], Any]
 
@@ -69,8 +69,7 @@ def of_sqlite3(connection: sqlite3.Connection) -> CallersConnection:
 
 
 def of_psycopg(connection: Any) -> CallersConnection:
-    with late_import:
-        import psycopg
+    psycopg = sys.modules["psycopg"]  # An optional extra, which the caller has imported.
 
     # Not `connection.cursor()`, whose rows and placeholders are the application's choice.
     cursor = psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
@@ -82,8 +81,7 @@ def of_psycopg(connection: Any) -> CallersConnection:
 def of_async_psycopg(
     connection: Any, blocking: Callable[[Callable[..., Any]], RunSql]
 ) -> CallersConnection:
-    with late_import:
-        import psycopg
+    psycopg = sys.modules["psycopg"]  # An optional extra, which the caller has imported.
 
     cursor = psycopg.AsyncCursor(connection, row_factory=psycopg.rows.tuple_row)
 

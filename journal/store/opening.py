@@ -8,7 +8,6 @@ import sqlalchemy as sa
 
 from journal import system
 from journal.model.errors import InvalidInput
-from journal.model.imports import late_import
 from journal.store.database import Database, Target
 from journal.store.sqlite.database import Sqlite
 
@@ -22,7 +21,7 @@ def open_database(target: Target, *, busy_timeout: float = 30, read_only: bool =
     """The database that a path, a URL or libpq's `key=value` pairs name. Opens nothing."""
     if isinstance(target, str | sa.URL) and _names_postgres(target):
         try:
-            with late_import:
+            with system.no_fork:
                 from journal.store.postgres.database import Postgres
         except ImportError as error:
             raise InvalidInput(

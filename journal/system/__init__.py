@@ -1,10 +1,11 @@
 """Every call that differs between systems. `posix` and `windows` define the same names."""
 
 import errno
-import logging  # noqa: F401  Its hooks for a fork must be older than ours.
+import logging  # noqa: F401  So that its fork hooks are registered before ours.
 import os
 import socket
 import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -33,6 +34,7 @@ lock_holder = files.lock_holder
 
 STOP_SIGNALS = processes.STOP_SIGNALS
 pid_space = processes.pid_space
+is_this_boot = processes.is_this_boot
 identify = processes.identify
 liveness = processes.liveness
 send_signal = processes.send_signal
@@ -47,7 +49,7 @@ restore_after_fork = tethering.restore_after_fork
 CAN_FORK = sys.platform != "win32"
 
 _MOST_REMEMBERED = 10_000
-_lasting: set[str] = set()
+_flushed: set[str] = set()
 """Directories whose entries, and those of all their parents, this process has flushed."""
 
 
@@ -57,8 +59,16 @@ def at_fork(**hooks: Callable[[], object]) -> None:
         os.register_at_fork(**hooks)
 
 
-# Newer hooks run first, so a thread that imports while it holds a database can still let go of it.
-# Older ones run later, so a module that is being imported can still ask for its logger.
+no_fork = threading.RLock()
+"""A fork waits while another thread holds this. Hold it to load psycopg or Alembic.
+
+They are imported on first use, one being optional and the other slow. A child that was forked in
+the middle of such an import would wait for ever for a thread that it does not have.
+"""
+
+# Before a fork, the hooks that were registered last run first. So the fork takes the databases'
+# locks, then this one, then logging's, in the same order as a thread that upgrades a journal.
+at_fork(before=no_fork.acquire, after_in_parent=no_fork.release, after_in_child=no_fork.release)
 at_fork(
     before=late_import.acquire,
     after_in_parent=late_import.release,
@@ -75,14 +85,14 @@ def make_directories(path: str | Path) -> None:
 
     One that exists is flushed too, once in each process: its maker may have died before that.
     """
-    path, doubtful = os.path.abspath(path), []
-    while path != os.path.dirname(path) and not (path in _lasting and os.path.isdir(path)):
-        _lasting.discard(path)
-        doubtful.append(path)
+    path, unflushed = os.path.abspath(path), []
+    while path != os.path.dirname(path) and not (path in _flushed and os.path.isdir(path)):
+        _flushed.discard(path)
+        unflushed.append(path)
         path = os.path.dirname(path)
-    if len(_lasting) > _MOST_REMEMBERED:
-        _lasting.clear()
-    for directory in reversed(doubtful):
+    if len(_flushed) > _MOST_REMEMBERED:
+        _flushed.clear()
+    for directory in reversed(unflushed):
         if not (existed := os.path.isdir(directory)):
             Path(directory).mkdir(exist_ok=True)
         try:
@@ -91,4 +101,4 @@ def make_directories(path: str | Path) -> None:
             # A parent that we may not read, or on a read-only mount, was not ours to change.
             if not existed or error.errno not in (errno.EACCES, errno.EINVAL, errno.EROFS):
                 raise
-        _lasting.add(directory)
+        _flushed.add(directory)

@@ -8,7 +8,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from journal.model.imports import late_import
+try:
+    import ctypes
+except ImportError:  # Python can be built without it.
+    _HAS_CTYPES = False
+else:
+    _HAS_CTYPES = True
+
 
 _IN_ATTRIB = 0x4
 _LOOK_EVERY_S = 0.02
@@ -36,11 +42,8 @@ def watching(directory: str) -> Iterator[Wait]:
 
 def _told(directory: str, stack: contextlib.ExitStack) -> Wait | None:
     """None too if the user has used up the kernel's allowance of watches."""
-    if sys.platform != "linux":
+    if sys.platform != "linux" or not _HAS_CTYPES:
         return None
-    with late_import:
-        import ctypes
-
     libc = ctypes.CDLL(None)
     if (descriptor := libc.inotify_init1(os.O_CLOEXEC)) < 0:
         return None

@@ -9,7 +9,6 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from journal.app import Journal
-from journal.model.retry import RetryPolicy
 from journal.store.sql import Statement
 
 
@@ -25,6 +24,5 @@ def warm_up() -> None:
 
 @functools.cache
 def _load_modules() -> None:
-    RetryPolicy().backoff(1)
     with tempfile.TemporaryDirectory() as scratch, Journal(Path(scratch, "journal.db")) as journal:
         journal.recover()

@@ -1,4 +1,4 @@
-"""A fork may come while another thread makes the first use of a feature, and loads its modules."""
+"""What importing the package does, and the few imports that are left until their first use."""
 
 import ast
 from pathlib import Path
@@ -8,14 +8,29 @@ from support import run_python
 
 import journal
 
+IMPORT_THE_PACKAGE = """
+    import gc, sys
+
+    callers = []
+    for name in "disable", "enable", "freeze", "unfreeze", "collect", "set_threshold":
+        setattr(gc, name, lambda *_: callers.append(sys._getframe(1).f_globals["__name__"]))
+    import journal
+
+    assert not [name for name in callers if name.partition(".")[0] == "journal"], callers
+    assert not {"alembic", "psycopg"} & sys.modules.keys()
+"""
+
+
+def test_importing_the_package_leaves_the_collector_alone_and_loads_nothing_heavy():
+    ran = run_python(IMPORT_THE_PACKAGE)
+    assert (ran.returncode, ran.stderr) == (0, "")
+
+
 FORK_DURING_AN_IMPORT = """
     import faulthandler, os, sys, threading, time, warnings
-    from journal import Journal, RetryPolicy
+    from journal import Journal
 
-    path, module, call = sys.argv[1:]
-    journal = Journal(path)
-    note = journal.operation("note")(lambda intent, n: n)
-    first = note.submit(1)
+    first, second, module = sys.argv[1:]
     assert module not in sys.modules
     importing = threading.Event()
 
@@ -24,38 +39,39 @@ FORK_DURING_AN_IMPORT = """
             importing.set()
             time.sleep(0.3)
 
+    def use(target):
+        with Journal(target) as journal:
+            assert journal.operation("note")(lambda intent, n: n).run(1) == 1
+
     sys.addaudithook(slow_down)
-    user = threading.Thread(target=exec, args=[call, globals()])
+    user = threading.Thread(target=use, args=[first])
     user.start()
     assert importing.wait(30)
     warnings.simplefilter("ignore", DeprecationWarning)  # Newer Pythons warn of threads at a fork.
     if not (pid := os.fork()):
         faulthandler.dump_traceback_later(20, exit=True)
-        exec(call)
+        use(second)
         os._exit(0)
     user.join()
     assert os.waitpid(pid, 0)[1] == 0
-    journal.close()
 """
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("module", "call"),
-    [
-        ("journal.engine.worker.serving", "journal.work(until_idle=True)"),
-        ("journal.engine.forking", "journal.fork(first.id)"),
-        ("tenacity", "RetryPolicy().backoff(2)"),
-        ("cronsim", "journal.schedule('nightly', note, payload=1, cron='0 3 * * *')"),
-    ],
-)
-def test_a_child_forked_during_a_first_use_can_use_the_same(tmp_path, module, call):
-    forked = run_python(FORK_DURING_AN_IMPORT, tmp_path / "journal.db", module, call)
+def test_a_child_forked_while_alembic_loads_can_set_up_a_journal(tmp_path):
+    forked = run_python(FORK_DURING_AN_IMPORT, tmp_path / "a.db", tmp_path / "b.db", "alembic")
+    assert (forked.returncode, forked.stderr) == (0, "")
+
+
+@pytest.mark.slow
+def test_a_child_forked_while_psycopg_loads_can_use_postgresql(postgres_url):
+    forked = run_python(FORK_DURING_AN_IMPORT, postgres_url, postgres_url, "psycopg")
     assert (forked.returncode, forked.stderr) == (0, "")
 
 
 def unguarded_imports(node, in_function=False):
-    if isinstance(node, ast.With) and ast.unparse(node.items[0]) == "late_import":
+    guards = "system.no_fork", "late_import"
+    if isinstance(node, ast.With) and ast.unparse(node.items[0]) in guards:
         return
     is_by_name = isinstance(node, ast.Attribute) and node.attr == "import_module"
     if in_function and (is_by_name or isinstance(node, ast.Import | ast.ImportFrom)):

@@ -19,7 +19,7 @@ from journal.model import crash_points
 from journal.store.format import drift, revisions
 from journal.store.opening import open_database
 from journal.store.queries import owners
-from journal.store.schema.core import REVISIONS, VERSION_TABLE
+from journal.store.schema.core import REVISIONS, VERSION_TABLE, intents
 
 HEAD, OLDEST = REVISIONS[-1], REVISIONS[0]
 CHECKOUT = Path(__file__).parents[2]
@@ -48,8 +48,17 @@ def backups():
 
 
 def assert_rows_kept(target, before):
-    """Revisions add columns at the end, so the earlier ones must be as they were."""
+    """Revisions add columns at the end, so the earlier ones must be as they were.
+
+    The exception is a due time a century ahead, which stood for a wait with no end.
+    """
     after = scenes.contents(target)
+    column = intents.c.keys().index("next_attempt_at")
+    rows = (
+        (*row[:column], None, *row[column + 1 :]) if str(row[column]).startswith("21") else row
+        for row in before["journal_intents"]
+    )
+    before = before | {"journal_intents": sorted(rows, key=repr)}
     for table in before.keys() - {VERSION_TABLE, "journal_standing"}:
         width = max(map(len, before[table]), default=0)
         assert sorted((row[:width] for row in after[table]), key=repr) == before[table]
@@ -209,6 +218,7 @@ def test_a_kill_at_any_point_leaves_the_old_format_whole(target, old):
         admin.upgrade(Journal(target))
 
     places = ["naming the backup", "after the backup", "CREATE VIEW journal_stuck"]
+    places += ["journal_intents_partitions"]  # On SQLite, the table has just been rebuilt.
     places += [f"SET version_num='{revision}'" for revision in REVISIONS[1:]]
     for place in [*places, "before committing an upgrade"]:
         scenes.killed_in(lambda place=place: upgrade_until(lambda label: place in label))
@@ -232,7 +242,7 @@ def test_processes_that_upgrade_together_all_succeed_and_one_does_it(target, old
 
 
 @contextlib.contextmanager
-def older_release_running(target):
+def older_release_running(target, machine=None):
     """A paused process that has become an owner, in the way of every release so far."""
     heard, told = os.pipe()
 
@@ -241,7 +251,7 @@ def older_release_running(target):
         if directory := owners.lock_directory(database):
             directory.mkdir(exist_ok=True)
             system.take_lock(directory / token)
-        me = ("default", token, system.machine_name(), *system.identify(os.getpid()))
+        me = ("default", token, machine or system.machine_name(), *system.identify(os.getpid()))
         database.write(
             lambda tx: owners.add(tx, owners.Owner(0, *me, tx.now, tx.now + 600, None)), "an owner"
         )
@@ -265,6 +275,24 @@ def test_an_old_process_that_still_runs_stops_the_upgrade(cli, target, old):
             Journal(target).recover()
         assert (format_of(target), backups()) == (OLDEST, [])
     assert cli("db", "upgrade", target).code == 0
+
+
+@pytest.mark.parametrize("by", ["library", "command"])
+def test_a_dead_process_that_gave_this_machine_a_name_does_not_stop_it(cli, postgres_url, by):
+    scenes.load_stored(postgres_url, OLDEST)
+    with older_release_running(postgres_url, "worker-1") as pid:
+        assert f"pid {pid} on worker-1" in cli("db", "upgrade", postgres_url).err
+    boot = system.pid_space()[0]
+    move = "UPDATE journal_owners SET boot = '{}' WHERE machine = 'worker-1'"
+    sql(postgres_url, move.format("another machine"))  # There only its lease can tell.
+    assert f"pid {pid} on worker-1" in cli("db", "upgrade", postgres_url).err
+    sql(postgres_url, move.format(boot))
+    if by == "command":
+        assert cli("db", "upgrade", postgres_url).code == 0
+    else:
+        with Journal(postgres_url, machine="worker-1") as journal:
+            journal.recover()
+    assert format_of(postgres_url) == HEAD
 
 
 def test_an_old_process_that_starts_during_the_backup_stops_it_too(postgres_url, monkeypatch):

@@ -12,7 +12,6 @@ from typing import BinaryIO
 from journal import system
 from journal.model import crash_points
 from journal.model.errors import InvalidInput, StorageError
-from journal.model.imports import late_import
 from journal.store.database import Database
 from journal.store.sqlite.database import Sqlite
 
@@ -33,7 +32,7 @@ def write(database: Database, destination: Path, progress: Progress | None = Non
             if isinstance(database, Sqlite):
                 _copy_sqlite(database, draft, progress)
             else:
-                with late_import:
+                with system.no_fork:
                     from journal.store.format import backup_script
 
                 backup_script.write(database, draft, progress)

@@ -8,8 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from journal import system
 from journal.model.errors import StorageError
-from journal.model.imports import late_import
 from journal.store import queries, schema
 from journal.store.database import Database
 from journal.store.format import compatibility
@@ -23,14 +23,19 @@ VIEWS = (
 
 _UNEXPECTED = "not expected"
 
+# A table is in `metadata` only once the module that declares it has been imported.
+for _package in schema, queries:
+    for _module in pkgutil.iter_modules(_package.__path__):
+        importlib.import_module(f"{_package.__name__}.{_module.name}")
+
 
 def all_tables() -> sa.MetaData:
-    """Each store module declares its own tables, and most are loaded only when used."""
-    for package in schema, queries:
-        for module in pkgutil.iter_modules(package.__path__):
-            with late_import:
-                importlib.import_module(f"{package.__name__}.{module.name}")
-    # Declared for SQLite alone, since naming PostgreSQL's option would load its dialect.
+    """Every table of the journal's, with its indexes as both databases have them."""
+    with system.no_fork:
+        import sqlalchemy.dialects.postgresql  # noqa: F401
+
+    # A partial index is declared for SQLite alone, since naming PostgreSQL's option would load that
+    # dialect in every program.
     for index in (index for table in metadata.tables.values() for index in table.indexes):
         where = {"where": index.dialect_options["sqlite"]["where"]}
         index.dialect_options["postgresql"].update(where | index.info.get("postgresql", {}))
@@ -65,13 +70,13 @@ def comparison() -> dict[str, Any]:
     tables = all_tables()
     return {
         "target_metadata": tables,
-        "include_name": lambda name, sort, _: sort != "table" or name in tables.tables,
+        "include_name": lambda name, type_, _: type_ != "table" or name in tables.tables,
     }
 
 
 def differences(database: Database) -> list[str]:
     """What is missing or changed. An index that someone added for their own queries is neither."""
-    with late_import:
+    with system.no_fork:
         from alembic.autogenerate import compare_metadata
         from alembic.migration import MigrationContext
 
@@ -84,9 +89,9 @@ def differences(database: Database) -> list[str]:
         if isinstance(change, list):
             found.append(f"column {change[0][2]}.{change[0][3]} was changed")
         elif change[0] != "remove_index":
-            action, _, sort = change[0].partition("_")
-            name = f"{change[2]}.{change[3].name}" if sort == "column" else change[1].name
-            found.append(f"{sort} {name} is {'missing' if action == 'add' else _UNEXPECTED}")
+            action, _, part = change[0].partition("_")
+            name = f"{change[2]}.{change[3].name}" if part == "column" else change[1].name
+            found.append(f"{part} {name} is {'missing' if action == 'add' else _UNEXPECTED}")
     return found
 
 

@@ -1,7 +1,10 @@
-"""Running Alembic on the revisions that ship in the package. Importing this loads Alembic."""
+"""Running Alembic on the revisions that ship in the package. Importing this loads Alembic.
+
+Alembic keeps its context in module globals, so only one thread may run revisions at a time, and a
+child must not be forked halfway through. Holding `system.no_fork` sees to both.
+"""
 
 import io
-import threading
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +15,10 @@ from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from alembic.script import Script, ScriptDirectory
 
+from journal import system
 from journal.store.format.compatibility import FIRST_WITH_STANDING
 from journal.store.schema.core import VERSION_TABLE
 from journal.store.sql import DialectName
-
-# Alembic keeps its context in module globals.
-_alembic_lock = threading.Lock()
 
 
 def _config(**attributes: Any) -> Config:
@@ -57,7 +58,7 @@ def record_standing(context: MigrationContext, script: Script) -> None:
 
 def run(connection: sa.Connection, target: str) -> None:
     """Apply revisions in the connection's transaction, with no backup and no checks."""
-    with _alembic_lock:
+    with system.no_fork:
         command.upgrade(_config(connection=connection), target)
 
 
@@ -78,7 +79,7 @@ def as_sql(
             f" CONSTRAINT {VERSION_TABLE}_pkc PRIMARY KEY (version_num))"
         )
         context.execute(f"INSERT INTO {VERSION_TABLE} VALUES ('{target}')")
-    with _alembic_lock, Operations.context(context):
+    with system.no_fork, Operations.context(context):
         for script in _scripts(start, target):
             text.write(f"-- {script.revision}: {script.doc}\n\n")
             script.module.upgrade()

@@ -12,10 +12,10 @@ import sqlalchemy as sa
 from journal import system
 from journal.model import crash_points
 from journal.model.errors import SchemaError, StorageError
-from journal.model.imports import late_import
 from journal.store import callers_connection
 from journal.store.database import Database
-from journal.store.format import compatibility
+from journal.store.format import backup as backups
+from journal.store.format import compatibility, locking
 from journal.store.queries import owners
 from journal.store.schema import core as schema
 from journal.store.schema.core import REVISIONS, VERSION_TABLE
@@ -43,7 +43,7 @@ def check_current(database: Database, revision: str) -> None:
         )
 
 
-def make_current(database: Database, *, migrate: bool) -> None:
+def make_current(database: Database, *, migrate: bool, machine: str | None = None) -> None:
     """Set up a new journal, and upgrade an older one if `migrate` allows."""
     revision = database.revision()
     if revision is not None:
@@ -52,7 +52,7 @@ def make_current(database: Database, *, migrate: bool) -> None:
             check_current(database, revision)
     database.prepare()
     if revision is None or not is_current(revision):
-        with guarded(database) as upgrade:
+        with guarded(database, machine=machine) as upgrade:
             if upgrade.is_needed:
                 run_revisions(upgrade.connection)
 
@@ -64,7 +64,7 @@ def stored_revision(connection: sa.Connection) -> str | None:
 
 
 def run_revisions(connection: sa.Connection, target: str = HEAD) -> None:
-    with late_import:
+    with system.no_fork:
         from journal.store.format import revisions
 
     revisions.run(connection, target)
@@ -83,10 +83,13 @@ class Upgrade(NamedTuple):
 
 @contextlib.contextmanager
 def guarded(
-    database: Database, backup_to: Path | None = None, progress: Progress | None = None
+    database: Database,
+    backup_to: Path | None = None,
+    progress: Progress | None = None,
+    machine: str | None = None,
 ) -> Iterator[Upgrade]:
     """The transaction in which to run revisions, however the upgrade was started."""
-    with late_import:
+    with system.no_fork:
         from journal.store.format import revisions
 
     backup, found = None, database.revision()
@@ -105,7 +108,9 @@ def guarded(
             yield Upgrade(connection, found, backup)
             crash_points.reached("before committing an upgrade")
         else:
-            with _world_stopped(database, connection, found, backup_to, progress) as backup:
+            with _world_stopped(
+                database, connection, found, backup_to, progress, machine
+            ) as backup:
                 yield Upgrade(connection, found, backup)
                 crash_points.reached("before committing an upgrade")
     way_back = backup or "to deploy the previous release again"
@@ -115,9 +120,6 @@ def guarded(
 
 
 def _pause_writers(database: Database, connection: sa.Connection, found: str) -> None:
-    with late_import:
-        from journal.store.format import locking
-
     if not locking.lock_everything(connection):
         raise _refusal(database, found, "a long transaction is using it; try again when that ends")
 
@@ -129,12 +131,13 @@ def _world_stopped(
     found: str,
     backup_to: Path | None,
     progress: Progress | None,
+    machine: str | None,
 ) -> Iterator[Path]:
     """Begins once no process is writing and a verified backup is on disk, which it yields.
 
     It ends well only if every intent is still there.
     """
-    if running := live_owners(database, connection):
+    if running := live_owners(database, connection, machine):
         why = f"an older release still has it open ({running}); stop that first"
         raise _refusal(database, found, why)
     before = _census(connection)
@@ -161,14 +164,25 @@ def _refusal(database: Database, found: str, why: str) -> SchemaError:
     return SchemaError(f"journal {database.name} stays at format {found}: {why}")
 
 
-def live_owners(database: Database, connection: sa.Connection) -> str:
+def live_owners(database: Database, connection: sa.Connection, machine: str | None = None) -> str:
     """The processes that have written and may still be running, in words. Empty if none."""
     tx = database.join_transaction(callers_connection.of_sqlalchemy(connection))
     return ", ".join(
         f"pid {owner.pid} on {owner.machine}"
         for owner in owners.present(tx)
-        if owners.liveness(database, owner, tx.now, system.machine_name()) != "exited"
+        if owners.liveness(database, owner, tx.now, _name_for(owner, machine)) != "exited"
     )
+
+
+def _name_for(owner: owners.Owner, machine: str | None) -> str:
+    """The name that this machine has, for comparing with the name that `owner` recorded.
+
+    A program may call its machine anything, and a command does not know what it chose. But an owner
+    that recorded this very boot ran here, whatever name it used.
+    """
+    if system.is_this_boot(owner.boot):
+        return owner.machine
+    return machine or system.machine_name()
 
 
 def _census(connection: sa.Connection) -> list[int | None]:
@@ -183,15 +197,12 @@ def _census(connection: sa.Connection) -> list[int | None]:
 
 
 def _back_up(database: Database, found: str, path: Path | None, progress: Progress | None) -> Path:
-    with late_import:
-        from journal.store.format import backup
-
     if path is None:
         mark = f"format-{found}.{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
         beside = database.path
         path = Path(f"{beside}.{mark}.bak" if beside else f"journal.{mark}.sql").absolute()
     try:
-        backup.write(database, path, progress)
+        backups.write(database, path, progress)
     except StorageError as error:
         why = f"{error}. `journal db upgrade --backup FILE` puts the backup elsewhere"
         raise _refusal(database, found, why) from error

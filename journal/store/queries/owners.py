@@ -87,7 +87,11 @@ def lock_directory(database: Database) -> Path | None:
 
 
 def liveness(database: Database, owner: Owner | None, now: float, machine: str) -> Liveness:
-    """The evidence about an owner, as seen from `machine`. The kernel's word beats a lease."""
+    """Whether an owner is still running, as far as a process on `machine` can tell.
+
+    The kernel is asked if it can know, which gives the answer at once. Otherwise the owner counts
+    as alive until its lease ends.
+    """
     if owner is None or owner.ended_at is not None:
         return "exited"
     if (directory := lock_directory(database)) is not None:

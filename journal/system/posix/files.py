@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
-from journal.model.imports import late_import
+import psutil
+
 from journal.model.records import Liveness
 
 assert sys.platform != "win32"
@@ -78,9 +79,6 @@ def real_path(path: str) -> str:
 
 def file_system_of(path: Path) -> str:
     """The type of the file system that holds a path, as `mount` names it."""
-    with late_import:
-        import psutil
-
     path = path.resolve()
     mounts = {Path(each.mountpoint): each.fstype for each in psutil.disk_partitions(all=True)}
     return next((mounts[each] for each in (path, *path.parents) if each in mounts), "unknown")

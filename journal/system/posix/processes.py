@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from journal.model.imports import late_import
+import psutil
+
 from journal.model.records import Liveness
 from journal.system.records import Identity
 
@@ -29,10 +30,12 @@ def pid_space() -> tuple[str, str]:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return boot, os.readlink("/proc/self/ns/pid")
     else:
-        with late_import:
-            import psutil
-
         return _start_of(psutil.Process(1)), ""  # Process 1 starts with the boot.
+
+
+def is_this_boot(boot: str) -> bool:
+    """Whether a process that recorded `boot` is known to have run under this same kernel."""
+    return boot == pid_space()[0]
 
 
 def _start_of(process: Any) -> str:
@@ -87,9 +90,6 @@ def sight(pid: int) -> Sighting:
         started, parent, session = fields[19].decode(), int(fields[1]), int(fields[3])
         has_exited = fields[0] in (b"Z", b"X") and int(fields[17]) <= 1  # No thread is left.
     else:
-        with late_import:
-            import psutil
-
         with _as_os_errors():
             process = psutil.Process(pid)
             started, parent = _start_of(process), process.ppid()
@@ -100,9 +100,6 @@ def sight(pid: int) -> Sighting:
 
 def process_table() -> list[Sighting]:
     """Every process that this one may see. It is read line by line, and so is no snapshot."""
-    with late_import:
-        import psutil
-
     table = []
     for pid in psutil.pids():
         with contextlib.suppress(OSError):
@@ -112,18 +109,12 @@ def process_table() -> list[Sighting]:
 
 def arguments_of(pid: int) -> list[str]:
     """Empty for a moment during an exec or an exit. Raises as `sight` does."""
-    with late_import:
-        import psutil
-
     with _as_os_errors():
         return psutil.Process(pid).cmdline()
 
 
 def variable_of(pid: int, name: str) -> str | None:
     """One variable of the environment that a process began with, if that can be read."""
-    with late_import:
-        import psutil
-
     with contextlib.suppress(OSError), _as_os_errors():
         return psutil.Process(pid).environ().get(name)
     return None
@@ -170,9 +161,6 @@ def _pidfd(pid: int) -> Iterator[int | None]:
 
 @contextlib.contextmanager
 def _as_os_errors() -> Iterator[None]:
-    with late_import:
-        import psutil
-
     try:
         yield
     except psutil.NoSuchProcess as error:

@@ -12,6 +12,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
+import portalocker
+import psutil
+import tenacity
+
 from journal.model.records import Liveness
 from journal.system.windows import api
 
@@ -84,8 +88,6 @@ def when_free(action: Callable[..., T], *arguments: object) -> T:
     # is about to be deleted, and `open` does not pass on which it was.
     with contextlib.suppress(PermissionError):
         return action(*arguments)
-    import tenacity
-
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(PermissionError),
         stop=tenacity.stop_after_delay(_PATIENCE_S),
@@ -156,8 +158,6 @@ def _plain(path: str) -> str:
 
 
 def file_system_of(path: Path) -> str:
-    import psutil
-
     for spelling in path.absolute(), path.resolve():
         root = Path(_plain(str(spelling))).anchor
         if api.GetDriveType(root) == _DRIVE_REMOTE or (root[:2] == "\\\\" and root[2] not in "?."):
@@ -167,8 +167,6 @@ def file_system_of(path: Path) -> str:
 
 
 def take_lock(path: str | Path) -> int:
-    import portalocker
-
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, stat.S_IWRITE)
     try:
         portalocker.lock(descriptor, portalocker.LockFlags.EXCLUSIVE)
@@ -182,8 +180,6 @@ def take_lock(path: str | Path) -> int:
 
 def lock_holder(path: str | Path) -> Liveness | None:
     """Windows may free a dead holder's lock a little late, which only delays the takeover."""
-    import portalocker
-
     try:
         with open(path, "rb", buffering=0) as file:
             flags = portalocker.LockFlags.SHARED | portalocker.LockFlags.NON_BLOCKING

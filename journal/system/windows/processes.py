@@ -6,6 +6,8 @@ import signal
 import sys
 from collections.abc import Iterator
 
+import psutil
+
 from journal.model.records import Liveness
 from journal.system.records import KILL, Identity
 from journal.system.windows import api
@@ -22,6 +24,11 @@ _SECONDS_FROM_1601_TO_1970 = 11_644_473_600
 def pid_space() -> tuple[str, str]:
     """A start time here is a date, so it tells the processes of one boot from the next's."""
     return "windows", ""
+
+
+def is_this_boot(boot: str) -> bool:
+    """Never known: every Windows machine records the same word."""
+    return False
 
 
 def open_process(pid: int, access: int = 0) -> api.Handle:
@@ -68,8 +75,6 @@ def liveness(identity: Identity) -> Liveness:
 
 def _liveness_from_outside(pid: int, started: int) -> Liveness:
     """For a pid that may not be opened, as when a service has it since the last boot."""
-    import psutil
-
     try:
         seen = psutil.Process(pid).create_time()
     except psutil.NoSuchProcess:
