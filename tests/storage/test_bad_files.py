@@ -5,6 +5,7 @@ import os
 import sqlite3
 import stat
 import tempfile
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -178,7 +179,17 @@ def test_a_new_journal_is_readable_by_its_owner_only(path):
 
 
 def test_a_sqlite_that_is_too_old_is_named(path, monkeypatch):
-    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 22, 0))
-    with pytest.raises(StorageError, match=r"needs 3\.\d+\.0 or later"):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 25, 3))
+    with pytest.raises(StorageError, match=r"needs 3\.26\.0 or later"):
         run_once(path)
     assert not path.exists()
+    assert "needs SQLite 3.26 " in (Path(__file__).parents[2] / "README.md").read_text("utf-8")
+
+
+def test_a_sqlite_without_json_functions_is_named(path, monkeypatch):
+    without = sqlite3.connect(":memory:")
+    without.set_authorizer(lambda action, *_: int(action == sqlite3.SQLITE_FUNCTION))
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
+    monkeypatch.setattr(sqlite3, "connect", lambda *_: without)
+    with pytest.raises(StorageError, match="without the JSON functions"):
+        run_once(path)

@@ -17,16 +17,20 @@ from journal.store.sqlite.connection import Connection, uri_of
 T = TypeVar("T")
 C = TypeVar("C", bound=Connection)
 
-OLDEST_SQLITE = 3, 24, 0
+# The newest feature in use is `pragma_table_xinfo`, with which an upgrade rebuilds a table.
+OLDEST_SQLITE = 3, 26, 0
+_JSON_BY_DEFAULT = 3, 38, 0
 
 # A commit changes about three pages; small ones put fewer disk blocks under each flush.
 PAGE_BYTES = 1024
 WAL_LIMIT_BYTES = 4 * 1024 * 1024
 
-# SQLite's own wait backs off to long sleeps and starves; many short waits are fairer.
+# SQLite's own wait for a lock sleeps ever longer, so a busy writer can starve the others. Instead
+# it waits only this long, and `patiently` tries again.
 _SLICE_MS = 20
 
-# Closing any descriptor of a file drops this process's SQLite locks on it.
+# Closing any descriptor of a file drops all of this process's SQLite locks on it. So no thread may
+# connect while another still has the descriptor with which it created the file.
 _creating = threading.Lock()
 
 
@@ -83,6 +87,15 @@ def check_version() -> None:
             f"this Python has SQLite {sqlite3.sqlite_version}, and a journal needs "
             f"{'.'.join(map(str, OLDEST_SQLITE))} or later; use a newer Python build, or PostgreSQL"
         )
+    if sqlite3.sqlite_version_info < _JSON_BY_DEFAULT:
+        with contextlib.closing(sqlite3.connect(":memory:")) as connection:
+            try:
+                connection.execute("SELECT json_valid('1')")
+            except sqlite3.OperationalError:
+                raise StorageError(
+                    f"this Python's SQLite {sqlite3.sqlite_version} was built without the JSON "
+                    "functions that a journal needs; use another Python build, or PostgreSQL"
+                ) from None
 
 
 def connect(named: Path, *, read_only: bool, factory: type[C] = Connection) -> C:  # type: ignore[assignment]
@@ -123,7 +136,7 @@ def connect(named: Path, *, read_only: bool, factory: type[C] = Connection) -> C
 
 
 def take_write_lock(connection: sqlite3.Connection) -> None:
-    """Take the write lock, trying so often that a writer which hardly pauses lets it go."""
+    """Take the write lock. Try each millisecond, to find a gap between another's commits."""
     connection.execute("PRAGMA busy_timeout=1").fetchall()
     try:
         for _ in range(_SLICE_MS - 1):
@@ -136,7 +149,7 @@ def take_write_lock(connection: sqlite3.Connection) -> None:
 
 
 def restart_wal(connection: sqlite3.Connection) -> None:
-    """Commit a write that changes nothing.
+    """Shrink the WAL after a checkpoint, by committing a write that changes nothing.
 
     The first write after a checkpoint shrinks the WAL, but only on a connection with a size limit.
     """
