@@ -16,7 +16,7 @@ from journal.store.schema.core import VERSION_TABLE
 
 
 def after_revision(*, ctx: MigrationContext, step: Any, **_: Any) -> None:
-    revisions.record_standing(ctx, step.up_revision)
+    revisions.record_compatibility(ctx, step.up_revision)
 
 
 def migrate(**options: Any) -> None:

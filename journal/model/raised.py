@@ -1,4 +1,10 @@
-"""An error as JSON, and back. Nothing is imported for it, and no constructor is called."""
+"""An error as JSON, and back, so that a replay can raise what a step raised the first time.
+
+Pickle would import modules and call constructors that the stored data names, and fails on many
+exception classes. Instead the class is looked up among those already loaded, or else its nearest
+base that is. An instance is made without calling `__init__`, and is given the stored arguments and
+those attributes that JSON can hold.
+"""
 
 import builtins
 import contextlib
@@ -62,7 +68,7 @@ def _attribute_names(error: Exception) -> list[str]:
 
 
 def _is_plain(value: Any) -> bool:
-    """Whether JSON holds it, if only with a list in a tuple's place."""
+    """Whether JSON can hold it. A tuple counts, though it comes back as a list."""
     try:
         json.dumps(value, allow_nan=False)  # It refuses what msgspec would turn into text.
         data = msgspec.json.encode(value)
@@ -73,37 +79,37 @@ def _is_plain(value: Any) -> bool:
 
 
 def _rebuilt(stored: _Stored) -> Exception:
-    sort = next(filter(None, (_imported(*each) for each in stored.classes)), Exception)
-    error = _instance(sort, stored)
+    error_type = next(filter(None, (_imported(*each) for each in stored.classes)), Exception)
+    error = _instance(error_type, stored)
     if not stored.members and message_of(error) != stored.message:
         # Its `__str__` needs something that was not stored.
         with contextlib.suppress(Exception):
-            told = {"__str__": lambda _: stored.message, "__module__": sort.__module__}
-            error = _instance(type(sort.__name__, (sort,), told), stored)
+            overrides = {"__str__": lambda _: stored.message, "__module__": error_type.__module__}
+            error = _instance(type(error_type.__name__, (error_type,), overrides), stored)
     if stored.cause is not None:
         object.__setattr__(error, "__cause__", _rebuilt(stored.cause))
     return error
 
 
-def _instance(sort: type[Exception], stored: _Stored) -> Exception:
+def _instance(error_type: type[Exception], stored: _Stored) -> Exception:
     error: Exception
-    if issubclass(sort, ExceptionGroup):
+    if issubclass(error_type, ExceptionGroup):
         members = [_rebuilt(each) for each in stored.members] or [Exception()]
-        error = ExceptionGroup.__new__(sort, stored.message, members)
+        error = ExceptionGroup.__new__(error_type, stored.message, members)
     else:
-        error = _blank(sort)
+        error = _blank(error_type)
         args = [stored.message] if stored.args is None else stored.args
         BaseException.args.__set__(error, tuple(args))  # type: ignore[attr-defined]
     for name, value in stored.attributes.items():
-        if name in vars(sort) or not name.startswith("__") or name == "__notes__":
+        if name in vars(error_type) or not name.startswith("__") or name == "__notes__":
             with contextlib.suppress(Exception):
                 object.__setattr__(error, name, value)
     return error
 
 
-def _blank(sort: type[Exception]) -> Exception:
-    """An instance of `sort`, or of its nearest base that Python can make without its own code."""
-    for base in sort.__mro__:
+def _blank(error_type: type[Exception]) -> Exception:
+    """An instance of the type, or of its nearest base that can be made without running its code."""
+    for base in error_type.__mro__:
         for maker in base.__mro__:
             if getattr(builtins, maker.__name__, None) is maker and issubclass(maker, Exception):
                 with contextlib.suppress(TypeError):
@@ -125,8 +131,8 @@ def _local(module: str, name: str) -> type[Exception] | None:
     """The newest class of this name that a function has defined."""
     found, unseen = None, [Exception]
     while unseen:
-        sort = unseen.pop()
-        if (sort.__module__, sort.__qualname__) == (module, name):
-            found = sort
-        unseen += reversed(type.__subclasses__(sort))
+        error_type = unseen.pop()
+        if (error_type.__module__, error_type.__qualname__) == (module, name):
+            found = error_type
+        unseen += reversed(type.__subclasses__(error_type))
     return found

@@ -1,4 +1,10 @@
-"""Keeping the fields that an operation names in `redact=` out of what people read."""
+"""Keeping the fields that an operation names in `redact=` out of what people read.
+
+Hiding a field in a payload is not enough, because error messages and tracebacks quote its value.
+So the values are also searched for in free text, in the spellings that Python, JSON and URLs give
+them. A very short value is left alone, and a short one is hidden only as a whole word, since they
+would match by chance.
+"""
 
 import itertools
 import json
@@ -85,7 +91,7 @@ def _values(stored: str | None, endings: tuple[str, ...]) -> Iterator[str]:
 
 
 def _spellings(secret: str) -> set[str]:
-    """As it is, and as Python, JSON and URLs write it."""
+    """The value as it is, and as Python, JSON and URLs write it."""
     data = secret.encode(errors="replace")
     quoted = (
         repr(secret),

@@ -37,7 +37,7 @@ class RecoveryReport:
     settled: list[Finding] = field(default_factory=list)
     """Rows that reached a final state, whether or not it is `done`."""
     waiting: list[Finding] = field(default_factory=list)
-    """Open rows that need only time: not due yet, or in a live owner's hands."""
+    """Open rows that need only time: not due yet, or being run by a live owner."""
     stuck: list[Finding] = field(default_factory=list)
     """Open rows that need something more: uncertain, unreadable, or without a handler here."""
     interrupted: list[str] = field(default_factory=list)

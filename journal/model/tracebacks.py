@@ -10,7 +10,7 @@ from journal.model.text import MAX_ERROR_CHARS, describe, storable
 
 MAX_CHARS = 16_000
 MAX_FRAMES = 40
-"""Of each exception in a chain, the innermost."""
+"""Each exception in a chain keeps this many of its innermost frames."""
 
 _MAX_LABEL_CHARS = 200
 _GAP = "\n[...]\n"

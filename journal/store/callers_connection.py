@@ -1,4 +1,9 @@
-"""An application's connection, reduced to what the journal needs of it."""
+"""An application's connection, reduced to what the journal needs of it.
+
+`submit(connection=)` takes connections of several drivers, each with its own placeholders, rows and
+way of telling whether it is in a transaction. Each is wrapped here, so that the journal's queries
+are written once.
+"""
 
 import functools
 import re
@@ -71,10 +76,10 @@ def of_sqlite3(connection: sqlite3.Connection) -> CallersConnection:
 def of_psycopg(connection: Any) -> CallersConnection:
     psycopg = sys.modules["psycopg"]  # An optional extra, which the caller has imported.
 
-    # Not `connection.cursor()`, whose rows and placeholders are the application's choice.
+    # Not `connection.cursor()`: the application may have chosen other rows and placeholders.
     cursor = psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
     return CallersConnection(
-        "postgresql", cursor.execute, functools.partial(_psycopg_holds_back, connection)
+        "postgresql", cursor.execute, functools.partial(_psycopg_in_transaction, connection)
     )
 
 
@@ -90,11 +95,11 @@ def of_async_psycopg(
         return _Fetched(await cursor.fetchall() if cursor.description else [], cursor.rowcount)
 
     return CallersConnection(
-        "postgresql", blocking(execute), functools.partial(_psycopg_holds_back, connection)
+        "postgresql", blocking(execute), functools.partial(_psycopg_in_transaction, connection)
     )
 
 
-def _psycopg_holds_back(connection: Any) -> bool:
+def _psycopg_in_transaction(connection: Any) -> bool:
     # In autocommit mode, `with connection.transaction():` still begins one.
     return not (connection.autocommit and connection.info.transaction_status.name == "IDLE")
 

@@ -1,4 +1,9 @@
-"""Running the journal's statements in a transaction that belongs to the application."""
+"""Running the journal's statements in a transaction that belongs to the application.
+
+This is `submit(connection=)`: the intent commits if and only if the application's own writes do.
+The journal neither begins nor ends that transaction, so it checks first that there is one, that it
+is on the journal's database, and that the journal's tables are there and current.
+"""
 
 import asyncio
 import contextlib
@@ -19,7 +24,8 @@ from journal.store.schema.core import VERSION_TABLE
 
 T = TypeVar("T")
 
-# By name, since an application that has one of these has imported it, and others should not pay.
+# These classes are looked up by name among the loaded modules. An application that passes one has
+# imported it already, and no other program should have to.
 _SESSIONS = ("sqlalchemy.orm.Session", "sqlalchemy.orm.scoped_session")
 _DJANGO = (
     "django.db.backends.base.base.BaseDatabaseWrapper",
@@ -39,7 +45,7 @@ def within(database: Database, connection: object, work: Callable[[Tx], T]) -> T
 
 
 async def awithin(database: Database, connection: object, work: Callable[[Tx], T]) -> T:
-    """`within` for an asyncio connection. A cancelled caller waits, so that no half is left.
+    """`within` for an asyncio connection. A cancelled caller waits until `work` has ended.
 
     `work` runs on a thread, since it may wait for the journal's own connections, and hands each
     of its statements back to the event loop.
@@ -64,8 +70,8 @@ async def awithin(database: Database, connection: object, work: Callable[[Tx], T
 
 
 def _loaded(*paths: str) -> tuple[type[Any], ...]:
-    places = (path.rpartition(".") for path in paths)
-    found = (getattr(sys.modules.get(module), name, None) for module, _, name in places)
+    parts = (path.rpartition(".") for path in paths)
+    found = (getattr(sys.modules.get(module), name, None) for module, _, name in parts)
     return tuple(each for each in found if each)
 
 
@@ -140,7 +146,8 @@ def _join(database: Database, connection: CallersConnection) -> Tx:
     found = _format(connection)
     if found is None:
         if database.dialect == "sqlite" and connection.in_transaction():
-            _set_up_within(connection)  # The journal's own connection might wait for this one.
+            # On the caller's connection, since it may hold the write lock that ours would wait for.
+            _set_up_within(connection)
         else:
             upgrade.make_current(database, migrate=True)
         found = _format(connection)
@@ -160,10 +167,11 @@ def _join(database: Database, connection: CallersConnection) -> Tx:
 
 
 def _format(connection: CallersConnection) -> str | None:
+    """The journal's format as this transaction sees it, or None if it has no tables yet."""
     if connection.dialect == "sqlite":
-        # A change comes first. A transaction that begins by reading does not wait for the write
-        # lock later: it fails if anyone has written meanwhile. And only now does the driver show
-        # whether it begins transactions at all.
+        # Take the write lock first, with a DELETE that matches nothing. A transaction that begins
+        # by reading does not wait for that lock later: it fails if anyone has written meanwhile.
+        # Also, only a write shows whether the driver begins transactions at all.
         try:
             connection.run_sql(f"DELETE FROM {VERSION_TABLE} WHERE false", {})
         except (sqlite3.OperationalError, sa.exc.OperationalError) as error:
@@ -177,7 +185,11 @@ def _format(connection: CallersConnection) -> str | None:
 
 
 def _set_up_within(connection: CallersConnection) -> None:
-    """Alembic needs SQLAlchemy, so the revisions run in memory, and what they made is copied."""
+    """Create the journal's tables in the caller's transaction.
+
+    Alembic needs a SQLAlchemy connection, which this may not be. So the revisions run on a database
+    in memory, and its schema and rows are copied.
+    """
     with sa.create_engine("sqlite://", poolclass=sa.NullPool).begin() as model:
         upgrade.run_revisions(model)
         raw: Any = model.connection.driver_connection

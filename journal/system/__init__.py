@@ -83,7 +83,7 @@ def machine_name() -> str:
 def make_directories(path: str | Path) -> None:
     """Create a directory and its missing parents, so that they outlast a power cut.
 
-    One that exists is flushed too, once in each process: its maker may have died before that.
+    One that exists is flushed too, once in each process: whoever made it may have died first.
     """
     path, unflushed = os.path.abspath(path), []
     while path != os.path.dirname(path) and not (path in _flushed and os.path.isdir(path)):

@@ -1,4 +1,4 @@
-"""Waiting until a directory's times are set. Linux tells at once; elsewhere it is looked at."""
+"""Waiting until a directory's modification time is set: by inotify on Linux, else by polling."""
 
 import contextlib
 import functools
@@ -17,7 +17,7 @@ else:
 
 
 _IN_ATTRIB = 0x4
-_LOOK_EVERY_S = 0.02
+_POLL_EVERY_S = 0.02
 
 Wait = Callable[[float], bool]
 """Waits for at most so many seconds. True if the directory was touched since the last call."""
@@ -25,23 +25,23 @@ Wait = Callable[[float], bool]
 
 @contextlib.contextmanager
 def watching(directory: str) -> Iterator[Wait]:
-    """The directory may be made later."""
-    look = _looking(directory)
+    """Yield a function that waits for a change. The directory need not exist yet."""
+    poll = _by_polling(directory)
     best: Wait | None = None
 
     def wait(seconds: float) -> bool:
         nonlocal best
         if best is None and os.path.isdir(directory):
-            best = _told(directory, stack) or look
-            return True  # Perhaps, before it was watched.
-        return (best or look)(seconds)
+            best = _with_inotify(directory, stack) or poll
+            return True  # It may have changed before the watch began.
+        return (best or poll)(seconds)
 
     with contextlib.ExitStack() as stack:
         yield wait
 
 
-def _told(directory: str, stack: contextlib.ExitStack) -> Wait | None:
-    """None too if the user has used up the kernel's allowance of watches."""
+def _with_inotify(directory: str, stack: contextlib.ExitStack) -> Wait | None:
+    """None if there is no inotify, or the user has used up the kernel's allowance of watches."""
     if sys.platform != "linux" or not _HAS_CTYPES:
         return None
     libc = ctypes.CDLL(None)
@@ -55,7 +55,7 @@ def _told(directory: str, stack: contextlib.ExitStack) -> Wait | None:
     return lambda seconds: bool(events.poll(seconds * 1000) and os.read(descriptor, 65536))
 
 
-def _looking(directory: str) -> Wait:
+def _by_polling(directory: str) -> Wait:
     touched_at = functools.partial(_modified, directory)
     seen = touched_at()
 
@@ -63,7 +63,7 @@ def _looking(directory: str) -> Wait:
         nonlocal seen
         before, end = seen, time.monotonic() + seconds
         while (seen := touched_at()) == before and time.monotonic() < end:
-            time.sleep(_LOOK_EVERY_S)
+            time.sleep(_POLL_EVERY_S)
         return seen != before
 
     return wait

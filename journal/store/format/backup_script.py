@@ -17,7 +17,9 @@ from journal.store.format import revisions
 from journal.store.schema.core import REVISIONS, VERSION_TABLE
 
 _SETTINGS = "SET LOCAL client_encoding = 'UTF8'; SET LOCAL DateStyle = 'ISO';"
-_UNHURRIED = "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0;"
+_NO_TIME_LIMITS = (
+    "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0;"
+)
 _END_OF_ROWS = b"\\.\n"
 _ROWS_PER_REPORT = 10_000
 _HOME = "SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = to_regclass(%s)"
@@ -37,7 +39,7 @@ def write(database: Database, path: Path, progress: Callable[[int, int], None]) 
     try:
         with database.connect() as connection, path.open("w+b") as file:  # type: ignore[attr-defined]
             connection.execute(
-                f"BEGIN ISOLATION LEVEL REPEATABLE READ READ WRITE; {_SETTINGS} {_UNHURRIED}"
+                f"BEGIN ISOLATION LEVEL REPEATABLE READ READ WRITE; {_SETTINGS} {_NO_TIME_LIMITS}"
             )
             try:
                 _Script(connection, file, progress).write_and_verify()
@@ -71,13 +73,13 @@ class _Script:
         schema = revisions.as_sql("postgresql", None, revision)
         self._cursor.execute(f"SET LOCAL search_path = pg_temp; {schema}".encode())
         tables = dict(self._ask(_TEMPORARY_TABLES, [VERSION_TABLE]))
-        emptying = f"TRUNCATE {', '.join(tables)};\n"  # Of the rows that revisions begin with.
+        emptying = f"TRUNCATE {', '.join(tables)};\n"  # Revisions insert a few rows.
         self._cursor.execute(emptying.encode())
         expected = [self._ask(f"SELECT count(*) FROM {home}.{name}")[0][0] for name in tables]
         self._total = 2 * sum(expected)
 
         self._file.write(
-            f"\\set ON_ERROR_STOP on\nBEGIN;\n{_SETTINGS}\n{_UNHURRIED}\n\n{schema}".encode()
+            f"\\set ON_ERROR_STOP on\nBEGIN;\n{_SETTINGS}\n{_NO_TIME_LIMITS}\n\n{schema}".encode()
         )
         self._file.write(emptying.encode())
         for name, columns in tables.items():

@@ -16,7 +16,7 @@ from journal.store.schema.core import REVISIONS, VERSION_TABLE
 from journal.store.sql import Statement
 
 HEAD = REVISIONS[-1]
-FIRST_WITH_STANDING = "0006"
+FIRST_WITH_COMPATIBILITY = "0006"
 
 Reader = Tx | sa.Connection
 
@@ -33,7 +33,7 @@ class Compatibility(NamedTuple):
 
 
 _FORMAT = Statement(lambda: sa.select(sa.table(VERSION_TABLE, sa.column("version_num"))))
-_STANDING = Statement(lambda: sa.select(standing))
+_COMPATIBILITY = Statement(lambda: sa.select(standing))
 _HAS_TABLE = {
     "sqlite": Statement(
         lambda: sa.text(f"SELECT count(*) FROM sqlite_master WHERE name = '{standing.name}'")
@@ -49,9 +49,9 @@ def _first(database: Database, reader: Reader, statement: Statement) -> Any:
 
 
 def of(database: Database, reader: Reader, found: str) -> Compatibility:
-    """The standing of a journal of format `found`. One that records none serves only its own."""
+    """Which releases may use a journal of format `found`. If it does not say, only its own."""
     if found == HEAD or _first(database, reader, _HAS_TABLE[database.dialect])[0]:
-        row = _first(database, reader, _STANDING)
+        row = _first(database, reader, _COMPATIBILITY)
         if row is not None and row[0] == found:
             return Compatibility(*row)
     return Compatibility(found, found)
@@ -71,7 +71,7 @@ def check_known(database: Database, seen: Compatibility) -> None:
 
 
 def absence(seen: Compatibility) -> str | None:
-    """Why no release may write to the journal, if that is so."""
+    """Why no release may write here: the journal has moved away, or is still being copied in."""
     if seen.copy_state == "moved":
         return f"it was moved to {seen.copy_peer}; use it there"
     if seen.copy_state is not None:

@@ -1,12 +1,15 @@
-"""Locking a whole PostgreSQL journal without making any other transaction fail."""
+"""Locking a whole PostgreSQL journal without making any other transaction fail.
+
+Locking many tables can deadlock with an application's transaction, and the server might then end
+that one. So each try gives up before the server would look for a deadlock, and is repeated.
+"""
 
 import sqlalchemy as sa
 import tenacity
 
 from journal.store.format import drift
 
-# Under the server's usual `deadlock_timeout` of 1 s: in a deadlock this side gives way before the
-# server can choose an application's transaction to end. It also bounds each stall of the others.
+# Under the server's usual `deadlock_timeout` of 1 s. It also bounds how long others are held up.
 _ONE_TRY = "400ms"
 _PATIENCE_S = 30
 _GAVE_WAY = ("57014", "55P03", "40P01")
@@ -20,7 +23,7 @@ def lock_everything(connection: sa.Connection, mode: str = "ACCESS EXCLUSIVE") -
     """Hold every table until the transaction ends. False if others never let go of them all."""
     if connection.dialect.name == "sqlite":
         return True  # Its one write lock is held already.
-    # The journal's own writes begin with a receipt, so that lock makes new ones queue empty-handed.
+    # Receipts first: the journal's writes begin there, so new ones wait before they hold any lock.
     names = sorted(drift.relations(connection), key="journal_receipts".__ne__)
 
     def once() -> bool:

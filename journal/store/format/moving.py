@@ -1,4 +1,4 @@
-"""Moving a journal to a database of the other sort, so that no row can ever run in both.
+"""Moving a journal to the other type of database, so that no row can ever run in both.
 
 There are four commits. The source is locked from before the first until the third.
 
@@ -34,14 +34,14 @@ from journal.store.format import (
 )
 from journal.store.format.compatibility import Compatibility
 from journal.store.format.upgrade import Progress
-from journal.store.schema.compatibility import standing as standing_table
+from journal.store.schema.compatibility import standing as compatibility_table
 from journal.store.schema.core import owners
 
 Adjust = Callable[[sa.Connection], None]
 
 
 def _tables() -> list[sa.Table]:
-    return [each for each in drift.all_tables().sorted_tables if each is not standing_table]
+    return [each for each in drift.all_tables().sorted_tables if each is not compatibility_table]
 
 
 class Move:
@@ -56,7 +56,7 @@ class Move:
         `check` may refuse the locked source. `adjust` may change the target once it is verified.
         """
         with self._transaction(self._source) as source:
-            seen = self._standing(self._source, source)
+            seen = self._compatibility(self._source, source)
             assert seen is not None
             token = seen.copy_token
             if keep_source or seen.copy_state != "moved":
@@ -91,7 +91,7 @@ class Move:
             f"journal {side.name}: {cause}{where}. Nothing is lost; mend that, and copy again"
         )
 
-    def _standing(self, database: Database, connection: sa.Connection) -> Compatibility | None:
+    def _compatibility(self, database: Database, connection: sa.Connection) -> Compatibility | None:
         found = upgrade.stored_revision(connection)
         return None if found is None else compatibility.of(database, connection, found)
 
@@ -128,12 +128,13 @@ class Move:
             self._total = 2 * sum(transfer.count(source, table) for table in _tables())
             for table in _tables():
                 self._copy(source, target, table)
-                if self._target.dialect == "postgresql":  # Or its first plans are for no rows.
+                if self._target.dialect == "postgresql":  # Or it would plan for empty tables.
                     target.exec_driver_sql(f"ANALYZE {table.name}")
                 crash_points.reached("after copying {}", table.name)
             for column in sequences.generated():
                 sequences.resume_after(target, column, sequences.last_used(source, column))
-            # They are proven gone, by evidence that means nothing to the other database.
+            # Mark every owner as ended. They were proven gone, but by lock files or leases, which
+            # the other type of database does not go by.
             present = owners.update().where(owners.c.ended_at.is_(None))
             target.execute(present.values(ended_at=sa.func.current_timestamp()))
             adjust(target)
@@ -142,7 +143,7 @@ class Move:
 
     def _claim(self, target: sa.Connection, source: Compatibility) -> None:
         """Leave the target with empty tables that nothing else may use, or refuse it."""
-        if (seen := self._standing(self._target, target)) is not None:
+        if (seen := self._compatibility(self._target, target)) is not None:
             compatibility.check_known(self._target, seen)
             self._check_free(target, seen, source)  # First without the lock, as for the source.
             if not locking.lock_everything(target):
@@ -161,7 +162,7 @@ class Move:
         if seen.copy_state == "arriving":
             is_free = seen.copy_peer == self._source.name
         elif seen.copy_state == "moved":
-            is_free = seen.copy_token == source.copy_token  # The journal comes home.
+            is_free = seen.copy_token == source.copy_token  # It is moving back to where it was.
         else:
             is_free = seen.format == compatibility.HEAD and not any(
                 target.scalar(sa.select(sa.exists().select_from(table))) for table in _tables()
@@ -191,7 +192,7 @@ class Move:
     def _open_target(self, source: Compatibility, token: str | None) -> dict[str, int]:
         if self._target.revision() is not None:
             with self._transaction(self._target) as target:
-                seen = self._standing(self._target, target)
+                seen = self._compatibility(self._target, target)
                 if seen is not None and seen.copy_token == token:
                     sealing.mark(target, None, seen.copy_peer, token)
                     return {table.name: transfer.count(target, table) for table in _tables()}

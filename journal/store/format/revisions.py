@@ -16,7 +16,7 @@ from alembic.operations import Operations
 from alembic.script import Script, ScriptDirectory
 
 from journal import system
-from journal.store.format.compatibility import FIRST_WITH_STANDING
+from journal.store.format.compatibility import FIRST_WITH_COMPATIBILITY
 from journal.store.schema.core import VERSION_TABLE
 from journal.store.sql import DialectName
 
@@ -47,9 +47,9 @@ def rolling() -> set[str]:
     return {script.revision for script in _scripts() if _only_adds(script)}
 
 
-def record_standing(context: MigrationContext, script: Script) -> None:
-    """Follows each revision. Unless that only adds, it shuts out the code of earlier formats."""
-    if script.revision >= FIRST_WITH_STANDING:
+def record_compatibility(context: MigrationContext, script: Script) -> None:
+    """Store the new format after a revision. Unless that only adds, shut out older releases."""
+    if script.revision >= FIRST_WITH_COMPATIBILITY:
         oldest = "oldest_code" if _only_adds(script) else f"'{script.revision}'"
         context.execute(
             f"UPDATE journal_standing SET format = '{script.revision}', oldest_code = {oldest}"
@@ -83,7 +83,7 @@ def as_sql(
         for script in _scripts(start, target):
             text.write(f"-- {script.revision}: {script.doc}\n\n")
             script.module.upgrade()
-            record_standing(context, script)
+            record_compatibility(context, script)
     if start not in (None, target):
         context.execute(f"UPDATE {VERSION_TABLE} SET version_num = '{target}'")
     return text.getvalue()

@@ -1,7 +1,8 @@
 """Closing a journal that has moved, and opening it again.
 
-Its standing turns processes away with an explanation. The database itself refuses writes too, for
-those that had looked before: a paused owner whose lease ran out, or a transaction under way.
+Its compatibility row turns processes away with an explanation. But a process may have read that row
+earlier: a paused owner whose lease ran out, or a transaction under way. So constraints or triggers
+make the database itself refuse writes too.
 """
 
 from collections.abc import Iterator
@@ -11,45 +12,46 @@ import sqlalchemy as sa
 from journal.model.errors import InvalidInput, StorageError
 from journal.store.database import Database
 from journal.store.format import compatibility, drift, locking, upgrade
-from journal.store.schema.compatibility import standing as standing_table
+from journal.store.schema.compatibility import standing as compatibility_table
 from journal.store.schema.core import VERSION_TABLE, receipts
 
-_BAR = "journal_was_moved_to_another_database"
+_CONSTRAINT = "journal_was_moved_to_another_database"
 _WRITES = ("insert", "update")
 
 
 def mark(connection: sa.Connection, state: str | None, peer: str | None, token: str | None) -> None:
     values = {"copy_state": state, "copy_peer": peer, "copy_token": token}
-    connection.execute(standing_table.update().values(values))
+    connection.execute(compatibility_table.update().values(values))
 
 
-def _barred(database: Database, connection: sa.Connection) -> Iterator[str]:
+def _tables_to_seal(database: Database, connection: sa.Connection) -> Iterator[str]:
     if not locking.lock_everything(connection):
         raise StorageError(f"a long transaction is using {database.name}; end it, and try again")
-    # A receipt comes before the look at the standing that gives the explanation.
-    spared = (VERSION_TABLE, standing_table.name, receipts.name, *drift.VIEWS)
+    # Receipts stay writable. Each write begins with one, and has to get as far as reading the
+    # compatibility row, or its error would not say where the journal went.
+    spared = (VERSION_TABLE, compatibility_table.name, receipts.name, *drift.VIEWS)
     return (name for name in drift.relations(connection) if name not in spared)
 
 
 def seal(database: Database, connection: sa.Connection, moved_to: str, token: str) -> None:
     run = connection.exec_driver_sql
-    for table in _barred(database, connection):
+    for table in _tables_to_seal(database, connection):
         if database.dialect == "postgresql":
-            run(f"ALTER TABLE {table} ADD CONSTRAINT {_BAR} CHECK (false) NOT VALID")
+            run(f"ALTER TABLE {table} ADD CONSTRAINT {_CONSTRAINT} CHECK (false) NOT VALID")
             continue
         for write in _WRITES:
             run(
                 f"CREATE TRIGGER {table}_moved_{write} BEFORE {write} ON {table}"
-                f" BEGIN SELECT RAISE(ABORT, '{_BAR.replace('_', ' ')}'); END"
+                f" BEGIN SELECT RAISE(ABORT, '{_CONSTRAINT.replace('_', ' ')}'); END"
             )
     mark(connection, "moved", moved_to, token)
 
 
 def unseal(database: Database, connection: sa.Connection) -> None:
     run = connection.exec_driver_sql
-    for table in _barred(database, connection):
+    for table in _tables_to_seal(database, connection):
         if database.dialect == "postgresql":
-            run(f"ALTER TABLE {table} DROP CONSTRAINT IF EXISTS {_BAR}")
+            run(f"ALTER TABLE {table} DROP CONSTRAINT IF EXISTS {_CONSTRAINT}")
             continue
         for write in _WRITES:
             run(f"DROP TRIGGER IF EXISTS {table}_moved_{write}")

@@ -1,4 +1,4 @@
-"""The counters behind generated ids. An id never returns, even after its row was pruned."""
+"""The counters behind generated ids. No id is used again, even after its row was pruned."""
 
 from collections.abc import Iterator
 

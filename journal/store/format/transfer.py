@@ -92,7 +92,7 @@ def _common_form(column: sa.Column[Any], sqlite: bool) -> str:
         text = f"to_char({name}::timestamptz(3) AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS.MS')"
         if sqlite:
             text = f"strftime('%Y-%m-%d %H:%M:%f', {name})"
-        # What was edited into something else goes as it is, for the target to judge.
+        # A value that is not a valid time is sent unchanged, for the target to accept or refuse.
         return f"coalesce({text}, CAST({name} AS text))"
     return f"{name}::integer" if isinstance(column.type, sa.Boolean) and not sqlite else name
 

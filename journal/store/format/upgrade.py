@@ -1,4 +1,11 @@
-"""Bringing a database to the current format. Alembic loads only when there is work for it."""
+"""Bringing a database to the current format, while other processes may be using it.
+
+If the revisions only add, the older release can go on working, so writers are just paused for the
+one transaction. Otherwise the older release would misread the new format. Then the upgrade refuses
+to run while any process that has written is alive, and makes a verified backup first.
+
+Alembic is slow to import, so it is loaded only when there is work for it.
+"""
 
 import contextlib
 import logging
@@ -108,7 +115,7 @@ def guarded(
             yield Upgrade(connection, found, backup)
             crash_points.reached("before committing an upgrade")
         else:
-            with _world_stopped(
+            with _with_writers_stopped(
                 database, connection, found, backup_to, progress, machine
             ) as backup:
                 yield Upgrade(connection, found, backup)
@@ -125,7 +132,7 @@ def _pause_writers(database: Database, connection: sa.Connection, found: str) ->
 
 
 @contextlib.contextmanager
-def _world_stopped(
+def _with_writers_stopped(
     database: Database,
     connection: sa.Connection,
     found: str,
@@ -133,30 +140,31 @@ def _world_stopped(
     progress: Progress | None,
     machine: str | None,
 ) -> Iterator[Path]:
-    """Begins once no process is writing and a verified backup is on disk, which it yields.
+    """Check that no process is writing, make a verified backup, and yield its path.
 
-    It ends well only if every intent is still there.
+    After the block, raise unless every intent is still there.
     """
     if running := live_owners(database, connection, machine):
         why = f"an older release still has it open ({running}); stop that first"
         raise _refusal(database, found, why)
-    before = _census(connection)
+    before = _fingerprint(connection)
     backup = _back_up(database, found, backup_to, progress)
     try:
         if database.dialect == "postgresql":
-            # A new owner reads this table first. Not locked sooner, as the backup reads it too.
+            # Keep new processes out, which all read this table first. It could not be locked
+            # sooner, because the backup reads it too.
             connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{_LOCK_PATIENCE}'")
             connection.exec_driver_sql(f"LOCK TABLE {VERSION_TABLE} IN ACCESS EXCLUSIVE MODE")
-            if _census(connection) != before:
+            if _fingerprint(connection) != before:
                 raise _refusal(
                     database, found, "it was written to during the backup; stop that process"
                 )
         crash_points.reached("after the backup for an upgrade")
         yield backup
-        if _census(connection) != before:
+        if _fingerprint(connection) != before:
             raise _refusal(database, found, "a revision would lose rows; report this as a bug")
     except BaseException:
-        backup.unlink(missing_ok=True)  # Or a program that restarts would fill the disk.
+        backup.unlink(missing_ok=True)  # Or each restart would leave another backup.
         raise
 
 
@@ -185,7 +193,7 @@ def _name_for(owner: owners.Owner, machine: str | None) -> str:
     return machine or system.machine_name()
 
 
-def _census(connection: sa.Connection) -> list[int | None]:
+def _fingerprint(connection: sa.Connection) -> list[int | None]:
     """Numbers that change when a process becomes an owner, or when an intent comes or goes."""
     intents = schema.intents.c
     figures = (

@@ -1,4 +1,9 @@
-"""The journal in PostgreSQL, through psycopg 3."""
+"""The journal in PostgreSQL, through psycopg 3.
+
+This class reads, and sets up and migrates the tables. `pool` has the connections, `writes` the
+commits, and `listener` the notifications. No setting or lock outlasts a transaction, so that all of
+it works behind a pooler such as PgBouncer.
+"""
 
 import contextlib
 import weakref
@@ -32,7 +37,8 @@ _SCHEMAS = (
     " FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace"
     f" WHERE pg_class.oid = to_regclass('{VERSION_TABLE}')"
 )
-# An upgrade may take long, and is idle while its backup is written. Older servers lack the last.
+# An upgrade may take long, and is idle while its backup is written. The names are looked up in
+# pg_settings because older servers have no `transaction_timeout`.
 _NO_TIME_LIMITS = (
     "SELECT set_config(name, '0', true) FROM pg_settings WHERE name IN ('statement_timeout',"
     " 'lock_timeout', 'idle_in_transaction_session_timeout', 'transaction_timeout')"
@@ -105,8 +111,8 @@ class Postgres(Database):
             return None
         [(schema, quoted, first)] = found
         if schema != first:
-            # Or an upgrade would make its tables in `first`, and a journal made there later would
-            # take over this process.
+            # Put the journal's schema first in our transactions. Otherwise an upgrade would create
+            # its tables in `first`, and this process would switch to a journal made there later.
             path = f"{quoted} || ',' || current_setting('search_path')"
             self.pool.own_schema_first = f"SELECT set_config('search_path', {path}, true);"
             self._schemas = schema, first
@@ -138,7 +144,7 @@ class Postgres(Database):
                     "postgresql+psycopg://",
                     creator=lambda: raw,
                     poolclass=sa.NullPool,
-                    isolation_level="READ COMMITTED",  # To see the work of whoever came first.
+                    isolation_level="READ COMMITTED",  # To see an upgrade that we waited for.
                 )
                 with engine.begin() as connection:
                     connection.exec_driver_sql(_NO_TIME_LIMITS)

@@ -1,4 +1,8 @@
-"""Hearing of new work from other processes. Only a shortcut: polling finds all of it too."""
+"""Waking a worker, by LISTEN and NOTIFY, when another process has committed work.
+
+A lost notification costs only time, since polling finds the same work. So errors here are only
+logged, and behind a pooler nothing listens at all.
+"""
 
 import contextlib
 import logging
@@ -24,14 +28,15 @@ def listening(pool: Pool, wake: Callable[[], None]) -> Iterator[None]:
     def listen() -> None:
         with pool.connect() as connection:
             if pool.has_pooler:
-                stopped.set()  # The news would go to whoever is lent that session next.
+                # Notifications would go to whichever client is given that session next.
+                stopped.set()
                 return
             connection.execute(f"LISTEN {CHANNEL}".encode())
             wake()  # For whatever was announced while no one listened.
             while not stopped.is_set():
                 if list(connection.notifies(timeout=_PATIENCE_S, stop_after=1)):
                     wake()
-                    # Its sender stays silent about further commits for this long.
+                    # The sender announces no further commit for this long, so look again after it.
                     stopped.wait(ANNOUNCE_GAP_S)
                     wake()
 

@@ -36,9 +36,9 @@ _TRANSACTS = 3
 # a transaction that the server ended because this process was paused in it.
 _TRANSIENT_STATES = ("08", "40", "57P", "55P03", "25P03")
 
-# Every statement has an index made for it. A queue's statistics are always stale, and a plan
-# cached while a table was small would otherwise read all of it for each row. Waits are bounded by
-# `busy_timeout`, which a role's shorter limit on statements would cut.
+# Force index scans: every statement has an index made for it. A queue's statistics are always
+# stale, and a plan cached while a table was small would otherwise read all of it for each row.
+# Lift the role's statement timeout too, which could end a wait sooner than `busy_timeout` allows.
 _SETTINGS = (
     "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off;"
     " SET LOCAL statement_timeout = 0;"

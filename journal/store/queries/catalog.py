@@ -1,8 +1,8 @@
 """How intents are found by subject and by kind long after they have settled.
 
 An index on the kind would add a page to every commit on SQLite. Instead, once in `BLOCK` ids, the
-kinds that occur in the finished block are noted. Its one writer gives out ids in order, so such a
-block gains no rows. PostgreSQL promises no such order, and has the index.
+kinds that occur in the finished block are noted. SQLite gives out ids in order, so such a
+block gains no rows. PostgreSQL promises no such order, and has the index instead.
 """
 
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ from journal.store.sql import Statement, assignments, param, unless_present
 
 BLOCK = 1024
 SUBJECT_CHARS = 200
-"""Subjects are filed under this much of their beginning."""
+"""Only this many of a subject's first characters are indexed."""
 
 _MOST_BLOCKS_AT_ONCE = 32
 _b, _c = kind_blocks.c, intents.c
@@ -56,7 +56,7 @@ def begins_block(intent_id: int) -> bool:
 
 
 def note_kinds(tx: Tx, new_id: int) -> None:
-    """Call it with an id that `begins_block`. A later call makes up for one that is missed."""
+    """Note the kinds in the blocks before `new_id`, including any that an earlier call missed."""
     if tx.dialect != "sqlite" or (unnoted := first_unnoted(tx)) >= new_id:
         return
     [(start,)] = tx.all(_FIRST_FROM, start=unnoted)
@@ -67,7 +67,7 @@ def note_kinds(tx: Tx, new_id: int) -> None:
 
 
 def first_unnoted(tx: Tx) -> int:
-    """The id from which `blocks_of` knows nothing."""
+    """The first id whose block is not noted yet. A search must read the rows from there on."""
     mark = tx.one(_MARK)
     return mark[0] * BLOCK if mark else 0
 

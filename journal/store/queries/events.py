@@ -53,11 +53,11 @@ _IN_SCOPE = Statement(
 
 
 def append(tx: Tx, intent_id: int, emitted: Iterable[Emitted]) -> None:
-    """The caller holds the intent's row, which keeps other writers out."""
+    """Add events. The caller must have locked the intent's row, to keep other writers out."""
     tx.announce_progress()
     [(cursor,)] = tx.all(_LAST, intent_id=intent_id)
     cursors = itertools.count((cursor or 0) + 1)
-    # One statement for many, since each gives up the GIL to the writer, and must win it back.
+    # Insert many rows with one statement, since each statement releases the GIL and waits for it.
     for (scope, in_order, reset), alike in itertools.groupby(emitted, _all_but_value):
         values = msgspec.json.encode({next(cursors): each.value for each in alike}).decode()
         tx.run(

@@ -20,7 +20,7 @@ def _ADD() -> sa.ClauseElement:
 
 
 def add(tx: Tx, row: Row, trace: Trace) -> None:
-    """Keep how the attempt that `row` shows has failed. The row is locked."""
+    """Store the failure of the row's current attempt. The caller must have locked the row."""
     tx.run(
         _ADD,
         intent_id=row.id,

@@ -55,7 +55,7 @@ class Entry(NamedTuple):
     token: str
     """Tells this record from any other of the same name, and marks the process's descendants."""
     digest: str
-    """Of the exact arguments."""
+    """A digest of the exact arguments."""
     boot: str
     namespace: str
     start_ticks: str | None
@@ -70,7 +70,7 @@ class Entry(NamedTuple):
         return system.Identity(self.pid, self.boot, self.namespace, self.start_ticks)
 
     def liveness(self, machine: str | None) -> Liveness:
-        """The evidence about the process, as seen from `machine`."""
+        """Whether the process is running, as far as `machine` can tell."""
         return system.liveness(self.identity) if self.machine == machine else "unknown"
 
     def seen_descendants(self) -> list[system.Identity]:
@@ -151,6 +151,6 @@ def open_stops(tx: Tx, domain: str, token: str) -> list[int]:
 
 
 def liveness(tx: Tx, domain: str, name: str, machine: str | None) -> Liveness:
-    """The evidence about the process of this name. With no record, nothing is running."""
+    """Whether the process of this name is running. With no record, it is not."""
     entry = find(tx, domain, name)
     return "exited" if entry is None else entry.liveness(machine)

@@ -28,7 +28,7 @@ class Stored(msgspec.Struct, frozen=True):
     next_tick: float | None = None
     """The first tick that has not been dealt with. None if there will be no other."""
     last_tick: float | None = None
-    """The latest that has. No tick up to this one is ever looked at again."""
+    """The latest tick that was dealt with. None up to this one is ever looked at again."""
     last_run_id: int | None = None
     skipped: int = 0
     """How many ticks were dropped because an earlier run was open."""
@@ -37,7 +37,7 @@ class Stored(msgspec.Struct, frozen=True):
 
     @property
     def subject(self) -> str:
-        """The line in which its runs stand, unless they may overlap."""
+        """The subject that makes its runs take turns, unless they may overlap."""
         return f"schedule:{self.name}"
 
 
@@ -101,7 +101,7 @@ def delete(tx: Tx, schedule: Stored) -> None:
 
 
 def run_before(tx: Tx, schedule: Stored, run_id: int) -> int | None:
-    """The run that stood ahead of this one in the schedule's line."""
+    """The run that was ahead of this one in the schedule's subject queue."""
     [(found,)] = tx.all(_RUN_BEFORE, domain=schedule.domain, subject=schedule.subject, id=run_id)
     return int(found) if found else None
 

@@ -70,7 +70,7 @@ _UNHANDLED = Statement(
 
 
 def enlist(tx: Tx, domain: str, owner_id: int, concurrency: int, known: Iterable[Handler]) -> int:
-    """Add a worker and return its id. Those that have departed are remembered until now."""
+    """Add a worker and return its id. Delete the records of those that have stopped or died."""
     tx.lock(f"workers {domain}")
     tx.run(_FORGET_THEIR_HANDLERS, domain=domain)
     tx.run(_FORGET_DEPARTED, domain=domain)
@@ -87,12 +87,12 @@ def set_handlers(tx: Tx, worker_id: int, known: Iterable[Handler]) -> None:
 
 
 def retire(tx: Tx, worker_id: int) -> None:
-    """Needed only if the worker's owner goes on."""
+    """Mark a worker as stopped. Needed only if its process stays an owner afterwards."""
     tx.run(_STOP, id=worker_id, now=tx.now)
 
 
 def at_work(tx: Tx, domain: str) -> list[Enlisted]:
-    """Those that have not retired. Their owners may have died."""
+    """The workers that are not marked as stopped. Their processes may have died."""
     return [Enlisted(*values) for values in tx.all(_AT_WORK, domain=domain)]
 
 
@@ -106,6 +106,6 @@ def limits_named(tx: Tx, domain: str) -> dict[str, str | None]:
 
 
 def unhandled(tx: Tx, domain: str, intent_id: int) -> str | None:
-    """The reason, if no worker can run this row."""
+    """Why no worker can run this intent, or None if one can."""
     found = tx.one(_UNHANDLED, domain=domain, id=intent_id)
     return found[0] if found else None

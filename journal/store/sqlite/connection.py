@@ -2,6 +2,8 @@
 
 SQLite goes on committing to files that were deleted or renamed, where no one will find the
 commits. And once the `-shm` is replaced, two processes each believe that they hold the write lock.
+So each connection remembers the inodes that it opened, and compares them with what the names lead
+to now, before it reads or writes.
 """
 
 import atexit
@@ -22,12 +24,12 @@ _watched: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 
 
 class Displaced(StorageError, Unsettled):
-    """No commit to the open files can be relied on, earlier ones included."""
+    """The journal's files were moved or deleted, so even earlier commits to them may be lost."""
 
 
 class Connection(sqlite3.Connection):
     def watch(self, named: Path, real: Path) -> None:
-        """`real` is `named` with its links resolved."""
+        """Say which files to check. `real` is the path `named` with symbolic links resolved."""
         self._names = str(named), f"{real}-wal", f"{real}-shm"
         self._uri = uri_of(real)
         self._directories = [str(named.parent)]
@@ -68,12 +70,13 @@ class Connection(sqlite3.Connection):
             )
 
     def _note_files(self) -> bool:
-        """False if the database is not in WAL mode yet."""
+        """Remember the inodes of the open files. False if the database is not in WAL mode yet."""
         self.execute("PRAGMA schema_version").fetchall()  # A read, which opens the WAL.
         if self.execute("PRAGMA journal_mode").fetchall() != [("wal",)]:
             return False
         found = [*map(_inode, self._names)]
-        # A process has one index for each database, whatever file has that name by now.
+        # The connections of one process share one WAL index for each database. If an older one is
+        # open, this one uses its index, even if the name leads to another file by now.
         _open[id(self)] = next((each for each in [*_open.values()] if each[0] == found[0]), found)
         _watched.add(self)
         return True
@@ -102,7 +105,7 @@ class Connection(sqlite3.Connection):
 
 @atexit.register
 def _close_the_displaced() -> None:
-    """`__del__` may come after this module is torn down, and SQLite would then close unguarded."""
+    """Close them now: `__del__` may run too late to keep SQLite from deleting another's WAL."""
     for connection in list(_watched):
         if connection._moved():
             connection.close()
@@ -123,5 +126,8 @@ def _inode(name: str) -> Inode:
 
 
 def _is_past(directory: os.stat_result, now: float) -> bool:
-    """Whether a further change is sure to get another time. Some file systems count seconds."""
+    """Whether the last change is so old that the next is sure to get a different timestamp.
+
+    Some file systems count only whole seconds.
+    """
     return now - directory.st_ctime > (0.05 if directory.st_ctime_ns % 10**9 else 2.5)

@@ -1,7 +1,8 @@
-"""Telling other processes of a commit. Only a hint: polling finds all of it too.
+"""Telling other processes of a commit, so that they need not wait for their next poll.
 
-A ring is a new time on the owners' directory. So it needs no file of its own and no list of
-listeners, and a crash leaves nothing behind.
+SQLite has no notifications. A socket or a pipe for each listener would need a list of listeners,
+and clearing up after crashes. Instead the sender sets the modification time of the owners'
+directory, which listeners watch. A lost notification costs only time, as polling finds the work.
 """
 
 import contextlib
@@ -16,12 +17,12 @@ from journal.system import touches
 Wake = Callable[[], None]
 
 _LINGER_S = 1.0
-# Rings that come sooner are heard as one, which bounds what a busy writer costs an idle process.
+# Notifications closer than this count as one, so a busy writer costs an idle process little.
 _GAP_S = 0.003
 
 
 class Notifier:
-    """It has a thread only while someone listens."""
+    """Sends and receives notifications. It runs a thread only while someone listens."""
 
     def __init__(self, directory: str) -> None:
         self._directory = directory
@@ -34,6 +35,7 @@ class Notifier:
             os.utime(self._directory)
 
     def listen(self, wake: Wake, seconds: float = _LINGER_S) -> None:
+        """Call `wake`, on another thread, for each notification in the next `seconds`."""
         with self._lock:
             self._until[wake] = time.monotonic() + seconds
             if not self._has_thread:
@@ -53,13 +55,13 @@ class Notifier:
 
     def _serve(self) -> None:
         with touches.watching(self._directory) as was_touched:
-            has_rung = True  # Perhaps, while no one listened.
+            was_notified = True  # One may have been sent before the watch began.
             while wakes := self._listeners():
-                if has_rung:
+                if was_notified:
                     for wake in wakes:
                         wake()
                     time.sleep(_GAP_S)
-                has_rung = was_touched(_LINGER_S)
+                was_notified = was_touched(_LINGER_S)
 
     def _listeners(self) -> list[Wake]:
         with self._lock:
