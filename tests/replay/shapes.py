@@ -1,33 +1,45 @@
-"""Handlers as data: the shapes, where each stands in its handler, and how to draw them."""
+"""Handlers as data. `generator` draws them, and `interpreter` runs them.
+
+A shape's `repr` is Python, so a failing handler can be pasted into a test. Times are milliseconds.
+"""
 
 import itertools
 from collections import defaultdict
 from typing import NamedTuple
 
 import msgspec
-from hypothesis import strategies as st
 
 ALWAYS = 99
 """A number of failures that no retry outlasts."""
-LIMITS = ("a", "b")
-"""Each has one place."""
+ATTEMPTS = 4
+"""The attempts of every operation."""
 
 
 class Shape(msgspec.Struct, repr_omit_defaults=True):
-    """Its `repr` is Python, so a failing example can be pasted into a test."""
+    pass
+
+
+# Durable calls
 
 
 class Step(Shape):
-    """Runs `body`, then fails if this is one of its first `fails` real runs."""
+    """Runs `body`, takes its time, and fails if this is one of its first `fails` real runs.
+
+    Each run returns or raises something else, and later runs take `ms_again`. So a replay that
+    wrongly runs it again gets another outcome, at another time.
+    """
 
     body: tuple = ()
+    ms: int = 0
+    ms_again: int = 0
     fails: int = 0
-    how: str = "error"  # or "reject", or "hang" past its timeout
+    rejects: bool = False  # its failures are `Rejected`
     is_async: bool = False
-    slow: bool = False
+    timeout: int | None = None
     retry: int = 0  # the attempts of its own policy
-    by_hand: int = 0  # the turns of a retry loop around it
+    by_hand: int = 1  # the turns of a retry loop around it
     renamed: bool = False  # after the first visit to its handler, saying what it was
+    at_most_once: bool = False
     limit: str | None = None
 
 
@@ -42,13 +54,13 @@ class Operation(Shape):
     undo: tuple | None = None
     is_async: bool = False
     submitted: bool = False
+    at_most_once: bool = False
     limit: str | None = None
     priority: int | None = None
 
 
 class Map(Shape):
     members: tuple = ()
-    is_async: bool = False
     concurrency: int = 2
     return_exceptions: bool = False
 
@@ -57,204 +69,161 @@ class Send(Shape):
     pass
 
 
+class Sleep(Shape):
+    ms: int = 5
+
+
+class Receive(Shape):
+    """Its message is sent `ms` after the call, or as soon as the handler has parked.
+
+    With no `ms` it is there from the start. With `too_late`, the receive's own timeout comes first.
+    """
+
+    ms: int | None = None
+    too_late: bool = False
+
+
+# The handler's own code
+
+
 class Emit(Shape):
     pass
 
 
 class Cancel(Shape):
-    """Someone outside cancels the root, just as the handler gets here."""
+    """Someone outside cancels the root, just as the handler first gets here."""
 
     children: bool = False
     interrupt: bool = False
 
 
-class Sleep(Shape):
-    pass
-
-
-class Receive(Shape):
-    """Its message comes "before" the call, "during" it, once it has "parked", or "too late"."""
-
-    comes: str = "before"
-
-
 class Raise(Shape):
-    """The handler's own code raises: an "error" or a "defer" the first `times`, or a "reject"."""
+    """Raises an "error" or a "defer" the first `times`, or always a "reject"."""
 
     what: str = "error"
     times: int = 1
 
 
 class Try(Shape):
-    """After `rescue`, its `except` block will "go on", "reraise", or "wrap" the error."""
+    """If `body` fails, runs `fallback`: in the "except" block, "after" it, or in another "task".
+
+    It will then "continue", "reraise" the error, or "wrap" it in one that nothing catches.
+    """
 
     body: tuple = ()
-    rescue: tuple = ()
-    then: str = "go on"
+    fallback: tuple = ()
+    where: str = "except"
+    then: str = "continue"
 
 
-class Together(Shape):
-    """Sequences side by side: "gather", "collect" (`return_exceptions`), "group" or "threads"."""
+class Timeout(Shape):
+    """`asyncio.timeout` or `asyncio.wait_for` around `body`."""
+
+    body: tuple = ()
+    ms: int = 30
+    by: str = "timeout"
+
+
+class Tasks(Shape):
+    """Branches side by side, and then `after`.
+
+    | `by` | The handler |
+    |---|---|
+    | "gather", "group" | uses `asyncio.gather` or a `TaskGroup` |
+    | "collect" | gathers the errors too, and drops them |
+    | "collect and raise" | raises them as a group, when `after` has run |
+    | "list" | reads the order in which the branches appended to one list |
+    | "as_completed", "queue" | runs one shape of `after` as each branch ends |
+    """
 
     branches: tuple = ()
     by: str = "gather"
+    after: tuple = ()
+
+
+class Race(Shape):
+    """The first branch to end wins. The handler will "cancel", "cancel and wait" or "leave" others.
+
+    With `hedge_ms`, the second branch starts only if the first has taken that long.
+    """
+
+    branches: tuple = ()
+    losers: str = "cancel"
+    hedge_ms: int | None = None
+
+
+class Threads(Shape):
+    """Branches in a "pool", in a pool with a "copied" context, or in a "thread" each."""
+
+    branches: tuple = ()
+    by: str = "pool"
 
 
 class Place(NamedTuple):
+    """Where a shape stands in its handler."""
+
     shape: Shape
     number: int
-    operation: int | None
-    """The number of the operation whose handler or undo holds it."""
-    steps: tuple[int, ...]
+    parent: int | None
+    operation: int | None = None
+    """The operation whose handler or undo holds it."""
+    steps: tuple[int, ...] = ()
     """The steps around it in that operation, outermost first."""
-    name: str
+    scope: object = None
+    """The handler, undo or step that holds it."""
+    spawned: bool = False
+    """Whether it runs in a task or thread that its scope started."""
+    steady: bool = True
+    """Whether the calls before it in its scope are the same whenever it is reached."""
+    name: str = ""
     """Unique in its scope and no further, so that names clash wherever the rules allow it."""
-    optional: bool
-    """Whether a retry may rightly pass it by, so that its position in its scope means nothing."""
-    in_line: bool
-    """Whether every run of its operation reaches it at the same turn."""
-    togethers: tuple[int, ...]
-    """Those around it, outermost first."""
 
 
 class Plan:
-    """The place of each shape of a handler."""
+    """Numbers the shapes of a handler, each before those inside it."""
 
     def __init__(self, root):
-        self.root, self.places, self._numbers = root, [], {}
-        self._names, self._togethers = defaultdict(itertools.count), []
-        self._place(root, None, (), None, False, True)
+        self.root, self.places = root, []
+        self._numbers, self._names = {}, defaultdict(itertools.count)
+        self._add([root], Place(root, 0, None))
 
     def of(self, shape):
         return self.places[self._numbers[id(shape)]]
 
-    def _place(self, shape, operation, steps, scope, optional, in_line):
-        number = self._numbers[id(shape)] = len(self.places)
-        name = (
-            f"s{next(self._names[scope])}"
-            if isinstance(shape, Step | Transact | Sleep | Map)
-            else ""
-        )
-        around = tuple(self._togethers)
-        self.places.append(Place(shape, number, operation, steps, name, optional, in_line, around))
+    def inside(self, number):
+        """The numbers of this shape and of all that it holds."""
+        found = {number}
+        for place in self.places[number:]:
+            if place.parent in found:
+                found.add(place.number)
+        return found
 
-        def place_all(shapes, *where):
-            for each in shapes:
-                self._place(each, *where)
+    def _add(self, shapes, where):
+        for shape in shapes:
+            number = self._numbers[id(shape)] = len(self.places)
+            is_named = isinstance(shape, Step | Transact | Sleep | Map)
+            name = f"s{next(self._names[where.scope])}" if is_named else ""
+            self.places.append(where._replace(shape=shape, number=number, name=name))
+            self._add_contents(shape, number, where._replace(parent=number))
 
+    def _add_contents(self, shape, number, inner):
         match shape:
             case Operation():
-                place_all(shape.body, number, (), number, False, True)
-                place_all(shape.undo or (), number, (), ("undo", number), False, True)
-            case Map():
-                place_all(shape.members, operation, steps, scope, False, False)
+                self._add(shape.body, Place(shape, 0, number, number, scope=number))
+                self._add(shape.undo or (), Place(shape, 0, number, number, scope=(number, "undo")))
             case Step():
-                place_all(shape.body, operation, (*steps, number), number, False, in_line)
+                steps = (*inner.steps, number)
+                self._add(shape.body, Place(shape, 0, number, inner.operation, steps, number))
+            case Map():
+                self._add(shape.members, inner)
             case Try():
-                place_all(shape.body, operation, steps, scope, True, False)
-                may_differ = optional or shape.then != "go on"
-                place_all(shape.rescue, operation, steps, scope, may_differ, False)
-            case Together():
-                # Calls in spawned tasks are matched by what they are, so none needs a key.
-                self._togethers.append(number)
-                place_all(itertools.chain(*shape.branches), operation, steps, scope, False, False)
-                self._togethers.pop()
-
-
-def _among(*choices):
-    """Repeat a choice to make it likelier. Examples shrink towards the first."""
-    return st.sampled_from(choices)
-
-
-_LEAVES = ("step",) * 5 + ("raise",) * 2
-_LEAVES += ("send", "sleep", "receive", "transact", "emit", "emit", "optioned", "optioned")
-_NESTS = ("nested", "nested", "try", "try", "try", "together", "together", "child", "map")
-_OPTIONS = {"retry": 2}, {"retry": 3}, {"by_hand": 3}, {"how": "hang"}, {"renamed": True}
-
-
-@st.composite
-def handlers(draw, size=14):
-    """An `Operation` of at most about `size` shapes."""
-    leaves = _LEAVES + draw(_among((), (), (), (), ("cancel",) * 3))
-    limits = _among(None, *draw(_among((), (), (), LIMITS[:1], LIMITS)))
-    left = size
-
-    def sequence(depth, least=1, most=3, **mood):
-        length = draw(st.integers(least, most))
-        return tuple(one(depth, **mood) for turn in range(length) if left > 0 or turn < least)
-
-    def failures(doomed, undoing):
-        lasting = 1 if undoing else ALWAYS
-        return draw(
-            _among(1, 1, 2, 0, lasting) if doomed else _among(*[0] * 8, 1, 1, 1, 2, lasting)
-        )
-
-    def step(body, doomed, undoing, **options):
-        fails = failures(doomed, undoing)
-        if fails and not undoing and not options and draw(_among(*[False] * 7, True)):
-            options["how"] = "reject"
-        options |= {"is_async": draw(st.booleans()), "slow": draw(st.booleans())}
-        return Step(body, fails, limit=draw(limits), **options)
-
-    def operation(depth, most=3, **options):
-        body = sequence(depth, most=most)
-        undo = sequence(depth + 1, most=2, undoing=True) if draw(_among(0, 0, 0, 1)) else None
-        if undo and draw(st.booleans()):
-            body += (Raise("reject"),)
-        return Operation(
-            body, undo, limit=draw(limits), priority=draw(_among(None, -1, 1)), **options
-        )
-
-    def one(depth, doomed=False, undoing=False):
-        nonlocal left
-        left -= 1
-        mood = {"doomed": doomed, "undoing": undoing}
-        nesting = _NESTS * (2 if depth == 0 else 1) if left > 0 and depth < 4 else ()
-        match draw(_among(*leaves, *["step"] * (8 * doomed), *nesting)):
-            case "step":
-                return step((), **mood)
-            case "optioned":
-                options = draw(_among(*_OPTIONS))
-                shape = step((), True, undoing, **options)
-                return msgspec.structs.replace(shape, fails=1) if "how" in options else shape
-            case "nested":
-                options = draw(_among({}, {}, {}, {"retry": 2}, {"renamed": True}))
-                return step(sequence(depth + 1, **mood), False, undoing, **options)
-            case "transact":
-                return Transact(failures(**mood))
-            case "send":
-                return Send()
-            case "emit":
-                return Emit()
-            case "cancel":
-                return Cancel(draw(st.booleans()), draw(st.booleans()))
-            case "sleep":
-                return Sleep()
-            case "receive":
-                return Receive(draw(_among("before", "during", "parked", "too late")))
-            case "raise":
-                what = draw(_among(*["error"] * 6, "defer", "error" if undoing else "reject"))
-                return Raise(what, draw(_among(1, 1, 2)))
-            case "try":
-                body = sequence(depth + 1, most=2, doomed=True, undoing=undoing)
-                rescue = sequence(depth + 1, least=0, most=2, undoing=undoing)
-                return Try(body, rescue, draw(_among(*["go on"] * 5, "reraise", "wrap")))
-            case "together":
-                by = draw(_among("gather", "group", "threads", "collect"))
-                count = draw(_among(2, 2, 3))
-                return Together(
-                    tuple(sequence(depth + 1, most=2, **mood) for _ in range(count)), by
-                )
-            case "child":
-                submitted = draw(_among(False, False, False, True))
-                return operation(depth + 1, is_async=draw(st.booleans()), submitted=submitted)
-            case "map":
-                is_async, count = draw(st.booleans()), draw(st.integers(1, 3))
-                alike = {"is_async": is_async, "limit": draw(limits)}
-                members = [Operation(sequence(depth + 1, most=2), **alike) for _ in range(count)]
-                return Map(tuple(members), is_async, draw(_among(1, 2)), draw(st.booleans()))
-
-    root = operation(0, most=4, is_async=draw(st.booleans()))
-    # Most handlers end in a reason to replay all that came before.
-    last = draw(_among(None, Raise, Raise, Sleep, lambda: Step(fails=1), lambda: Receive("parked")))
-    return root if last is None else msgspec.structs.replace(root, body=(*root.body, last()))
+                # An error that is raised again is retried, and the next attempt goes another way.
+                inner = inner._replace(steady=inner.steady and shape.then == "continue")
+                self._add(shape.body, inner)
+                in_task = inner.spawned or shape.where == "task"
+                self._add(shape.fallback, inner._replace(spawned=in_task))
+            case Timeout():
+                self._add(shape.body, inner)
+            case Tasks() | Race() | Threads():
+                self._add(itertools.chain(*shape.branches), inner._replace(spawned=True))
+                self._add(getattr(shape, "after", ()), inner)

@@ -1,6 +1,4 @@
-"""Handlers that make every call, killed at each of their cut points in turn."""
-
-import itertools
+"""Handlers that make every type of call, killed at each of their crash points in turn."""
 
 import pytest
 from replay.shapes import (
@@ -8,12 +6,14 @@ from replay.shapes import (
     Emit,
     Map,
     Operation,
+    Race,
     Raise,
     Receive,
     Send,
     Sleep,
     Step,
-    Together,
+    Tasks,
+    Timeout,
     Transact,
     Try,
 )
@@ -26,17 +26,29 @@ def child(*body, **options):
     return Operation(body or (Step(),), **options)
 
 
+def slow_at_first():
+    return Step(ms=200, is_async=True)
+
+
 # The way that is killed, the way that goes on, and the handler.
 STORIES = {
     "steps": (
         "run",
         "awork",
         Step((Step(renamed=True), Emit(), Transact(fails=1)), retry=2),
-        Try((Step(how="hang", fails=1, is_async=True),), (Send(),)),
+        Try((Step(ms=90, timeout=30, is_async=True),), (Send(),)),
         Emit(),
         Raise(),
     ),
-    "waits": ("arecover", "run", Together(((Sleep(),), (Receive("parked"), Step()))), Raise()),
+    "waits": ("arecover", "run", Tasks(((Sleep(),), (Receive(60), Step()))), Raise()),
+    "races": (
+        "arun",
+        "work",
+        Try((Timeout((slow_at_first(),)),), (Step(),), where="after"),
+        Race(((slow_at_first(),), (Step(ms_again=60, is_async=True),))),
+        Step(),
+        Raise(),
+    ),
     "children": (
         "work",
         "recover",
@@ -46,7 +58,7 @@ STORIES = {
     "limits": (
         "awork",
         "run",
-        Together(((child(limit="a", priority=1),), (Step((Sleep(),), limit="a"),))),
+        Tasks(((child(limit="a", priority=1),), (Step((Sleep(),), limit="a"),))),
     ),
     "cancel": ("awork", "arun", Map((child(Cancel(), Step()), child()), concurrency=1), Step()),
 }
@@ -62,11 +74,14 @@ def arena(request):
 @pytest.mark.parametrize("story", STORIES)
 def test_a_kill_at_every_cut_breaks_no_guarantee(arena, story, record_property):
     first, second, *body = STORIES[story]
-    handler = Operation(tuple(body), is_async=story == "waits")
-    for cut in itertools.count(1):
-        verdict = arena.judge(Trial(handler, first, ((cut, second),), fake_clock=True))
-        assert not verdict.breaches, verdict
-        if not verdict.count("kill"):
-            break
-    record_property("cuts", cut - 1)
-    assert cut > 10
+    handler = Operation(tuple(body), is_async=story in ("waits", "races"))
+    (whole,) = arena.verdicts([Trial(handler, first)])
+    assert not whole.breaches, str(whole)
+    (points,) = (entry.value for entry in whole.entries if entry.what == "finished")
+    trials = [Trial(handler, first, ((point, second),)) for point in range(1, points + 1)]
+    kills = 0
+    for verdict in arena.verdicts(trials):
+        assert not verdict.breaches, str(verdict)
+        kills += verdict.count("kill")
+    record_property("cuts", kills)
+    assert kills > 10

@@ -1,60 +1,65 @@
 """Generated handlers, run in every way and killed at random, break no guarantee.
 
-`JOURNAL_HANDLERS=5000` sets how many different handlers run on each database, and `JOURNAL_SEED`
-chooses others. With `-s`, each test prints what it ran.
+| Variable | Sets |
+|---|---|
+| `JOURNAL_HANDLERS` | how many handlers run on each database |
+| `JOURNAL_SEED` | which ones |
+| `JOURNAL_ONLY` | the number of one handler, to run it alone `JOURNAL_HANDLERS` times (or 16) |
+| `JOURNAL_AT_ONCE` | how many run side by side |
+
+With `-s`, each test prints what it ran, and a line for each handler that failed or diverged.
 """
 
-import ast
 import os
-import sys
-from pathlib import Path
+from collections import Counter
 
 import pytest
-from replay import oracle, shapes, ways
-from replay.search import search
-from replay.trial import Arena
+from msgspec.structs import replace
+from replay.trial import Arena, draw
 
 SEED = int(os.environ.get("JOURNAL_SEED", "0"))
 HANDLERS = int(os.environ.get("JOURNAL_HANDLERS", "0"))
+ONLY = os.environ.get("JOURNAL_ONLY")
+SHRINKING_S = 20
 
 pytestmark = pytest.mark.timeout(max(600, HANDLERS))
 
 
-@pytest.fixture(scope="module")
-def on_sqlite():
+def drawn(usual_count):
+    indexes = [int(ONLY)] * (HANDLERS or 16) if ONLY else range(HANDLERS or usual_count)
+    return (draw(SEED, index) for index in indexes)
+
+
+def check(arena, trials, directory):
+    tally, failed = Counter(), []
+    for turn, verdict in enumerate(arena.verdicts(trials)):
+        tally.update(handlers=1, on_uvloop=verdict.trial.uvloop, calls=verdict.count("call"))
+        tally.update(kills=verdict.count("kill"), visits=verdict.count("enter"))
+        tally.update(unrecordable=bool(verdict.count("unrecordable")))
+        tally.update(diverged=bool(verdict.diverged), failed=bool(verdict.breaches))
+        if news := verdict.breaches or [f"diverged: {why}" for why in verdict.diverged]:
+            (report := directory / f"{turn}.txt").write_text(str(verdict))
+            print(f"{verdict.trial.name}: {str(news[0]).splitlines()[0]:.200} ({report})")
+        if verdict.breaches:
+            failed.append(verdict)
+    print({name: int(count) for name, count in tally.items()})
+    if failed:
+        shortest = min(failed, key=lambda verdict: len(verdict.entries))
+        summary = f"{len(failed)} of {tally['handlers']} failed. Shrunk from {shortest.trial.name}:"
+        pytest.fail(f"{summary}\n{arena.shrink(shortest, SHRINKING_S)}", pytrace=False)
+
+
+def test_a_few_generated_handlers(tmp_path):
     with Arena() as arena:
-        yield arena
-
-
-@pytest.fixture(scope="module")
-def on_postgresql(postgres_server):
-    with Arena(postgres_server.new_database()) as arena:
-        yield arena
-
-
-def check(arena, taken, usual_count):
-    count = -(-(HANDLERS or usual_count) // len(ways.WAYS))
-    print(dict(search(arena, [taken.__name__], count, f"{SEED} {taken.__name__}")))
-
-
-def test_a_few_generated_handlers(on_sqlite):
-    search(on_sqlite, [way.__name__ for way in ways.WAYS], 12, "a few")
+        check(arena, (replace(draw(0, index), uvloop=False) for index in range(8)), tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("taken", ways.WAYS)
-def test_generated_handlers_on_sqlite(on_sqlite, taken):
-    check(on_sqlite, taken, 320)
+def test_generated_handlers_on_sqlite(tmp_path):
+    with Arena() as arena:
+        check(arena, drawn(120), tmp_path)
 
 
-@pytest.mark.parametrize("taken", ways.WAYS)
-def test_generated_handlers_on_postgresql(on_postgresql, taken):
-    check(on_postgresql, taken, 64)
-
-
-@pytest.mark.parametrize("module", [oracle, shapes])
-def test_the_oracle_shares_no_code_with_the_product(module):
-    nodes = list(ast.walk(ast.parse(Path(module.__file__).read_text())))
-    imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-    imported |= {name.name for node in nodes if isinstance(node, ast.Import) for name in node.names}
-    assert imported - sys.stdlib_module_names <= {"replay", "msgspec", "hypothesis"}
+def test_generated_handlers_on_postgresql(postgres_server, tmp_path):
+    with Arena(postgres_server.new_database()) as arena:
+        check(arena, drawn(24), tmp_path)

@@ -1,0 +1,74 @@
+"""The world around a generated handler, which sends its messages from inside no operation."""
+
+import contextvars
+import threading
+from concurrent.futures import Future
+
+from replay import shapes
+
+
+def from_outside(function, *arguments):
+    """Call it in a thread that is inside no operation, although a handler gives the cue."""
+    future = Future()
+    thread = contextvars.Context().run(
+        threading.Thread, target=fulfil, args=(future, function, *arguments), daemon=True
+    )
+    contextvars.Context().run(thread.start)
+    return future
+
+
+def fulfil(future, function, *arguments):
+    try:
+        future.set_result(function(*arguments))
+    except BaseException as error:
+        future.set_exception(error)
+
+
+class Postman:
+    """Sends one message for each `Receive`. Its body is that shape's number."""
+
+    def __init__(self, journal, plan, log):
+        self._journal, self._log, self._letters = journal, log, {}
+        self._is_closed = False
+        self.places = [place for place in plan.places if isinstance(place.shape, shapes.Receive)]
+
+    @staticmethod
+    def inbox(place):
+        """Receives that follow one another share a name, so only their turn tells them apart."""
+        is_shared = place.steady and not place.spawned and not place.shape.too_late
+        return f"inbox of {place.scope}" if is_shared else f"inbox {place.number}"
+
+    def post_what_is_due(self):
+        """Send what is there from the start, and what a killed process did not get round to."""
+        for place in self.places:
+            cue = "got" if place.shape.too_late else "call"
+            if place.shape == shapes.Receive() or self._log.count(cue, place.number):
+                self.post(place, 0)
+        self._wait()
+
+    def post(self, place, ms):
+        def send(hurry):
+            hurry.wait(ms / 1000)
+            self._log.write("post", place.number, value=self.inbox(place))
+            self._journal.messages.send(self.inbox(place), place.number, key=f"to {place.number}")
+
+        with self._log.lock:
+            if place.number not in self._letters and not self._is_closed:
+                hurry = threading.Event()
+                self._letters[place.number] = place, hurry, from_outside(send, hurry)
+
+    def hurry(self, operation):
+        for place, hurry, _ in list(self._letters.values()):
+            if place.operation == operation:
+                hurry.set()
+
+    def close(self):
+        """A task that outlives its handler may still call `post`, and is ignored."""
+        with self._log.lock:
+            self._is_closed = True
+        self._wait()
+
+    def _wait(self):
+        for _, hurry, sent in list(self._letters.values()):
+            hurry.set()
+            sent.result()
