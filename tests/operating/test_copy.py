@@ -126,6 +126,24 @@ def test_open_work_of_every_sort_survives_a_move_a_restore_and_the_move_back(pos
         assert admin.doctor(Journal(each, agency.DOMAIN)).ok
 
 
+def test_a_handlers_record_of_a_nested_write_is_renamed_with_its_key(postgres_url):
+    def named_in(target):
+        [(key,)] = sql(target, "SELECT key FROM journal_intents WHERE kind = 'files.write'")
+        return key.removeprefix("intent:1/")
+
+    with Journal(FILE) as journal:
+        journal.operation("draft")(lambda *_: journal.files.write({"page": "draft"})).run(None)
+    sql(FILE, "DELETE FROM journal_steps WHERE intent_id = 1")
+    sql(
+        FILE,
+        "INSERT INTO journal_steps (intent_id, name, sort, result, finished_at)"
+        f" VALUES (1, '{named_in(FILE)}', 'child', '2', '2020-01-01 00:00:00.000')",
+    )
+    copy(FILE, postgres_url)
+    recorded = sql(postgres_url, "SELECT name, result FROM journal_steps WHERE intent_id = 1")
+    assert recorded == [(named_in(postgres_url), "2")] != [(named_in(FILE), "2")]
+
+
 def sample(column, number):
     """A value that tries the column's type."""
     if column.type is Time:

@@ -195,8 +195,8 @@ def _clear_far_off_due_times(sqlite: bool) -> None:
 
 def _steps() -> None:
     for column in (
-        sa.Column("body", sa.Text),
-        sa.Column("began", BigId),
+        *_optional(sa.Text, "body"),
+        *_optional(BigId, "began"),
         _number("ended"),
         _number("began_s", sa.Double),
         _number("ended_s", sa.Double),
