@@ -1,7 +1,7 @@
 """A durable operation journal: record the intent, act, settle, and recover after a crash."""
 
 from journal.app import Journal
-from journal.engine.handler.intent import Intent, current_intent
+from journal.engine.intent import Intent, current_intent
 from journal.engine.operation import Operation
 from journal.model.codec import ValueChanged
 from journal.model.endings import Suspended

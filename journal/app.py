@@ -7,19 +7,19 @@ from datetime import timedelta
 from typing import Any, Protocol, Self, Unpack, overload
 
 from journal import system
-from journal.engine import attempt, closing, ledger, onlooking, recovery
+from journal.engine import closing, forking, moves, reads, recovery, scheduler
 from journal.engine.core import Engine
-from journal.engine.handler.intent import Intent
+from journal.engine.intent import Intent
 from journal.engine.kind import BUILT_IN_PREFIXES, Kind, stand_in
 from journal.engine.operation import Operation, Payload, Result, SubmitOptions
-from journal.engine.runners import ASYNCIO, BLOCKING, in_thread, on_new_loop, run_sync
+from journal.engine.runners import ASYNCIO, BLOCKING, in_thread, run_sync
+from journal.engine.worker import serving
 from journal.files import Files
 from journal.messages import Messages
 from journal.model import flow, redaction
 from journal.model.annotations import signature
 from journal.model.codec import MAX_BYTES, Codec
 from journal.model.errors import InvalidInput, check_seconds
-from journal.model.imports import late_import
 from journal.model.records import Event, Record, StepRecord, snapshot
 from journal.model.report import RecoveryReport
 from journal.model.retry import RetryPolicy
@@ -77,8 +77,8 @@ class Journal:
             lease=lease,
             migrate=migrate,
             max_bytes=max_payload,
-            make_intent=lambda execution: Intent(self, self._engine, execution),
-            release_dropped=attempt.release_dropped,
+            make_intent=functools.partial(Intent, self),
+            release_dropped=scheduler.release_dropped,
         )
         if keep is not None:
             engine.chores.append(functools.partial(_prune, engine, keep.total_seconds()))
@@ -180,9 +180,7 @@ class Journal:
         returns once nothing that this worker could run is due, running or waiting for a retry.
         `poll` is the seconds between looks for work that no one announced.
         """
-        on_new_loop(
-            self.awork(concurrency=concurrency, limits=limits, until_idle=until_idle, poll=poll)
-        )
+        run_sync(serving.work(self._engine, BLOCKING, concurrency, limits, until_idle, poll))
 
     async def awork(
         self,
@@ -193,10 +191,7 @@ class Journal:
         poll: float = 0.5,
     ) -> None:
         """`work`, with async handlers on this loop. Cancelling it cancels them."""
-        with late_import:  # Most programs start no worker.
-            from journal.engine.worker import serving
-
-        await serving.work(self._engine, concurrency, limits, until_idle, poll)
+        await serving.work(self._engine, ASYNCIO, concurrency, limits, until_idle, poll)
 
     def get(self, kind: str, key: str) -> Record | None:
         """The intent with this kind and key, or None."""
@@ -217,8 +212,8 @@ class Journal:
         at_most_once: bool = False,
         **options: Unpack[SubmitOptions],
     ) -> Record:
-        """`operation.submit` by name. If no handler is registered here, say what the row is to
-        have: its payload's `version`, the attempts in `retry`, and `at_most_once`."""
+        """`operation.submit` by name. If no handler is registered here, give the payload's
+        `version`. The handler's own rules apply, unless `retry` or `at_most_once` add to them."""
         operation, value = self._by_name(kind, payload, version, retry, at_most_once)
         return operation.submit(value, **options)
 
@@ -242,45 +237,42 @@ class Journal:
         _check_kind(name, retry, version)
         if (kind := engine.kinds.get(name)) is None:
             kind = stand_in(name, version, (retry or RetryPolicy()).attempts, at_most_once)
-            kind.max_bytes = engine.max_bytes
+            kind.max_bytes, kind.default_retry = engine.max_bytes, retry is None
             _, payload = Codec.by_example(payload, engine.max_bytes).encode(payload, "the payload")
         return Operation(engine, kind), payload
 
     def result(self, id: int, *, timeout: float | None = None) -> Any:
         """Wait until an intent has ended, then return or raise as `run` does. Runs nothing."""
-        return run_sync(onlooking.result(self._engine, BLOCKING, id, timeout))
+        return run_sync(reads.result(self._engine, BLOCKING, id, timeout))
 
     async def aresult(self, id: int, *, timeout: float | None = None) -> Any:
-        return await onlooking.result(self._engine, ASYNCIO, id, timeout)
+        return await reads.result(self._engine, ASYNCIO, id, timeout)
 
     def steps(self, id: int) -> list[StepRecord]:
         """An intent's recorded steps, in the order in which they began."""
         engine = self._engine
-        ledger.check_id(id)
-        return engine.read(lambda tx: onlooking.recorded_steps(engine, tx, id))
+        moves.check_id(id)
+        return engine.read(lambda tx: reads.recorded_steps(engine, tx, id))
 
     async def asteps(self, id: int) -> list[StepRecord]:
         return await in_thread(self.steps, id)
 
     def follow(self, id: int, after: int = 0) -> Iterator[Event]:
         """What an intent emits, from the cursor `after` on, until it has settled."""
-        reader = onlooking.Reader(self._engine, BLOCKING, id, after)
-        self._engine.read(lambda tx: ledger.row_of(self._engine, tx, id))  # Refused at once.
+        reader = reads.Reader(self._engine, BLOCKING, id, after)
+        self._engine.read(lambda tx: moves.row_of(self._engine, tx, id))  # Refused at once.
         return itertools.chain.from_iterable(iter(lambda: run_sync(reader.read()), []))
 
     async def afollow(self, id: int, after: int = 0) -> AsyncIterator[Event]:
-        reader = onlooking.Reader(self._engine, ASYNCIO, id, after)
+        reader = reads.Reader(self._engine, ASYNCIO, id, after)
         while found := await reader.read():
             for event in found:
                 yield event
 
     def fork(self, id: int, *, from_step: str | None = None, key: str | None = None) -> Record:
         """Submit a copy of an intent that keeps its steps before `from_step`, if given."""
-        with late_import:  # Most programs never fork an intent.
-            from journal.engine import forking
-
         engine = self._engine
-        ledger.check_id(id)
+        moves.check_id(id)
         if key is not None:
             check_name(key, "key")
         if not isinstance(from_step, str | None):
@@ -296,19 +288,24 @@ class Journal:
     ) -> Record:
         return await in_thread(self.fork, id, from_step=from_step, key=key)
 
-    def cancel(self, id: int, *, children: bool = False, interrupt: bool = False) -> Record:
+    def cancel(
+        self, id: int, *, children: bool = False, interrupt: bool = False, undo: bool = True
+    ) -> Record:
         """Cancel an intent, and the children that it waits for; with `children`, all below it.
 
         A running one starts no new durable call: see the state that is returned. With `interrupt`,
-        an async handler is also cancelled where it waits.
+        an async handler is also cancelled where it waits. One that has started runs its undo,
+        unless `undo` is off.
         """
         engine = self._engine
-        ledger.check_id(id)
-        work = functools.partial(ledger.cancel, children=children, interrupt=interrupt)
+        moves.check_id(id)
+        work = functools.partial(moves.cancel, children=children, interrupt=interrupt, undo=undo)
         return snapshot(engine.write(lambda tx: work(engine, tx, id), "a cancellation"))
 
-    async def acancel(self, id: int, *, children: bool = False, interrupt: bool = False) -> Record:
-        return await in_thread(self.cancel, id, children=children, interrupt=interrupt)
+    async def acancel(
+        self, id: int, *, children: bool = False, interrupt: bool = False, undo: bool = True
+    ) -> Record:
+        return await in_thread(self.cancel, id, children=children, interrupt=interrupt, undo=undo)
 
     def limit(
         self,
@@ -382,7 +379,7 @@ class Journal:
 
 
 def _prune(engine: Engine, keep_s: float) -> bool:
-    with late_import:  # Only a worker needs it.
+    with system.no_fork:  # The operators' tools are slow to load, and only a worker needs this one.
         from journal.admin.pruning import prune_expired
 
     return prune_expired(engine, keep_s)

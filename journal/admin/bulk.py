@@ -222,7 +222,7 @@ class Run:
             return reader.read(work)
         began = time.monotonic()
         handled = self._journal._engine.write(work, f"an operator's {change.name}")
-        if reader.dialect == "sqlite":
+        if reader.is_local:
             time.sleep(time.monotonic() - began)  # Its one write lock is not handed on fairly.
         return handled
 

@@ -1,4 +1,4 @@
-"""What recovery would do with a row, and on what evidence. It is `ledger.assess` that decides."""
+"""What recovery would do with a row, and on what evidence. It is `assess` that decides."""
 
 import copy
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from journal.admin import access
 from journal.admin.access import JournalLike
 from journal.admin.privacy import Veil
-from journal.engine import ledger
 from journal.engine.core import Engine
+from journal.engine.eligibility import assess
 from journal.engine.kind import Kind
 from journal.model import transitions
 from journal.model.decision import Action
@@ -109,7 +109,7 @@ def _explain(engine: Engine, tx: Tx, row: Row) -> Explanation:
     named = row.id, row.kind, row.key, row.state
     row = replace(row, error=row.error and Veil(engine, tx).text(row, row.error))
     try:
-        turn = ledger.assess(engine, tx, row)
+        turn = assess(engine, tx, row)
         then = None
         if turn.decision.action == "take over":
             then = _move(engine, tx, taken_over(engine, tx, row))
@@ -118,7 +118,7 @@ def _explain(engine: Engine, tx: Tx, row: Row) -> Explanation:
             Move(*turn.decision[:2]),
             then,
             _move(_with_stand_in(engine, tx, row), tx, row) if turn.unhandled else None,
-            turn.is_stuck or row.state == "uncertain" or turn.decision.action == "contain",
+            turn.is_stuck or row.state == "uncertain" or turn.decision.action == "mark uncertain",
             _evidence(engine, tx, row),
         )
     except (TypeError, ValueError) as error:
@@ -172,7 +172,7 @@ def _unreadable(error: Exception) -> Move:
 
 
 def _move(engine: Engine, tx: Tx, row: Row) -> Move:
-    return Move(*ledger.assess(engine, tx, row).decision[:2])
+    return Move(*assess(engine, tx, row).decision[:2])
 
 
 def _with_stand_in(engine: Engine, tx: Tx, row: Row) -> Engine:
@@ -181,7 +181,8 @@ def _with_stand_in(engine: Engine, tx: Tx, row: Row) -> Engine:
     def nothing(*_: object) -> None: ...
 
     elsewhere = copy.copy(engine)
-    kind = Kind(row.kind, nothing, version=row.version, undo=nothing)
+    kind = Kind(row.kind, nothing, version=row.version)
+    kind.undo = nothing if row.has_undo or row.ending else None
     kind.probe = nothing if row.has_probe else None
     kind.limit = workers.limits_named(tx, row.domain).get(row.kind, row.limit_name)
     elsewhere.kinds = {row.kind: kind}

@@ -33,7 +33,7 @@ def erase(
     run = Run(journal, where, STATES, reason, dry_run, progress)
     erased = run.through(_Erase(run.ids))
     database = journal._engine.database
-    if vacuum and not dry_run and database.dialect == "sqlite":
+    if vacuum and not dry_run and database.is_local:
         erasing.rewrite_file(database)
     return erased
 

@@ -6,8 +6,8 @@ import msgspec
 
 from journal.admin import access
 from journal.admin.access import JournalLike
-from journal.engine.flow.gates import gates
 from journal.engine.kind import BUILT_IN_PREFIXES
+from journal.engine.limits import Limits
 from journal.model.errors import InvalidInput
 from journal.model.records import State, as_datetime
 from journal.model.text import check_name
@@ -115,7 +115,7 @@ def limits(journal: JournalLike) -> list[Limit]:
     engine = journal._engine
 
     def one(tx: Tx, name: str, due: int) -> Limit:
-        if (usage := gates(engine, tx).usage(name)) is None:
+        if (usage := Limits(engine, tx).usage(name)) is None:
             return Limit(name, False, due)
         limit = usage.limit
         is_deferred = (limit.deferred_until or 0) > tx.now

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import msgspec
 
+from journal import system
 from journal.admin import access
 from journal.admin.access import JournalLike
 from journal.model.errors import InvalidInput
-from journal.model.imports import late_import
 from journal.store.database import Database
 from journal.store.format import backup as backups
 from journal.store.format import upgrade as upgrades
@@ -64,7 +64,7 @@ def upgrade(
     database = journal._engine.database
     database.prepare()
     path = None if backup_to is None else Path(backup_to).absolute()
-    with upgrades.guarded(database, path, progress) as guard:
+    with upgrades.guarded(database, path, progress, journal._engine.owner.machine) as guard:
         if guard.is_needed:
             upgrades.run_revisions(guard.connection)
     return Upgraded(guard.found, max(guard.found or "", upgrades.HEAD), guard.backup)
@@ -83,12 +83,12 @@ def copy(
     again. The PostgreSQL journal's `machine=` names the machine that the SQLite one serves.
     """
     old, new = source._engine, target._engine
-    if old.database.dialect == new.database.dialect:
+    if old.database.is_local == new.database.is_local:
         raise InvalidInput(
             "a copy leads from SQLite to PostgreSQL, or back; between two of one sort, "
             "restore a `journal backup`"
         )
-    with late_import:
+    with system.no_fork:
         from journal.admin.relocation import Relocation
         from journal.store.format.moving import Move
 
@@ -105,7 +105,7 @@ def reopen(journal: JournalLike) -> str | None:
 
     Whatever was open in it runs again, even if the copy has finished it since.
     """
-    with late_import:
+    with system.no_fork:
         from journal.store.format import sealing
 
     with _apart(journal) as database:

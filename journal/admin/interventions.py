@@ -11,8 +11,9 @@ from journal.admin import access
 from journal.admin.access import JournalLike
 from journal.admin.decisions import taken_over
 from journal.admin.privacy import Veil
-from journal.engine import ledger
+from journal.engine import moves
 from journal.engine.core import Engine
+from journal.engine.eligibility import owner_evidence
 from journal.engine.kind import BUILT_IN_PREFIXES
 from journal.model.codec import Codec
 from journal.model.errors import InvalidInput, JournalError
@@ -109,7 +110,7 @@ class Change(abc.ABC):
     def apply(self, engine: Engine, tx: Tx, row: Row, reason: str) -> Row:
         """Change a locked row that has passed `check` in this transaction."""
         if _is_orphan(engine, tx, row):
-            row = ledger.take_over(engine, tx, row)
+            row = moves.take_over(engine, tx, row)
         return self._apply(engine, tx, row, reason)
 
     def _reaches_running(self) -> bool:
@@ -156,9 +157,7 @@ def _make_due(engine: Engine, tx: Tx, row: Row, reason: str, delay: float) -> Ro
     due = _afresh(row, tx.now, delay)
     if retrying.is_held(tx, row):
         due.error = None  # That tells the process that set it aside to try it again.
-    stored = ledger.store(engine, tx, due, reason, event="operator retry", shown=row)
-    retrying.allow_undo(tx, row.id)
-    return stored
+    return moves.save(engine, tx, due, reason, event="operator retry", shown=row)
 
 
 @dataclass
@@ -194,7 +193,7 @@ class Cancel(Change):
     def _apply(self, engine: Engine, tx: Tx, row: Row, reason: str) -> Row:
         intents.add_event(tx, row, "operator cancel", reason)
         reach = {"children": self.children, "interrupt": self.interrupt}
-        return ledger.cancel(engine, tx, row.id, reason, undo=self.undo, **reach)
+        return moves.cancel(engine, tx, row.id, reason, undo=self.undo, **reach)
 
 
 @dataclass
@@ -228,13 +227,11 @@ class Resolve(Change):
                 row, in_doubt=False, cancel_requested=False, ending=None if forward else row.ending
             )
             due = _afresh(cleared, tx.now)
-            stored = ledger.store(engine, tx, due, reason, event=event, shown=row)
-            retrying.allow_undo(tx, row.id)
-            return stored
+            return moves.save(engine, tx, due, reason, event=event, shown=row)
         if self.outcome == "failed":
-            return ledger.conclude(engine, tx, row, "failed", reason, event=event)
+            return moves.conclude(engine, tx, row, "failed", reason, event=event)
         known, text = replace(row, in_doubt=False), self._encoded(engine, row)
-        return ledger.conclude(engine, tx, known, "done", reason, result=text, event=event)
+        return moves.conclude(engine, tx, known, "done", reason, result=text, event=event)
 
     def _encoded(self, engine: Engine, row: Row) -> str:
         kind = engine.kinds.get(row.kind)
@@ -242,7 +239,7 @@ class Resolve(Change):
 
 
 def _is_orphan(engine: Engine, tx: Tx, row: Row) -> bool:
-    return row.state == "running" and ledger.owner_evidence(engine, tx, row) == "exited"
+    return row.state == "running" and owner_evidence(engine, tx, row) == "exited"
 
 
 def _require_certainty(row: Row) -> None:
@@ -273,6 +270,7 @@ def _afresh(row: Row, now: float, delay: float = 0.0) -> Row:
         waiting_for=None,
         waiting_on=None,
         abandoned=False,
+        skip_undo=row.skip_undo and row.cancel_requested,
         awaited_limit="",
     )
 

@@ -35,7 +35,7 @@ def prune(journal: JournalLike, older_than: Age, *, progress: Progress | None = 
     while not sweep.is_over:
         began, before = time.monotonic(), sweep.pruned.intents
         sweep.advance(engine)
-        if sweep.pruned.intents > before and engine.database.dialect == "sqlite":
+        if sweep.pruned.intents > before and engine.database.is_local:
             time.sleep(time.monotonic() - began)  # Its one write lock is not handed on fairly.
         if progress is not None:
             progress(len(sweep.ids) - len(sweep.left), len(sweep.ids))

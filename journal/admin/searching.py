@@ -102,7 +102,7 @@ class _Search:
         ids = self._by_age
         if kind is None:
             return self._scan([ids])
-        if self._database.dialect != "sqlite":
+        if not self._database.is_local:
             return self._walk("settled of a kind", ids, state="done", kind=kind)
         unnoted = range(self._read(catalog.first_unnoted), ids.stop)
         noted = self._read(catalog.blocks_of, self._wanted.domain, kind)

@@ -54,7 +54,7 @@ def _as_stored(veil: Veil, tx: Tx, row: Row, shown: str | None) -> str | None:
     """The step that `show` calls by this name, in which a redacted value may be hidden."""
     if shown is None or not veil.fields(row.kind):
         return shown
-    entries = steps.entries(tx, row.id)
+    entries = steps.records(tx, row.id)
     veil.learn(row, *(entry.result for entry in entries))
     alike = [entry.name for entry in entries if veil.text(row, entry.name) == shown]
     if alike[1:]:
@@ -104,7 +104,8 @@ def _only_name(tx: Tx, row: Row) -> str:
 def _require_sole_listener(engine: Engine, tx: Tx, row: Row, to: str) -> None:
     if to not in _names(tx, row):
         raise Refused(f"{row.label} is not waiting for a message to {to!r}")
-    if others := set(waits.waiters(tx, row.domain, MESSAGE_TOPIC + to)) - {row.id}:
+    listeners = waits.waiters(tx, row.domain, [MESSAGE_TOPIC + to])
+    if others := {waiter_id for _, waiter_id in listeners} - {row.id}:
         raise Refused(
             f"intent {min(others)} also waits on {to!r}, and might get this answer; to send it to "
             "whichever is first, use journal.messages.send"

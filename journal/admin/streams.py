@@ -9,9 +9,9 @@ from journal.admin import access
 from journal.admin.access import JournalLike
 from journal.admin.privacy import Veil
 from journal.engine.core import Engine
-from journal.engine.onlooking import Reader
+from journal.engine.reads import Reader
 from journal.engine.runners import BLOCKING, run_sync
-from journal.model import replay
+from journal.model import paths
 from journal.model.errors import InvalidInput
 from journal.store.database import Tx
 from journal.store.operator import contents
@@ -47,7 +47,7 @@ def _page(engine: Engine, tx: Tx, intent_id: int, after: int, limit: int) -> lis
         Emitted(
             cursor,
             veil.stored(row, value),
-            None if scope in ("", replay.UNDO) else veil.text(row, scope),
+            None if scope in ("", paths.UNDO) else veil.text(row, scope),
             bool(reset),
         )
         for cursor, value, scope, reset in contents.emitted(tx, intent_id, after, limit)

@@ -115,7 +115,7 @@ def _statements(db: str, create: bool) -> str:
         start = HEAD if found and compatibility.is_current(found) else found
         with drift.connect(database) if found else contextlib.nullcontext() as connection:
             statements = revisions.as_sql(database.dialect, start, HEAD, connection)
-    preamble = f"{rebuilding.NO_CASCADES};\n" if database.dialect == "sqlite" else ""
+    preamble = f"{rebuilding.NO_CASCADES};\n" if database.is_local else ""
     return f"{preamble}BEGIN;\n\n{statements}COMMIT;"
 
 

@@ -82,7 +82,7 @@ def _as_declared(journal: Journal, kind: str, value: Any) -> Any:
     if (known := journal._engine.kinds.get(kind)) is None:
         raise InvalidInput(f"the app has no operation {kind!r}; check it, or leave out --app")
     try:
-        return known.payloads.decode_whole(msgspec.json.encode(value).decode())
+        return known.payloads.decode(msgspec.json.encode(value).decode(), whole=True)
     except ValueError as error:
         raise InvalidInput(f"the payload does not fit {kind!r}: {error}") from None
 

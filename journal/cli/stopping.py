@@ -15,7 +15,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from journal import system
-from journal.engine.runners import SIGNAL_CHECK_S
+from journal.engine.loops import SIGNAL_CHECK_S
 
 LAST_WRITE_S = 4.0
 """How long a worker waits for the database once its grace is over."""

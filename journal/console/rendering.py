@@ -9,8 +9,8 @@ from markupsafe import Markup
 
 from journal.admin.reporting.html import duration
 from journal.engine.kind import BUILT_IN_PREFIXES
+from journal.model.paths import UNDO
 from journal.model.records import as_datetime
-from journal.model.replay import UNDO
 from journal.model.text import printable
 
 _MOST_JSON_CHARS = 20_000

@@ -1,23 +1,30 @@
 """Closing: drain the calls in progress, write what is known, then fall silent."""
 
-from journal.engine import attempt
-from journal.engine.core import Engine
+import atexit
+import time
+
+from journal.engine import scheduler
+from journal.engine.core import Engine, engines
 from journal.model import transitions
 from journal.model.errors import InvalidInput, JournalError
 from journal.model.report import RecoveryReport, finding
 from journal.store.database import Tx
 from journal.store.queries import intents, owners
 
+_WAITS_IN_PLACE_S = 1.0
+"""How long a handler that cannot be parked may go on waiting for a message, a time or a child."""
+
 
 def close(engine: Engine, timeout: float | None) -> RecoveryReport:
-    calls, owner, report = engine.calls, engine.owner, RecoveryReport()
-    if engine.is_inside_handler():
+    owner, report = engine.owner, RecoveryReport()
+    if owner.is_inside_handler():
         raise InvalidInput("a handler cannot close its own journal: close() would wait for it")
-    calls.closing = True
-    engine.signal.fire()
-    drained = calls.drain(timeout)
-    with engine.starting:
-        if calls.when_idle is not None:
+    patience = _WAITS_IN_PLACE_S if timeout is None else min(_WAITS_IN_PLACE_S, timeout / 2)
+    owner.waits_end_at, owner.closing = time.monotonic() + patience, True
+    owner.notifier.wake_all()
+    drained = owner.drain(timeout)
+    with owner.starting:
+        if owner.when_idle is not None:
             return report
         ended = False
 
@@ -32,7 +39,7 @@ def close(engine: Engine, timeout: float | None) -> RecoveryReport:
 
         try:
             if owner.id:
-                attempt.release_dropped(engine)
+                scheduler.release_dropped(engine)
                 engine.database.write(sign_off, "the end of this owner")
                 ended = drained
         except JournalError as error:
@@ -40,9 +47,18 @@ def close(engine: Engine, timeout: float | None) -> RecoveryReport:
                 f"the last write failed; the next recovery makes up for it: {error}"
             )
         finally:
-            engine.keeper.dismiss()
+            owner.heartbeat.dismiss()
             engine.database.close()
             # Others may take over only when the last effect has really returned.
-            calls.when_idle = lambda: owner.unlock(remove=ended)
-            calls.on_end_while_closing()
+            owner.when_idle = lambda: owner.unlock(remove=ended)
+            owner.dismiss(None)
+            owner.notifier.wake_all()
     return report
+
+
+@atexit.register
+def _close_for_resting_handlers() -> None:
+    """A program may end right after `recover()`. A handler left waiting has then not crashed."""
+    for engine in list(engines):
+        if any(attempt.is_resting for attempt in list(engine.owner.attempts.values())):
+            close(engine, _WAITS_IN_PLACE_S)

@@ -1,31 +1,31 @@
-"""The state that the parts of one open journal share."""
+"""The state that the parts of one journal share."""
 
 import contextlib
 import logging
-import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
 from journal import system
+from journal.engine import context
 from journal.engine.kind import Kind
-from journal.engine.owner.calls import ActiveCall, ActiveCalls, Signal
-from journal.engine.owner.keeper import Keeper
-from journal.engine.owner.presence import Owner
-from journal.engine.replay.execution import Execution, Scope, current
+from journal.engine.owner import Owner
 from journal.model.decision import Phase
 from journal.model.errors import InvalidInput, SchemaError
 from journal.model.records import Row
 from journal.model.report import RecoveryReport
 from journal.model.transitions import Outcome
-from journal.store.database import Database, Tx
+from journal.store.database import WORK, Database, Tx
 from journal.store.format import upgrade
+from journal.store.queries import intents
 
 T = TypeVar("T")
 
 log = logging.getLogger("journal")
 log.addHandler(logging.NullHandler())
+
+INTERRUPTED = Outcome("stopped", "interrupted on request")
 
 
 class Observer(Protocol):
@@ -44,8 +44,11 @@ class Source(Protocol):
     def has(self, tx: Tx, name: str) -> bool:
         """Whether one is free. If not, none can come until a writing transaction has ended."""
 
-    def take(self, tx: Tx, name: str) -> str | None:
-        """Consume the next and return it as JSON, or None if none is free."""
+    def take(self, tx: Tx, name: str) -> tuple[int, str] | None:
+        """Consume the next, and return its id and its value as JSON. None if none is free."""
+
+    def put_back(self, tx: Tx, name: str, taken_id: int) -> None:
+        """Undo a `take`, so that the same one is the next again."""
 
 
 class Engine:
@@ -58,7 +61,7 @@ class Engine:
         lease: float,
         migrate: bool,
         max_bytes: int,
-        make_intent: Callable[[Execution], Any],
+        make_intent: Callable[[Any, Any, Row], Any],
         release_dropped: Callable[["Engine"], None],
     ) -> None:
         self.domain, self.max_bytes = domain, max_bytes
@@ -72,74 +75,52 @@ class Engine:
         self.observer: Observer | None = None
         self.make_intent, self._release_dropped = make_intent, release_dropped
         self._machine, self._lease, self._migrate = machine, lease, migrate
-        self._use(database)
-        _engines.add(self)
+        self.become(self.new_owner(database))
+        engines.add(self)
+        context.carry_into_threads()
 
-    def _use(self, database: Database) -> None:
-        self.database, self._is_open = database, False
-        self.machine = None if database.dialect == "sqlite" else self._machine
-        """What local intents are bound to. All users of a SQLite file are on one machine."""
-        self.unfit: dict[int, str] = {}
-        """Rows whose payloads this code has failed to read, and why."""
-        self._become_new_owner()
-
-    def _become_new_owner(self) -> None:
-        self.owner = Owner(self.database, self.domain, self._machine, self._lease)
-        self.keeper = Keeper(self, None if self.machine is None else self._lease / 4)
-        self.calls = ActiveCalls(self.keeper.note_drop)
-        self.signal = Signal()
-        """Fired after this process records or ends an attempt."""
-        self.starting = threading.RLock()
-        self.interrupts: tuple[float, set[int]] = (0.0, set())
-        """When the database was last asked whose handlers to interrupt, and its answer."""
+    def new_owner(self, database: Database) -> Owner:
+        owner = Owner(database, self.domain, self._machine, self._lease, self)
         # Dropped without a close: a free lock shows that it has ended, and a sweep does the rest.
-        weakref.finalize(self, self.owner.unlock, remove=False).atexit = False
+        weakref.finalize(self, owner.unlock, remove=False).atexit = False
+        return owner
 
-    @contextlib.contextmanager
-    def use_database(self, database: Database) -> Iterator[None]:
-        """Be a new owner in another database while the block runs. The block ends by closing."""
-        before = dict(vars(self))
-        self._use(database)
-        try:
-            yield
-        finally:
-            vars(self).update(before | {"observer": self.observer})
+    def become(self, owner: Owner) -> None:
+        """Work as this owner, in its database, from now on."""
+        self.owner, self.database = owner, owner.database
+        self.machine = None if owner.database.is_local else owner.machine
+        """What local intents are bound to. All users of a SQLite file are on one machine."""
 
     def register(self, kind: Kind) -> Kind:
         if self.kinds.setdefault(kind.name, kind) is not kind:
             raise InvalidInput(f"the kind {kind.name!r} already has a handler; choose another name")
         return kind
 
-    def enclosing(self) -> Scope | None:
-        """Where in a handler of this journal the current code runs, if in one."""
-        scope = current.get()
-        while scope is not None and (scope.execution.calls is not self.calls or scope.is_outlived):
-            scope = scope.execution.root.outer if scope.is_outlived else scope.outer
-        return scope
-
-    def admit(self) -> ActiveCall:
+    @contextlib.contextmanager
+    def admit(self) -> Iterator[None]:
         """Count a call as in progress until its `with` block ends, or raise `Closed`."""
-        calls = self.calls
-        return calls.admit(nested=calls.closing and self.is_inside_handler())
-
-    def is_inside_handler(self) -> bool:
-        return (scope := self.enclosing()) is not None and not scope.execution.is_over
+        owner, call = self.owner, object()
+        owner.admit(call)
+        try:
+            yield
+        finally:
+            owner.dismiss(call)
 
     def open(self) -> None:
         """Set up or upgrade the database, once."""
-        with self.starting:
-            if not self._is_open:
-                upgrade.make_current(self.database, migrate=self._migrate)
-                self._is_open = True
+        with self.owner.starting:
+            if not self.owner.is_open:
+                upgrade.make_current(self.database, migrate=self._migrate, machine=self._machine)
+                self.owner.is_open = True
 
     def start(self) -> None:
         """Open, and become an owner. Writes come after this, so an upgrade sees every writer."""
-        with self.starting:
+        with self.owner.starting:
             if not self.owner.id:
                 self.open()
                 self.owner.register()
                 if self.machine is not None:
-                    self.keeper.start()
+                    self.owner.heartbeat.renew_lease()
 
     def read(self, work: Callable[[Tx], T]) -> T:
         """One blocking read."""
@@ -148,37 +129,45 @@ class Engine:
             return self.database.read(work)
 
     def write(self, work: Callable[[Tx], T], what: str) -> T:
-        """One blocking, flushed transaction."""
+        """One blocking, flushed transaction, after which this process's workers look again."""
         with self.admit():
             self.start()
             value = self.database.write(work, what)
-            self.signal.fire()
+            self.owner.notifier.wake([WORK])
             return value
 
-    def keep(self, *, has_dropped: bool) -> bool:
+    def do_chores(self, *, renew: bool, release: bool, watch: bool) -> bool:
+        """The heartbeat's work. Returns whether there are async handlers to watch."""
+        owner = self.owner
         try:
-            if self.machine is not None:
-                self.database.write(self.owner.renew, "a lease")
-            if has_dropped:
+            if renew:
+                self.database.write(owner.renew, "a lease")
+            if release:
                 self._release_dropped(self)
         except SchemaError as error:
             log.error("closing: %s", error)
-            self.calls.closing = True
+            owner.closing = True
             self.database.close()  # Old code must not write in a newer format.
-            self.signal.fire()
+            owner.notifier.wake_all()
+            owner.heartbeat.dismiss()
             return False
-        return True
+        running = [each for each in list(owner.attempts.values()) if each.loop] if watch else []
+        if running:
+            ids = self.database.read(lambda tx: intents.interrupted(tx, self.domain))
+            for attempt in (each for each in running if each.row.id in ids):
+                attempt.stop(INTERRUPTED)
+        return bool(running)
 
 
-_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+engines: weakref.WeakSet[Engine] = weakref.WeakSet()
 
 
 def _after_fork_in_child() -> None:
-    for engine in _engines:
-        closing = engine.calls.closing
-        engine.owner.unlock(remove=False)
-        engine._become_new_owner()
-        engine.calls.closing = closing
+    for engine in engines:
+        parent = engine.owner
+        parent.unlock(remove=False)
+        engine.become(engine.new_owner(parent.database))
+        engine.owner.is_open, engine.owner.closing = parent.is_open, parent.closing
 
 
 system.at_fork(after_in_child=_after_fork_in_child)

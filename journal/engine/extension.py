@@ -5,105 +5,132 @@ with other changes, call `record` in your own transaction, and then `complete`. 
 and recovery follow from that.
 """
 
+import contextlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
 from typing import Any
 
-from journal.engine import attempt as _attempt
-from journal.engine import running as _running
-from journal.engine.attempt import AttemptResult, Loan
-from journal.engine.attempt import claim as commit_claims
+from journal.engine import caller as _caller
+from journal.engine import context as _context
+from journal.engine import lifecycle as _lifecycle
+from journal.engine.caller import Caller
 from journal.engine.core import Engine, Source, log
-from journal.engine.family import rouse, row_topic
-from journal.engine.following import Follower as _Follower
-from journal.engine.handler.intent import Intent
+from journal.engine.delivery import Delivery
+from journal.engine.eligibility import Decided, assess
+from journal.engine.family import wake_one
+from journal.engine.handler import children as _children
+from journal.engine.handler.calls import DurableCall
+from journal.engine.intent import Intent
 from journal.engine.kind import Kind, is_async, stand_in
-from journal.engine.ledger import Decided, advance, assess, cancel, claim, conclude, record
-from journal.engine.operation import Operation, kind_of
-from journal.engine.owner.calls import ActiveCall
-from journal.engine.replay.execution import inside as _inside
+from journal.engine.loops import block_on
+from journal.engine.moves import advance, cancel, conclude, save
+from journal.engine.operation import Operation, kind_of, submit
+from journal.engine.replay.execution import enclosing as _enclosing
+from journal.engine.replay.recording import Write
 from journal.engine.request import Request, prepare
-from journal.engine.runners import ASYNCIO, BLOCKING, Runner, in_thread, on_new_loop, run_sync
-from journal.engine.running import submit
-from journal.engine.waiting import Watch, looks
+from journal.engine.runners import ASYNCIO, BLOCKING, Runner, in_thread, run_sync
+from journal.engine.scheduler import AttemptResult as _AttemptResult
+from journal.engine.scheduler import existing as _existing
+from journal.engine.scheduler import still_open as _still_open
+from journal.engine.waits import Wait, looks
+from journal.model import paths as _paths
+from journal.model.decision import Decision
+from journal.model.errors import JournalError
 from journal.model.records import Row
-from journal.model.transitions import Wait
 from journal.store.database import Tx
 from journal.store.queries import intents as _intents
 
 __all__ = [
     "ASYNCIO",
     "BLOCKING",
-    "ActiveCall",
-    "AttemptResult",
+    "Caller",
     "Decided",
+    "Delivery",
+    "DurableCall",
     "Engine",
     "Intent",
     "Kind",
-    "Loan",
     "Operation",
     "Request",
     "Runner",
     "Source",
-    "Watch",
+    "Wait",
+    "Write",
     "advance",
     "assess",
     "attempt",
+    "block_on",
+    "calling",
     "cancel",
     "carry_out",
     "claim",
-    "commit_claims",
     "complete",
     "conclude",
-    "detached",
+    "durable_call",
     "held_rows",
-    "holds",
     "in_thread",
     "is_async",
     "kind_of",
     "log",
     "looks",
-    "on_new_loop",
     "prepare",
     "record",
-    "rouse",
     "run",
     "run_sync",
+    "save",
     "stand_in",
     "submit",
-    "take_turn",
+    "wake_one",
 ]
 
 
-def run(engine: Engine, request: Request, timeout: float | None = None) -> Any:
+def run(request: Request, timeout: float | None = None) -> Any:
     """Record, act and settle in this thread. Return the result, or raise why there is none."""
-    return run_sync(_running.run(engine, BLOCKING, request, timeout))
+    to_its_end = _caller.run if request.scope is None else _children.run
+    return run_sync(to_its_end(request, BLOCKING, timeout))
 
 
-def attempt(engine: Engine, call: ActiveCall, claimed: Decided) -> AttemptResult:
-    """Make one attempt at a row that `record` has claimed."""
-    return run_sync(_attempt.attempt(engine, BLOCKING, call, claimed, _running.FOR_A_CALLER))
+def record(tx: Tx, request: Request, caller: Caller | None = None) -> Decided:
+    """Add a row, or find the one with its key. A `caller` claims it too, if nothing is ahead."""
+    request.claimant = caller
+    return _lifecycle.insert(tx, (request,))[0]
 
 
-def take_turn(engine: Engine, intent_id: int) -> AttemptResult:
-    """Make one attempt at a row, if it is due."""
-    with engine.calls.admit(nested=True) as call:
-        return run_sync(
-            _attempt.take_turn(engine, BLOCKING, call, intent_id, _running.FOR_A_CALLER)
-        )
+def claim(tx: Tx, caller: Caller, row: Row) -> Decided:
+    """Claim a loaded row that no handler runs, for a `Delivery`."""
+    decided = Decided(row, Decision("proceed", "it is claimed"))
+    if (attempt := _lifecycle.take(caller.engine, tx, caller, decided)) is not None:
+        _lifecycle.write_claims(tx, [attempt])
+    return decided
 
 
-def complete(engine: Engine, intent_id: int, *, patient: bool = True) -> AttemptResult:
+@contextlib.contextmanager
+def calling(engine: Engine, runner: Runner = BLOCKING) -> Iterator[Caller]:
+    """A scheduler that can claim rows. Those that it has not settled in the end are released."""
+    caller = Caller(engine, runner)
+    try:
+        yield caller
+    finally:
+        caller.leave()
+
+
+def attempt(caller: Caller, decided: Decided) -> _AttemptResult:
+    """Make one attempt at a row, if a transaction that has committed claimed it."""
+    caller.confirm([decided])
+    try:
+        run_sync(caller.serve())
+    except JournalError as error:
+        raise _still_open(decided.row.id, error) from error
+    return caller.results.get(decided.row.id) or _AttemptResult(decided.row)
+
+
+def complete(engine: Engine, intent_id: int, *, patient: bool = True) -> _AttemptResult:
     """See a recorded row to its end. If not `patient`, wait out no backoff and no gate."""
-    scope, wait = engine.enclosing(), Wait(f"intent {intent_id}", row_topic(intent_id))
-    setting = scope.execution.setting if scope else _running.FOR_A_CALLER
-    with engine.calls.admit(nested=True) as call:
+    with calling(engine) as caller:
         engine.start()
-        follower = _Follower(
-            engine, BLOCKING, call, setting, Watch(engine, BLOCKING), wait, patient
-        )
-        return run_sync(_running.follow(follower, intent_id))
+        caller.is_patient = patient
+        row = _existing(engine.database.read(lambda tx: _intents.peek(tx, intent_id)), intent_id)
+        return run_sync(caller.follow_row(row))
 
 
 def carry_out(
@@ -118,33 +145,39 @@ def carry_out(
         row = _intents.peek(tx, intent_id)
         return row is not None and assess(engine, tx, row).decision.action != "wait"
 
+    def claim(tx: Tx) -> Decided:
+        row = _existing(_intents.load(tx, intent_id), intent_id)
+        return _lifecycle.claim(engine, tx, caller, [row])[0]
+
     ran, unseen = dict[int, Row](), deque(ids)
-    with engine.calls.admit(nested=True), detached():
-        while unseen and not engine.calls.closing:
-            if (intent_id := unseen.popleft()) not in ran and engine.database.read(is_due):
-                row, outcome = take_turn(engine, intent_id)
-                if patient and outcome and outcome.verdict == "error" and not row.is_settled:
-                    row = complete(engine, intent_id).row
-                ran[intent_id] = row
-                unseen += engine.database.read(lambda tx: leads_to(tx, ran[intent_id]))
+    with _context.inside(None):
+        while unseen and not engine.owner.closing:
+            if (intent_id := unseen.popleft()) in ran or not engine.database.read(is_due):
+                continue
+            with calling(engine) as caller:
+                result = attempt(caller, engine.database.write(claim, "the claim of an intent"))
+            row, outcome = result.row, result.outcome
+            if patient and outcome and outcome.verdict == "error" and not row.is_settled:
+                row = complete(engine, intent_id).row
+            ran[intent_id] = row
+            unseen += engine.database.read(lambda tx: leads_to(tx, ran[intent_id]))
     return ran
-
-
-def detached() -> AbstractContextManager[None]:
-    """Run code as if outside any operation."""
-    return _inside(None)
 
 
 def held_rows(engine: Engine) -> Iterator[Row]:
     """The rows inside whose attempts the current code runs, innermost first."""
-    scope = engine.enclosing()
+    scope = _enclosing(engine)
     execution = scope and scope.execution
     while execution:
         if not execution.is_over:
             yield execution.row
-        execution = execution.outer
+        execution = execution.attempt.outer
 
 
-def holds(engine: Engine, intent_id: int) -> bool:
-    """Whether the current code runs inside an attempt at this row."""
-    return any(row.id == intent_id for row in held_rows(engine))
+def durable_call(engine: Engine, runner: Runner, label: str) -> DurableCall | None:
+    """A call for a replay to find again, if the current code is in a user's operation."""
+    scope = _enclosing(engine)
+    if scope is None or scope.execution.kind.is_built_in:
+        return None
+    stem = _paths.join(scope.path, label)
+    return DurableCall(scope, runner, f"{stem}#{scope.count(stem)}", "claim")

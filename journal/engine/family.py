@@ -1,7 +1,7 @@
 """What one row's change means for others, inside its transaction: waiters, maps and children."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -28,7 +28,16 @@ def map_of(topic: str) -> tuple[int, str]:
     return int(parent_id), map
 
 
-def has_come(engine: Engine, tx: Tx, topic: str) -> bool:
+def park(engine: Engine, tx: Tx, row: Row, topics: Sequence[str]) -> bool:
+    """Store what a row is blocked on. False, and nothing is stored, if one has come meanwhile."""
+    if any(_has_come(engine, tx, topic) for topic in topics):
+        return False
+    for topic in topics:
+        waits.add(tx, row.domain, row.id, topic)
+    return True
+
+
+def _has_come(engine: Engine, tx: Tx, topic: str) -> bool:
     """Whether a wait is over already. If not, it cannot be until this transaction has ended."""
     source, _, name = topic.partition(":")
     if topic.startswith(ROW_TOPIC):
@@ -40,74 +49,76 @@ def has_come(engine: Engine, tx: Tx, topic: str) -> bool:
         return False
     if topic.startswith(MAP_TOPIC):
         tx.lock(topic)
-        return maps.first(tx, *map_of(topic), held=False) is None
+        return maps.has_ended(tx, *map_of(topic))
     return engine.sources[source].has(tx, name)
 
 
 def stop_waiting(engine: Engine, tx: Tx, row: Row) -> None:
-    """Forget a row's waits. What it was roused for and has not taken goes to another waiter."""
+    """Forget a row's waits. What it was woken for and has not taken goes to another waiter."""
     topics = waits.topics(tx, row.id)
     if topics:
         waits.clear(tx, row.id)
-    for topic in (each for each, roused in topics.items() if roused):
+    for topic in (each for each, was_woken in topics.items() if was_woken):
         source, _, name = topic.partition(":")
         if engine.sources[source].has(tx, name):
-            rouse(tx, row.domain, topic, unless_any=True)
+            wake_one(tx, row.domain, topic, unless_any=True)
 
 
-def rouse(tx: Tx, domain: str, topic: str, *, unless_any: bool = False) -> bool:
-    """Wake one waiter for what only one can have. With `unless_any`, only if none is on its way."""
-    if unless_any and waits.first(tx, domain, topic, roused=True) is not None:
-        return False
-    if (waiter_id := waits.first(tx, domain, topic, roused=False)) is None:
-        return False
-    waits.rouse(tx, waiter_id, topic)
-    if (waiter := _parked(tx, waiter_id)) is not None:
-        _make_due(tx, waiter)
-    return True
-
-
-def tell_of_end(tx: Tx, row: Row) -> None:
-    """A row has settled or become uncertain: wake those that wait for it, and go on in its map."""
-    _wake_all(tx, row, row_topic(row.id))
-    if (member := maps.member(tx, row.id)) is None:
+def wake_one(tx: Tx, domain: str, topic: str, *, unless_any: bool = False) -> None:
+    """Wake one parked row for what only one can have; with `unless_any`, if none is on its way."""
+    tx.topics.append(topic)
+    if unless_any and waits.first(tx, domain, topic, woken=True) is not None:
         return
-    where = member.parent_id, member.map
-    tx.lock(map_topic(*where))
-    member = maps.member(tx, row.id) or member  # It may have been let in meanwhile.
-    maps.remove(tx, row.id)
-    if not member.held and (next_id := maps.first(tx, *where, held=True)) is not None:
-        maps.let_in(tx, next_id)
-        if (successor := _parked(tx, next_id)) is not None:
-            _make_due(tx, successor)
-    elif maps.first(tx, *where, held=False) is None:
-        _wake_all(tx, row, map_topic(*where))
+    if (waiter_id := waits.first(tx, domain, topic, woken=False)) is not None:
+        waits.mark_woken(tx, waiter_id, topic)
+        intents.load(tx, waiter_id)  # Waits for a transaction that is parking it again.
+        intents.unblock(tx, [waiter_id])
 
 
-def _wake_all(tx: Tx, ended: Row, topic: str) -> None:
-    for waiter_id in waits.waiters(tx, ended.domain, topic):
-        waiter = _parked(tx, waiter_id)
-        waits.drop(tx, waiter_id, topic)
-        if waiter is None:
-            continue
-        if ended.state == "done" and waiter.ending is None:
-            waiter = replace(waiter, attempt=0, crashes=0)  # That is progress.
-        if not waits.awaits_a_row(tx, waiter_id):
-            _make_due(tx, waiter)
-        elif not waiter.woken:
-            when = min(waiter.next_attempt_at or tx.now, round(tx.now + due.GATHERING_S, 3))
-            intents.save(tx, replace(waiter, woken=True, next_attempt_at=when))
-            tx.announce()
+def tell_of_ends(engine: Engine, tx: Tx, rows: Sequence[Row]) -> None:
+    """Rows have settled or become uncertain: wake those that wait, and go on in their maps."""
+    by_id = {row.id: row for row in rows}
+    for intent_id in waits.waiting_among(tx, list(by_id)):
+        stop_waiting(engine, tx, by_id[intent_id])
+    ended = {row_topic(row.id): row.state == "done" for row in rows}
+    if members := maps.members(tx, list(by_id)):
+        tx.lock(*(map_topic(each.parent_id, each.map) for each in members))
+        ended |= _leave_maps(tx, by_id)
+    for topic, waiter_id in waits.waiters(tx, engine.domain, list(ended)):
+        _wake_waiter(tx, waiter_id, topic, is_progress=ended[topic])
 
 
-def _parked(tx: Tx, intent_id: int) -> Row | None:
-    row = intents.load(tx, intent_id)
-    return row if row is not None and row.state == "pending" and not row.abandoned else None
+def _leave_maps(tx: Tx, rows: dict[int, Row]) -> dict[str, bool]:
+    """Let in the next children. Returns the topic of each map that has ended, and if in success."""
+    by_map: dict[tuple[int, str], list[maps.Member]] = {}
+    for member in maps.members(tx, list(rows)):  # Read under the lock: some may have been let in.
+        by_map.setdefault((member.parent_id, member.map), []).append(member)
+    maps.remove(tx, list(rows))
+    ended = {}
+    for where, members in by_map.items():
+        if successors := maps.let_in(tx, *where, sum(not each.held for each in members)):
+            intents.unblock(tx, successors)
+        elif maps.has_ended(tx, *where):
+            ended[map_topic(*where)] = rows[members[-1].intent_id].state == "done"
+    tx.topics += ended
+    return ended
 
 
-def _make_due(tx: Tx, row: Row) -> None:
-    when = min(row.next_attempt_at or tx.now, tx.now)
-    intents.save(tx, replace(row, next_attempt_at=when, waiting_for=None, waiting_on=None))
+def _wake_waiter(tx: Tx, waiter_id: int, topic: str, *, is_progress: bool) -> None:
+    waiter = intents.load(tx, waiter_id)
+    waits.drop(tx, waiter_id, topic)
+    if waiter is None or waiter.state != "pending" or waiter.abandoned:
+        return
+    if is_progress and waiter.ending is None:
+        waiter = replace(waiter, attempt=0, crashes=0)
+    if not waits.awaits_a_row(tx, waiter_id):
+        waiter, when = replace(waiter, waiting_for=None, waiting_on=None), tx.now
+    elif waiter.woken:
+        return
+    else:  # More of its children may end soon, and one replay can serve them all.
+        waiter, when = replace(waiter, woken=True), round(tx.now + due.GATHERING_S, 3)
+    intents.save(tx, replace(waiter, next_attempt_at=min(waiter.next_attempt_at or when, when)))
+    tx.topics.append(waiter_id)
     tx.announce()
 
 
@@ -143,27 +154,30 @@ def can_stop(row: Row) -> bool:
 
 
 def is_shared(tx: Tx, row: Row) -> bool:
-    """Whether another than its parent is parked on it."""
-    waiters = waits.waiters(tx, row.domain, row_topic(row.id)) if row.linked else ()
-    return any(each != row.parent_id for each in waiters)
+    """Whether another than its parent waits for it."""
+    waiters = waits.waiters(tx, row.domain, [row_topic(row.id)])
+    return any(waiter_id != row.parent_id for _, waiter_id in waiters)
 
 
-def put_to_rest(tx: Tx, rows: Iterable[Row]) -> None:
-    """Keep workers from running rows that no one waits for now. A line must not wait for them."""
+def abandon(tx: Tx, rows: Iterable[Row]) -> None:
+    """Keep workers from running rows that no one waits for now. A queue must not wait for them."""
     for row in rows:
         member = maps.member(tx, row.id) if row.linked else None
         if not (row.subjects or row.abandoned or (member and member.held)):
-            intents.save(tx, transitions.resting(row, tx.now))
+            intents.save(tx, transitions.abandoned(row, tx.now))
+            tx.topics.append(row.id)
 
 
-def abandon(tx: Tx, parent_id: int, ids: Iterable[int]) -> None:
+def abandon_children(tx: Tx, parent_id: int, ids: Iterable[int]) -> None:
     """A parent has stopped waiting for these of its children."""
-    chosen = set(ids)
-    put_to_rest(tx, descendants(tx, parent_id, only=lambda row: row.id in chosen))
+    for row in intents.load_all(tx, list(ids)):
+        if row.parent_id == parent_id and row.awaited and can_stop(row) and not is_shared(tx, row):
+            abandon(tx, [row, *descendants(tx, row.id)])
 
 
-def revive(tx: Tx, ids: Iterable[int]) -> None:
-    for row in filter(None, (intents.load(tx, each) for each in ids)):
+def revive(tx: Tx, ids: Sequence[int]) -> None:
+    for row in intents.load_all(tx, ids):
         if row.abandoned:
             intents.save(tx, transitions.revived(row, tx.now))
+            tx.topics.append(row.id)
             tx.announce()

@@ -40,12 +40,15 @@ class Kind:
     priority: int | None = None
     limit: str | None = None
 
+    default_retry: bool = False
+    """It stands in for code that this process lacks, and its caller has named no `retry`."""
+
     local: bool = False
     """About one machine's files or processes, and so never run on another."""
     protected: bool = False
     """Cannot be cancelled once it has started, because that would leave it half done."""
     passive: bool = False
-    """Lent to whoever asks for the head of its line, so workers and recovery never run it."""
+    """Delivered to whoever asks for the head of its queue, so no worker or recovery runs it."""
     gate: Callable[[Tx, Row], str | None] | None = None
     """Says why this process must leave a pending row alone for now. It only reads."""
     on_claim: Callable[[Tx, Row], None] | None = None
@@ -58,13 +61,6 @@ class Kind:
     @functools.cached_property
     def is_built_in(self) -> bool:
         return self.name.startswith(BUILT_IN_PREFIXES)
-
-    @functools.cached_property
-    def is_plain(self) -> bool:
-        """Whether nothing need be asked, or added, to claim one of its rows."""
-        hooks = self.gate or self.on_claim or self.redact
-        has_flow = self.limit or self.priority
-        return not (hooks or has_flow or self.local or self.attempt_timeout or self.attended)
 
     @functools.cached_property
     def intent_words(self) -> str:
@@ -90,7 +86,7 @@ class Kind:
     def stored_payload(self, row: Row) -> Any:
         """A row's payload, as this version of the handler expects it."""
         if row.version == self.version or self.upgrade is None:
-            return self.payloads.decode_whole(row.payload)
+            return self.payloads.decode(row.payload, whole=True)
         upgraded = self.upgrade(msgspec.json.decode(row.payload), row.version)
         return self.payloads.encode(upgraded, "the upgraded payload")[1]
 

@@ -1,20 +1,21 @@
 """A user's operation: a handler registered under a kind, and the calls that record it."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, TypedDict, TypeVar
 
-from journal.engine import batch, running
+from journal.engine import caller, lifecycle
 from journal.engine.core import Engine
+from journal.engine.eligibility import Decided
+from journal.engine.handler import children
 from journal.engine.kind import Kind
 from journal.engine.request import Deadline, Request, prepare
 from journal.engine.runners import ASYNCIO, BLOCKING, Runner, run_sync
 from journal.model.errors import InvalidInput, check_seconds
-from journal.model.flow import check_priority
 from journal.model.records import Record, Row, snapshot
 from journal.model.text import check_name
 from journal.store import callers_transaction
-from journal.store.database import Tx
+from journal.store.database import Batch, Tx
 
 Payload = TypeVar("Payload")
 Result = TypeVar("Result")
@@ -53,7 +54,10 @@ class Operation(Generic[Payload, Result]):
         return function
 
     def undo(self, function: F) -> F:
-        """Register `function(intent, payload)`, run after a rejection or a spent budget."""
+        """Register `function(intent, payload)`, run if a started intent does not succeed.
+
+        That is after a rejection, a spent budget or a cancellation.
+        """
         self._kind.undo = function
         return function
 
@@ -79,8 +83,19 @@ class Operation(Generic[Payload, Result]):
         `deadline` is stored and ends the operation; `timeout` only ends this caller's wait.
         A higher `priority` starts first, and `group`s take turns. Children inherit both.
         """
-        request = self._request(payload, key, subject, deadline, priority, group, timeout=timeout)
-        result: Result = run_sync(running.run(self._engine, BLOCKING, request, timeout))
+        request = prepare(
+            self._engine,
+            self._kind,
+            payload,
+            key=key,
+            subject=subject,
+            deadline=deadline,
+            priority=priority,
+            group=group,
+            timeout=timeout,
+        )
+        run = caller.run if request.scope is None else children.run
+        result: Result = run_sync(run(request, BLOCKING, timeout))
         return result
 
     async def arun(
@@ -95,8 +110,19 @@ class Operation(Generic[Payload, Result]):
         group: str | None = None,
     ) -> Result:
         """`run` for asyncio. A plain handler runs in a thread."""
-        request = self._request(payload, key, subject, deadline, priority, group, timeout=timeout)
-        result: Result = await running.run(self._engine, ASYNCIO, request, timeout)
+        request = prepare(
+            self._engine,
+            self._kind,
+            payload,
+            key=key,
+            subject=subject,
+            deadline=deadline,
+            priority=priority,
+            group=group,
+            timeout=timeout,
+        )
+        run = caller.run if request.scope is None else children.run
+        result: Result = await run(request, ASYNCIO, timeout)
         return result
 
     def submit(
@@ -119,7 +145,17 @@ class Operation(Generic[Payload, Result]):
         `max_delay` after the first of them was submitted.
         With `connection`, the intent commits or rolls back with the caller's own transaction.
         """
-        request = self._request(payload, key, subject, deadline, priority, group, delay)
+        request = prepare(
+            self._engine,
+            self._kind,
+            payload,
+            key=key,
+            subject=subject,
+            delay=delay,
+            deadline=deadline,
+            priority=priority,
+            group=group,
+        )
         _debounce(request, debounce, max_delay)
         return run_sync(self._submit(BLOCKING, request, connection))
 
@@ -137,7 +173,17 @@ class Operation(Generic[Payload, Result]):
         max_delay: float | None = None,
         connection: object | None = None,
     ) -> Record:
-        request = self._request(payload, key, subject, deadline, priority, group, delay)
+        request = prepare(
+            self._engine,
+            self._kind,
+            payload,
+            key=key,
+            subject=subject,
+            delay=delay,
+            deadline=deadline,
+            priority=priority,
+            group=group,
+        )
         _debounce(request, debounce, max_delay)
         return await self._submit(ASYNCIO, request, connection)
 
@@ -145,42 +191,12 @@ class Operation(Generic[Payload, Result]):
         self, payloads: Iterable[Payload], *, keys: Iterable[str] | None = None
     ) -> list[Result]:
         """Run each payload in turn, sharing flushes. If any fails, raise after all have ended."""
-        return run_sync(batch.run_many(self._engine, BLOCKING, self._requests(payloads, keys)))
+        return run_sync(_run_many(self._requests(payloads, keys), BLOCKING))
 
     async def arun_many(
         self, payloads: Iterable[Payload], *, keys: Iterable[str] | None = None
     ) -> list[Result]:
-        return await batch.run_many(self._engine, ASYNCIO, self._requests(payloads, keys))
-
-    def _request(
-        self,
-        payload: Payload,
-        key: str | None,
-        subject: str | None,
-        deadline: Deadline | None,
-        priority: int | None,
-        group: str | None,
-        delay: float = 0.0,
-        timeout: float | None = None,
-    ) -> Request:
-        if timeout is not None:
-            check_seconds(timeout, "timeout")
-        subjects = () if subject is None else (check_name(subject, "subject"),)
-        if priority is not None:
-            check_priority(priority)
-        if group is not None:
-            check_name(group, "group")
-        request = prepare(
-            self._engine,
-            self._kind,
-            payload,
-            key=key,
-            subjects=subjects,
-            delay=delay,
-            deadline=deadline,
-        )
-        request.priority, request.group = priority, group
-        return request
+        return await _run_many(self._requests(payloads, keys), ASYNCIO)
 
     def _requests(self, payloads: Iterable[Payload], keys: Iterable[str] | None) -> list[Request]:
         values = list(payloads)
@@ -193,15 +209,59 @@ class Operation(Generic[Payload, Result]):
         ]
 
     async def _submit(self, runner: Runner, request: Request, connection: object | None) -> Record:
-        engine = self._engine
-
-        async def in_theirs(work: Callable[[Tx], Row]) -> Row:
+        if connection is None:
+            return snapshot(await submit(request, runner))
+        engine, work = self._engine, functools.partial(_insert_one, request)
+        record = work if request.scope is None else children.in_callers_transaction(request, work)
+        with engine.admit():
             if runner.is_async:
-                return await callers_transaction.awithin(engine.database, connection, work)
-            return callers_transaction.within(engine.database, connection, work)
+                return snapshot(
+                    await callers_transaction.awithin(engine.database, connection, record)
+                )
+            return snapshot(callers_transaction.within(engine.database, connection, record))
 
-        commit = None if connection is None else in_theirs
-        return snapshot(await running.submit(engine, runner, request, commit=commit))
+
+async def submit(
+    request: Request,
+    runner: Runner,
+    record: Callable[[Tx], Row] | None = None,
+    what: str | None = None,
+) -> Row:
+    """Only record. `record` stands in for the plain insert."""
+    engine, what = request.engine, what or request.kind.intent_words
+    with engine.admit():
+        if request.scope is not None:
+            record = record or functools.partial(_insert_one, request)
+            return await children.submit(request, runner, record, what)
+        if not engine.owner.id:
+            await runner.offload(engine.start)
+        if record is not None or request.debounce:  # These must see each other's rows.
+            record = record or functools.partial(_insert_one, request)
+            return await runner.write(engine.database, record, what)
+        [decided] = await runner.write(engine.database, Batch(lifecycle.insert, (request,)), what)
+        return decided.row
+
+
+def _insert_one(request: Request, tx: Tx) -> Row:
+    return lifecycle.insert(tx, (request,))[0].row
+
+
+async def _run_many(requests: Sequence[Request], runner: Runner) -> list[Any]:
+    if not requests:
+        return []
+    if requests[0].scope is not None:
+        return await children.run_many(requests, runner)
+    engine = requests[0].engine
+
+    async def insert(what: str) -> Sequence[Decided]:
+        await runner.offload(engine.start)
+        return await runner.write(engine.database, Batch(lifecycle.insert, requests), what)
+
+    scheduler = caller.Caller(engine, runner)
+    try:
+        return await caller.run_many(scheduler, requests, insert)
+    finally:
+        scheduler.leave()
 
 
 def _debounce(request: Request, name: str | None, max_delay: float | None) -> None:

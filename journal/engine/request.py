@@ -6,11 +6,13 @@ from typing import Any
 
 import msgspec
 
+from journal.engine.attempt import Claimant
 from journal.engine.core import Engine
 from journal.engine.kind import Kind
 from journal.engine.replay import naming
-from journal.engine.replay.execution import DurableCall, Scope
-from journal.model.errors import InvalidInput, Rejected, check_seconds
+from journal.engine.replay.execution import Scope, current, enclosing
+from journal.model.errors import InvalidInput, KeyConflict, Rejected, check_seconds, misuse
+from journal.model.flow import check_priority
 from journal.model.records import Row
 from journal.model.text import check_name
 from journal.store.database import Tx
@@ -21,6 +23,7 @@ DEEPEST_NESTING = 1000
 
 
 class Request(msgspec.Struct):
+    engine: Engine
     kind: Kind
     payload: str
     value: Any
@@ -30,23 +33,41 @@ class Request(msgspec.Struct):
     delay: float = 0.0
     deadline: float | datetime | None = None
     trace: str | None = None
-    attach: Callable[[Tx, Row], None] | None = None
-    """Stores what else belongs to a new row, in its transaction."""
-    scope: Scope | None = None
-    """Where in another operation it was called."""
-    place: naming.Place | None = None
-    call: DurableCall | None = None
-    """That operation's call, once it has begun."""
-    held_for: str | None = None
-    """What it must wait for, if it is a child that its map has not yet let in."""
-    submitted_by: int | None = None
-    """Its parent, if that only caused it: no replay of the parent will look for it."""
-    linked: bool = False
     priority: int | None = None
     group: str | None = None
     scheduled_for: float | None = None
     debounce: str | None = None
     max_delay: float | None = None
+    attach: Callable[[Tx, Row], None] | None = None
+    """Stores what else belongs to a new row, in its transaction."""
+    claimant: Claimant | None = None
+    """Who claims the row at once, if nothing holds it back."""
+
+    scope: Scope | None = None
+    """Where in another operation it was called."""
+    child: naming.Child | None = None
+    """How a replay of that operation knows it."""
+    awaited: bool = False
+    """That operation waits for it."""
+    submitted_by: int | None = None
+    """Its parent, if that only caused it: no replay of the parent will look for it."""
+    blocked_on: str | None = None
+    """What it must wait for, if it is a child that its map has not yet let in."""
+    linked: bool = False
+
+    def check_payload(self, row: Row) -> Row:
+        """Return the row that has this key, or raise if it was recorded for something else."""
+        if self.kind.has_payload(row, self.payload, self.value):
+            return row
+        conflict = f"{row.label} was recorded with another payload"
+        if self.scope is None:
+            raise KeyConflict(f"{conflict}; use another key")
+        advice = "a replay must repeat its nested calls; compute what varies in intent.step()"
+        if row.kind.startswith("messages."):
+            advice += (
+                ", and stream what may differ between tries, such as tokens, with intent.emit()"
+            )
+        raise misuse(KeyConflict(f"{conflict}; {advice}"))
 
 
 def prepare(
@@ -55,31 +76,45 @@ def prepare(
     payload: Any,
     *,
     key: str | None = None,
+    subject: str | None = None,
     subjects: Sequence[str] = (),
     delay: float = 0.0,
     deadline: Deadline | None = None,
+    priority: int | None = None,
+    group: str | None = None,
+    timeout: float | None = None,
     nest: bool = True,
     label: str | None = None,
 ) -> Request:
-    """Inside an operation, unless `nest` is off, a missing key is derived from the caller's place.
+    """Inside an operation, unless `nest` is off, a missing key is derived from the caller's path.
 
-    `label` stands for the kind's name in such a key.
+    `label` stands for the kind's name in such a key. `subjects` are a built-in kind's own, and
+    `subject` is a user's. `timeout` is only checked.
     """
     text, value = kind.payloads.encode(payload, "the payload")
     _ = kind.results  # A result type that cannot be stored is refused now, not after the effect.
-    request = Request(kind, text, value, key, subjects)
+    request = Request(engine, kind, text, value, key, subjects)
     if key is not None:
         check_name(key, "key")
+    if subject is not None:
+        request.subjects = (check_name(subject, "subject"),)
+    if priority is not None:
+        check_priority(priority)
+        request.priority = priority
+    if group is not None:
+        request.group = check_name(group, "group")
+    if timeout is not None:
+        check_seconds(timeout, "timeout")
     if delay:
         request.delay = check_seconds(delay, "delay")
     if deadline is not None:
         request.deadline = _checked_deadline(deadline)
     if engine.observer is not None:
         request.trace = engine.observer.trace(kind.name)
-    if nest and (scope := engine.enclosing()) is not None and not kind.attended:
+    if nest and current.get() and not kind.attended and (scope := enclosing(engine)):
         check_depth(scope)
-        place = naming.place_of(scope, kind, label or kind.name, text, key)
-        request.scope, request.place, request.key = scope, place, place.key
+        child = naming.name_child(scope, kind, label or kind.name, text, key)
+        request.scope, request.child, request.key = scope, child, child.key
     return request
 
 

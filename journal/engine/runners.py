@@ -10,38 +10,29 @@ import contextlib
 import contextvars
 import functools
 import inspect
-import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, Protocol, TypeVar
 
+from journal.engine import loops
+from journal.engine.context import Task, current, this_task
 from journal.engine.kind import is_async
-from journal.engine.owner.calls import Signal
-from journal.engine.wakeups import Mailbox, Wakeup
+from journal.engine.wakers import Mailbox, TaskWaker, ThreadWaker, Waker
 from journal.store import threads
 from journal.store.database import Database, Tx
 
 T = TypeVar("T")
 P = ParamSpec("P")
-Hook = Callable[..., object]
 
 
-def _ignore(*_: object) -> None:
-    pass
+class Entered(Protocol):
+    """What a runner needs of a `Scope`."""
 
-
-def _started(on_start: Hook, function: Callable[..., T], *args: Any) -> T:
-    on_start()
-    return function(*args)
-
-
-async def _awaited(on_start: Hook, awaitable: Awaitable[T]) -> T:
-    on_start()
-    return await awaitable
+    task: Task
 
 
 class Runner(abc.ABC):
     is_async: bool
+    waker: type[Waker]
 
     @abc.abstractmethod
     async def write(
@@ -50,15 +41,18 @@ class Runner(abc.ABC):
         work: Callable[[Tx], T],
         what: str,
         flush: bool = True,
-        if_abandoned: Callable[[T], None] | None = None,
         *,
-        firm: bool = False,
+        on_commit: Callable[[T], object] | None = None,
     ) -> T:
-        """If the caller is cancelled, the transaction has ended or will never commit.
+        """Commit `work`. If the caller is cancelled, the transaction has ended or never will.
 
-        If it did commit, `if_abandoned` gets the value that the caller will not. A `firm` write
-        is not withdrawn.
+        With `on_commit`, the write is not withdrawn for a cancelled caller, and that function
+        gets the value which the caller will not.
         """
+
+    @abc.abstractmethod
+    async def read(self, database: Database, work: Callable[[Tx], T]) -> T:
+        """Call `work` on one snapshot."""
 
     @abc.abstractmethod
     async def offload(self, function: Callable[..., T], *args: Any) -> T:
@@ -67,28 +61,20 @@ class Runner(abc.ABC):
     @abc.abstractmethod
     async def call(
         self,
+        scope: Entered,
         function: Callable[..., Any],
         *args: Any,
-        on_start: Hook = _ignore,
-        on_late: Hook = _ignore,
+        on_late: Callable[[Any], object] | None = None,
     ) -> Any:
         """Call users' code, plain or async. It has really stopped when this returns or raises.
 
-        `on_start` is called in the task or thread where the code goes on. `on_late` gets what a
-        thread returned after its caller was cancelled.
+        It runs in `scope`, whose `task` is changed if it goes on in another task or thread.
+        `on_late` gets what a thread returned after its caller was cancelled.
         """
-
-    @abc.abstractmethod
-    async def pause(self, signal: Signal, seen: int, seconds: float) -> None:
-        """Wait for `seconds`, or until the signal's count has moved on from `seen`."""
-
-    @abc.abstractmethod
-    async def read(self, database: Database, work: Callable[[Tx], T]) -> T:
-        """Call `work` on one snapshot."""
 
 
 class _Blocking(Runner):
-    is_async = False
+    is_async, waker = False, ThreadWaker
 
     async def write(
         self,
@@ -96,9 +82,8 @@ class _Blocking(Runner):
         work: Callable[[Tx], T],
         what: str,
         flush: bool = True,
-        if_abandoned: Callable[[T], None] | None = None,
         *,
-        firm: bool = False,
+        on_commit: Callable[[T], object] | None = None,
     ) -> T:
         return database.write(work, what, flush)
 
@@ -110,28 +95,39 @@ class _Blocking(Runner):
 
     async def call(
         self,
+        scope: Entered,
         function: Callable[..., Any],
         *args: Any,
-        on_start: Hook = _ignore,
-        on_late: Hook = _ignore,
+        on_late: Callable[[Any], object] | None = None,
     ) -> Any:
-        value = _started(on_start, function, *args)
-        if value is None or not inspect.isawaitable(value):
-            return value
-        return on_new_loop(_awaited(on_start, value))
-
-    async def pause(self, signal: Signal, seen: int, seconds: float) -> None:
-        changed = threading.Event()
-        signal.listeners.add(changed.set)
+        before = current.get()
+        current.set(scope)
         try:
-            if signal.count == seen:
-                changed.wait(seconds)
+            value = function(*args)
+            if type(value) in _NEVER_AWAITABLE or not inspect.isawaitable(value):
+                return value
+            return loops.block_on(_awaited(scope, value))
         finally:
-            signal.listeners.discard(changed.set)
+            current.set(before)
+
+
+_NEVER_AWAITABLE = frozenset({type(None), bool, int, float, str, list, dict})
+
+
+async def _awaited(scope: Entered, awaitable: Awaitable[T]) -> T:
+    scope.task = this_task()
+    return await awaitable
+
+
+def entering(scope: Entered, function: Callable[..., T], *args: Any) -> T:
+    """Call `function` on a thread of the library's, as the body of `scope`."""
+    scope.task = this_task()
+    current.set(scope)
+    return function(*args)
 
 
 class _Asyncio(Runner):
-    is_async = True
+    is_async, waker = True, TaskWaker
 
     async def write(
         self,
@@ -139,20 +135,22 @@ class _Asyncio(Runner):
         work: Callable[[Tx], T],
         what: str,
         flush: bool = True,
-        if_abandoned: Callable[[T], None] | None = None,
         *,
-        firm: bool = False,
+        on_commit: Callable[[T], object] | None = None,
     ) -> T:
-        ended, mailbox = Wakeup(), Mailbox.of_running_loop()
-        pending = database.start_write(work, what, flush, functools.partial(mailbox.post, ended))
+        mailbox = Mailbox.of_running_loop()
+        # Two, since a cancellation spoils the one that is awaited.
+        ended, spare = mailbox.loop.create_future(), mailbox.loop.create_future()
+        done = functools.partial(mailbox.post, ended, spare)
+        pending = database.start_write(work, what, flush, done)
         try:
-            await ended.future
+            await ended
         except asyncio.CancelledError:
-            if firm or not pending.cancel():
-                await despite_cancellation(ended.again())
-                if if_abandoned is not None:
-                    with contextlib.suppress(Exception):
-                        if_abandoned(pending.result())
+            if on_commit is not None or not pending.cancel():
+                await despite_cancellation(spare)
+            if on_commit is not None:
+                with contextlib.suppress(Exception):
+                    on_commit(pending.result())
             raise
         value: T = pending.result()
         return value
@@ -165,42 +163,41 @@ class _Asyncio(Runner):
 
     async def call(
         self,
+        scope: Entered,
         function: Callable[..., Any],
         *args: Any,
-        on_start: Hook = _ignore,
-        on_late: Hook = _ignore,
+        on_late: Callable[[Any], object] | None = None,
     ) -> Any:
         if is_async(function):
-            return await _started(on_start, function, *args)
-        running = start_in_thread(_started, on_start, function, *args)
+            value = None
+        else:
+            running = start_in_thread(entering, scope, function, *args)
+            try:
+                value = await asyncio.shield(running)
+            except asyncio.CancelledError:
+                await despite_cancellation(running)
+                if running.exception() is None:
+                    if inspect.iscoroutine(late := running.result()):
+                        late.close()
+                    elif on_late is not None and not inspect.isawaitable(late):
+                        on_late(late)
+                raise
+            if not inspect.isawaitable(value):
+                return value
+        before, scope.task = current.get(), this_task()
+        current.set(scope)
         try:
-            value = await asyncio.shield(running)
-        except asyncio.CancelledError:
-            await despite_cancellation(running)
-            if running.exception() is None:
-                if inspect.iscoroutine(late := running.result()):
-                    late.close()
-                elif not inspect.isawaitable(late):
-                    on_late(late)
-            raise
-        return await _awaited(on_start, value) if inspect.isawaitable(value) else value
-
-    async def pause(self, signal: Signal, seen: int, seconds: float) -> None:
-        changed = Wakeup()
-        signal.listeners.add(changed)
-        try:
-            if signal.count == seen:
-                await asyncio.wait([changed.future], timeout=seconds)
+            return await (function(*args) if value is None else value)
         finally:
-            signal.listeners.discard(changed)
+            current.set(before)
 
-
-SIGNAL_CHECK_S = 0.25
-"""The longest that a worker's main thread sleeps. The OS may give a signal to any thread, which
-does not wake the main one, and only there does Python run the handler."""
 
 BLOCKING: Runner = _Blocking()
 ASYNCIO: Runner = _Asyncio()
+
+
+def ignore(_: object) -> None:
+    """An `on_commit` for a write that must not be withdrawn, and whose value no one needs."""
 
 
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -216,44 +213,6 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
 async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """The asyncio twin of a blocking call. It runs to its end even if its caller is cancelled."""
     return await ASYNCIO.offload(functools.partial(function, *args, **kwargs))
-
-
-def on_new_loop(awaitable: Awaitable[T]) -> T:
-    """Block until an awaitable is done, whether or not this thread already runs a loop."""
-
-    async def main() -> T:
-        return await awaitable
-
-    def run() -> T:
-        # With a factory, the thread's own event loop, if it has set one, stays in place.
-        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-            return runner.run(main())
-
-    if not _loop_is_running():
-        return run()
-    return on_other_thread(run)
-
-
-def on_other_thread(run: Callable[[], T]) -> T:
-    """Block until `run` has returned on a fresh stack, with this thread's context."""
-    context, ended = contextvars.copy_context(), Future[T]()
-
-    def run_and_report() -> None:
-        try:
-            ended.set_result(context.run(run))
-        except BaseException as error:
-            ended.set_exception(error)
-
-    threads.for_calls.start(run_and_report)
-    return ended.result()
-
-
-def _loop_is_running() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
 
 
 async def despite_cancellation(*futures: asyncio.Future[Any]) -> None:

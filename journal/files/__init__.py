@@ -60,7 +60,7 @@ class Files:
         subjects = sorted(set(map(names.subject, paths)))
         request = prepare(engine, self._writer.kind, plan, key=key, subjects=subjects, label=label)
         request.attach = lambda tx, row: self._writer.attach(tx, row, plan, contents, seen)
-        extension.run(engine, request)
+        extension.run(request)
 
     def read(self, paths: Iterable[P]) -> dict[P, bytes | None]:
         """Each path's bytes, or None if it is absent, in a view that is never half of a write."""

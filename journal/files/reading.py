@@ -62,7 +62,7 @@ class Reader:
         try:
             ticket = Ticket(token, engine.owner.id)
             request = prepare(engine, self._kind, ticket, key=token, subjects=subjects)
-            extension.run(engine, request)
+            extension.run(request)
             return self._found[token]
         finally:
             del self._wanted[token]

@@ -21,7 +21,6 @@ from journal.engine.extension import (
 )
 from journal.messages import mailbox, receiving, senders
 from journal.messages.records import Envelope, Message, Sender
-from journal.model import crash_points
 from journal.model.codec import Codec
 from journal.model.errors import InvalidInput
 from journal.model.records import Record, snapshot
@@ -30,8 +29,6 @@ from journal.model.text import check_name
 from journal.store.queries import messages
 
 __all__ = ["Message", "Messages", "Sender"]
-
-_HANDLED = "after a message to {!r} was handled, unacknowledged"
 
 
 class Messages:
@@ -172,39 +169,29 @@ class Messages:
     async def _send(self, runner: Runner, request: Request) -> Record:
         engine, what = self._engine, f"a message to {request.value.to!r}"
         row = await extension.submit(
-            engine, runner, request, what, lambda tx: mailbox.send(engine, tx, request)
+            request, runner, lambda tx: mailbox.send(engine, tx, request), what
         )
         return snapshot(row)
 
     @contextlib.contextmanager
     def _claim(self, to: str, timeout: float | None) -> Iterator[Message | None]:
-        with self._engine.admit() as call:
-            if (
-                found := run_sync(receiving.borrow(self._engine, BLOCKING, call, to, timeout))
-            ) is None:
-                yield None
-                return
-            loan, message = found
+        with extension.calling(self._engine, BLOCKING) as caller:
+            run_sync((claim := receiving.Claim(caller, to, timeout)).begin())
             try:
-                with loan.lent():
+                with claim.holding() as message:
                     yield message
-                    crash_points.reached(_HANDLED, to)
             finally:
-                run_sync(loan.settle())
+                run_sync(claim.settle())
 
     @contextlib.asynccontextmanager
     async def _aclaim(self, to: str, timeout: float | None) -> AsyncIterator[Message | None]:
-        with self._engine.admit() as call:
-            if (found := await receiving.borrow(self._engine, ASYNCIO, call, to, timeout)) is None:
-                yield None
-                return
-            loan, message = found
+        with extension.calling(self._engine, ASYNCIO) as caller:
+            await (claim := receiving.Claim(caller, to, timeout)).begin()
             try:
-                with loan.lent():
+                with claim.holding() as message:
                     yield message
-                    crash_points.reached(_HANDLED, to)
             finally:
-                await loan.settle()
+                await claim.settle()
 
 
 def _check_count(value: int | None, what: str, *, least: int) -> None:

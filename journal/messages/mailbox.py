@@ -1,19 +1,19 @@
 """The moves that a message makes inside a transaction.
 
-A message is an intent that stands in its recipient's line. It is `pending` while it waits,
+A message is an intent that stands in its recipient's queue. It is `pending` while it waits,
 `running` in a receiver's hands and `done` once acknowledged, so the engine gives it its order,
-its budget and its takeover. No handler runs it: it is lent to a receiver.
+its budget and its takeover. No handler runs it: a receiver claims it.
 """
 
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from journal.engine import extension
-from journal.engine.extension import ActiveCall, Decided, Engine, Intent, Kind, Request, prepare
+from journal.engine.extension import Caller, Decided, Engine, Intent, Kind, Request, prepare
 from journal.messages import senders
 from journal.messages.records import KIND, Envelope, Message, Sender, message_of
-from journal.model.decision import Decision
 from journal.model.records import Row
 from journal.model.report import RecoveryReport
 from journal.model.transitions import MESSAGE_TOPIC
@@ -77,7 +77,7 @@ def request_for(
         slot, version, owner_id = envelope.slot, envelope.version, engine.owner.id
         label = Label(row.id, row.domain, to, sender_id, slot, version, None, owner_id, ticket)
         messages.add(tx, label if slot is None else _contest_slot(engine, tx, label))
-        extension.rouse(tx, row.domain, MESSAGE_TOPIC + to)
+        extension.wake_one(tx, row.domain, MESSAGE_TOPIC + to)
 
     request.attach = attach
     return request
@@ -85,7 +85,7 @@ def request_for(
 
 def send(engine: Engine, tx: Tx, request: Request) -> Row:
     """Record a request from `request_for`. A message that lost its slot is cancelled at once."""
-    row = extension.record(engine, tx, request).row
+    row = extension.record(tx, request).row
     if request.value.slot is not None and row.state == "pending" and (why := _stale(tx, row)):
         return withdraw(engine, tx, row.id, why) or row
     return row
@@ -153,31 +153,35 @@ def acknowledge(engine: Engine, tx: Tx, message_id: int) -> bool:
 
 
 def look(engine: Engine, tx: Tx, to: str) -> Decided | None:
-    """The first row in a recipient's line, and the decision about it. Changes nothing."""
+    """The first row in a recipient's queue, and the decision about it. Changes nothing."""
     head = subject_queues.head(tx, engine.domain, subject(to))
     row = None if head is None else intents.peek(tx, head)
     return None if row is None else extension.assess(engine, tx, row)
 
 
-def claim(engine: Engine, tx: Tx, to: str, call: ActiveCall) -> list[Decided]:
+def claim(engine: Engine, tx: Tx, to: str, caller: Caller) -> list[Decided]:
     """Take the next message if it is due, spending one of its attempts."""
     decided = _first(engine, tx, to)
     if decided is None or decided.decision.cause != "receiver":
         return []
-    return [
-        extension.claim(
-            engine, tx, Decided(decided.row, Decision("proceed", "it is claimed")), call
-        )
-    ]
+    return [extension.claim(tx, caller, decided.row)]
+
+
+def claim_again(engine: Engine, tx: Tx, message: Message, caller: Caller) -> list[Decided]:
+    """For a replay: take the message that it had, unless that is settled or in other hands."""
+    decided = _first(engine, tx, message.to)
+    if decided is None or (decided.row.id, decided.row.state) != (message.id, "pending"):
+        return []
+    return [extension.claim(tx, caller, decided.row)]
 
 
 def _first(engine: Engine, tx: Tx, to: str) -> Decided | None:
-    """Lock the line, settle what may not be delivered at its front, and return what is left."""
+    """Lock the queue, settle what may not be delivered at its front, and return what is left."""
     lock(engine, tx, to)
     while (head := subject_queues.head(tx, engine.domain, subject(to))) is not None:
         if (row := intents.load(tx, head)) is None or row.kind != KIND:
             return None
-        decided = extension.advance(engine, tx, row, None)
+        decided = extension.advance(engine, tx, row)
         if decided.row.is_settled:
             subject_queues.leave(tx, head)  # It has left already, unless it was settled by hand.
         elif decided.row.state != "pending" or decided.unhandled:
@@ -223,8 +227,9 @@ def _after_release(tx: Tx, row: Row) -> None:
 
 def _wake(tx: Tx, domain: str, to: str) -> None:
     """See that an operation which waits on `to` is on its way, if there is a message for one."""
+    tx.topics.append(MESSAGE_TOPIC + to)
     if _has_free_message(tx, domain, to):
-        extension.rouse(tx, domain, MESSAGE_TOPIC + to, unless_any=True)
+        extension.wake_one(tx, domain, MESSAGE_TOPIC + to, unless_any=True)
 
 
 def _has_free_message(tx: Tx, domain: str, to: str) -> bool:
@@ -239,12 +244,12 @@ def _wake_listeners(engine: Engine, report: RecoveryReport) -> None:
 
     def overlooked(tx: Tx) -> list[str]:
         awaited = messages.awaited_recipients(tx, domain)
-        asleep = (to for to in awaited if waits.first(tx, domain, MESSAGE_TOPIC + to, roused=False))
+        asleep = (to for to in awaited if waits.first(tx, domain, MESSAGE_TOPIC + to, woken=False))
         return [to for to in asleep if _has_free_message(tx, domain, to)]
 
     def wake_all(tx: Tx) -> None:
         for to in overlooked(tx):
-            extension.rouse(tx, domain, MESSAGE_TOPIC + to)
+            extension.wake_one(tx, domain, MESSAGE_TOPIC + to)
 
     if names := database.read(overlooked):
         engine.write(wake_all, "the waking of operations that wait for a message")
@@ -262,11 +267,21 @@ class _Receipts:
             lock(self._engine, tx, name)
         return _has_free_message(tx, self._engine.domain, name)
 
-    def take(self, tx: Tx, name: str) -> str | None:
+    def take(self, tx: Tx, name: str) -> tuple[int, str] | None:
         decided = _first(self._engine, tx, name)
         if decided is None or decided.row.state != "pending" or decided.unhandled:
             return None
         if not (message := message_of(decided.row)):
             return None
         extension.conclude(self._engine, tx, decided.row, "done")
-        return msgspec.json.encode(message.body).decode()
+        return message.id, msgspec.json.encode(message.body).decode()
+
+    def put_back(self, tx: Tx, name: str, taken_id: int) -> None:
+        lock(self._engine, tx, name)
+        if (row := intents.load(tx, taken_id)) is not None and row.state == "done":
+            row = replace(
+                row, state="pending", result=None, settled_at=None, next_attempt_at=tx.now
+            )
+            subject_queues.rejoin_at_front(tx, row)
+            extension.save(self._engine, tx, row, "")
+            _wake(tx, row.domain, name)

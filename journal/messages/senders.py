@@ -63,7 +63,7 @@ def retire(engine: Engine, tx: Tx, row: SenderRow) -> None:
         name, version, attempts, at_most_once = msgspec.structs.astuple(_loaded(row.cleanup))
         kind = extension.stand_in(name, version, attempts, at_most_once)
         payload = msgspec.json.encode(Sender(row.id, row.name)).decode()
-        extension.record(engine, tx, Request(kind, payload, None))
+        extension.record(tx, Request(engine, kind, payload, None))
 
 
 def _stored(kind: Kind | None) -> str | None:

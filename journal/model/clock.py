@@ -1,13 +1,13 @@
 """The time of day, behind one seam that a test can replace."""
 
 import time
+from collections.abc import Callable
 
 
 class Clock:
     """The system's clock."""
 
-    def time(self) -> float:
-        return time.time()
+    time: Callable[[], float] = time.time
 
     def skip(self, seconds: float) -> bool:
         """Pass `seconds` without waiting, if this clock can. The real one cannot."""

@@ -76,7 +76,6 @@ class Defer(JournalError):
 
     limit: str | None = None
     why = ""
-    _is_recorded = False
 
     def __init__(self, seconds: float, *, limit: str | None = None, why: str = "") -> None:
         super().__init__(seconds)

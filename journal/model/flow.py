@@ -37,7 +37,7 @@ class Pause(NamedTuple):
 class Usage(msgspec.Struct):
     limit: Limit
     groups: Counter[str] = msgspec.field(default_factory=Counter)
-    """The places in use, by group. Work with no group is under the empty name."""
+    """The permits in use, by group. Work with no group is under the empty name."""
     starts: int = 0
     """How many started in the last `per` seconds."""
     oldest_start: float | None = None
@@ -47,7 +47,7 @@ class Usage(msgspec.Struct):
         return self.groups.total()
 
     def held_back(self, now: float, group: str = "", *, is_start: bool = True) -> Decision | None:
-        """Why there is no room. Work that only resumes needs a place, but is not a start."""
+        """Why there is no room. Work that only resumes needs a permit, but is not a start."""
         limit = self.limit
         if is_start and limit.deferred_until is not None and limit.deferred_until > now:
             left = limit.deferred_until - now
@@ -104,11 +104,11 @@ def check_priority(priority: int) -> int:
 def in_turn(rows: Sequence[tuple[int, int, str, str | None]]) -> list[int]:
     """Order ids, given with priority, group and subjects: highest first, and groups in turn."""
     turns = Counter[tuple[int, str]]()
-    keyed, lines = [], defaultdict[str, deque[int]](deque)
+    keyed, queues = [], defaultdict[str, deque[int]](deque)
     for intent_id, priority, group, subjects in rows:
         turns[priority, group] += 1
         keyed.append((-priority, turns[priority, group], intent_id, subjects))
         if subjects:
-            lines[subjects].append(intent_id)
-    # A line keeps its own order, in the positions that its rows have won.
-    return [lines[line].popleft() if line else each for _, _, each, line in sorted(keyed)]
+            queues[subjects].append(intent_id)
+    # A subject's queue keeps its own order, in the positions that its rows have won.
+    return [queues[name].popleft() if name else each for _, _, each, name in sorted(keyed)]

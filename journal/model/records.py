@@ -55,13 +55,14 @@ class Row(msgspec.Struct, gc=False):
     woken: bool = False
     """Due now. Workers leave it until `next_attempt_at`, in case more of its children end."""
     abandoned: bool = False
-    """Its parent stopped waiting for it. It rests until the parent asks again, or ends."""
+    """Its parent stopped waiting for it. It is not run until the parent asks again, or ends."""
     interrupt: bool = False
     """Its cancellation also cancels an async handler where it waits."""
     timeout_at: float | None = None
     """When the running attempt is overdue."""
     waiting_on: str | None = None
-    """What a parked row waits for, in words."""
+    """What a parked row is blocked on, in words. It has no `next_attempt_at` unless a time would
+    end the wait too. The topics that wake it are in `journal_waits`."""
     attended: bool = False
     """Only a caller's `run` may start it."""
     needs_format: str | None = None
@@ -71,11 +72,17 @@ class Row(msgspec.Struct, gc=False):
     limit_name: str | None = None
     """Its operation's limit, as the code that recorded or last ran it had it."""
     awaited_limit: str = ""
-    """The limit that it is parked for. Its next claim takes a place there."""
+    """The limit that it is parked for. Its next claim takes a permit there."""
     scheduled_for: float | None = None
     debounce: str | None = None
     debounce_until: float | None = None
     """The latest time to which another submit of its debounce name may put it off."""
+    has_undo: bool | None = None
+    """Like `has_probe`. None if it has not run since the journal had format 0009."""
+    skip_undo: bool = False
+    """It was cancelled with `undo=False`, so that it can be retried."""
+    default_retry: bool = False
+    """It was submitted by name with no `retry=`, so its first claim takes the handler's."""
 
     @property
     def is_settled(self) -> bool:

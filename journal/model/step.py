@@ -26,9 +26,12 @@ class Step:
     was: str | None = None
     """The name that it had in earlier code."""
     limit: str | None = None
-    """A shared limit that each try needs a place under."""
+    """A shared limit that each try needs a permit of."""
     at_most_once: bool = False
     """Never started twice: a replay that finds it unfinished raises `Uncertain`."""
+    resumes: bool = False
+    """Its function goes on from checkpoints of its own, so a retry may leave out its earlier calls.
+    They are found by name, and are not replayed in order."""
 
     def __post_init__(self) -> None:
         check_name(self.name, "a step's name")

@@ -1,13 +1,13 @@
 """How a row changes when it is claimed, and when an attempt ends. Each returns a new row."""
 
+import math
 from typing import Any, Literal, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
-from journal.model.decision import Phase
-from journal.model.errors import LONGEST_WAIT_S
+from journal.model.history import CallRecord
 from journal.model.records import Row, State
-from journal.model.replay import Entry
 from journal.model.retry import RetryPolicy
 from journal.model.text import storable
 from journal.model.tracebacks import Trace
@@ -21,18 +21,19 @@ Verdict = Literal[
     "absent",  # the probe says that the effect did not happen
     "error",
     "failed",  # an error that another attempt could not mend
-    "deferred",
+    "deferred",  # it asked to come back later, or was unwound to wait
     "crashed",  # the owner died, or dropped the row
     "stopped",  # the owner was asked to stop in mid-effect
     "unstarted",  # claimed with others, and handed back untouched
-    "unfit",  # this code cannot read its payload, so nothing ran
+    "unreadable",  # this code cannot read its payload, so nothing ran
+    "diverged",  # this code cannot replay its history, so nothing new ran
 ]
 
 MESSAGE_TOPIC = "message:"
 
 
-class Wait(NamedTuple):
-    """One thing that a handler waits for."""
+class Blocked(NamedTuple):
+    """One thing that a handler is blocked on, as its row stores it when it is parked."""
 
     words: str
     topic: str | None = None
@@ -40,10 +41,10 @@ class Wait(NamedTuple):
     until: float | None = None
     is_retry: bool = False
     limit: str = ""
-    """The limit under which it waits for a place."""
+    """The limit whose permit it waits for."""
 
 
-class Outcome(NamedTuple):
+class Outcome(msgspec.Struct):
     """How an attempt ended."""
 
     verdict: Verdict
@@ -52,26 +53,26 @@ class Outcome(NamedTuple):
     value: Any = None
     """The decoded result, or the exception behind the reason."""
     delay: float = 0.0
-    waits: tuple[Wait, ...] = ()
-    entries: tuple[Entry, ...] = ()
-    """Steps whose records change with this ending."""
+    blocked: tuple[Blocked, ...] = ()
+    records: tuple[CallRecord, ...] = ()
+    """Records of durable calls that are to be written with this ending."""
+    made_progress: bool = False
+    """The count of attempts is to start again, and no earlier write has seen to that."""
+    announces_deferral: bool = False
+    """`value` is a `Defer` whose limit and reason are still to be stored."""
     timed_out: bool = False
     trace: Trace | None = None
 
 
-def claimed(row: Row, phase: Phase, owner_id: int, now: float) -> Row:
+def succeeded(row: Row, result: str, now: float) -> Row:
     return replace(
         row,
-        state="running",
-        owner_id=owner_id,
-        fence=row.fence + 1,
-        attempt=row.attempt + (phase == "effect"),
-        undo_attempt=row.undo_attempt + (phase == "undo"),
-        started_at=now,
-        next_attempt_at=None,
-        waiting_for=None,
-        waiting_on=None,
-        woken=False,
+        state="done",
+        result=result,
+        settled_at=now,
+        error=None,
+        in_doubt=False,
+        abandoned=False,
     )
 
 
@@ -92,7 +93,7 @@ def settled(row: Row, state: State, now: float, error: str | None = None) -> Row
     )
 
 
-def contained(row: Row, why: str, *, ask_again: bool) -> Row:
+def uncertain(row: Row, why: str, *, ask_again: bool) -> Row:
     return replace(
         row,
         state="uncertain",
@@ -105,14 +106,17 @@ def contained(row: Row, why: str, *, ask_again: bool) -> Row:
 
 def given_up(row: Row, state: State, why: str, now: float, *, has_undo: bool) -> Row:
     """Settle the row, or first turn it over to its undo if there may be something to undo."""
-    if has_undo and state != "cancelled" and row.started_at is not None:
-        awake = replace(row, abandoned=False, waiting_for=None, waiting_on=None, awaited_limit="")
-        return _due(replace(awake, ending=state, error=storable(why), crashes=0), now)
-    return settled(row, state, now, why)
+    if not has_undo or row.started_at is None:
+        return settled(row, state, now, why)
+    awake = replace(row, abandoned=False, waiting_for=None, waiting_on=None, awaited_limit="")
+    return _due(replace(awake, ending=state, error=storable(why), crashes=0, interrupt=False), now)
 
 
 def after(row: Row, outcome: Outcome, now: float, retry: RetryPolicy, *, has_undo: bool) -> Row:
     """The row once its attempt has ended in `outcome`."""
+    if outcome.made_progress:
+        first = {"attempt": 1} if row.ending is None else {"undo_attempt": 1}
+        row = replace(row, crashes=0, **first)
     undoing = row.ending is not None
     is_left = row.attended and outcome.verdict in ("error", "crashed", "stopped", "unstarted")
     row = replace(row, timeout_at=None, abandoned=row.abandoned or is_left)
@@ -124,19 +128,19 @@ def after(row: Row, outcome: Outcome, now: float, retry: RetryPolicy, *, has_und
         case "done" if row.ending is not None:
             return settled(row, row.ending, now, row.error)
         case "done":
-            return settled(replace(row, result=outcome.text, in_doubt=False), "done", now)
+            return succeeded(row, outcome.text, now)
         case "rejected" | "cancelled" if undoing:
-            return contained(row, f"its undo refused: {outcome.text}", ask_again=False)
+            return uncertain(row, f"its undo refused: {outcome.text}", ask_again=False)
         case "rejected" | "cancelled" as state:
             return given_up(
                 replace(row, in_doubt=False), state, outcome.text, now, has_undo=has_undo
             )
         case "failed" if undoing:
-            return contained(row, f"its undo failed: {outcome.text}", ask_again=False)
+            return uncertain(row, f"its undo failed: {outcome.text}", ask_again=False)
         case "failed":
             return given_up(row, "failed", outcome.text, now, has_undo=has_undo)
         case "uncertain" | "unproven":
-            return contained(row, outcome.text, ask_again=outcome.verdict == "unproven")
+            return uncertain(row, outcome.text, ask_again=outcome.verdict == "unproven")
         case "absent":
             return _due(replace(row, in_doubt=False), now)
         case "error" if row.attended:  # Its caller gets the error, and decides.
@@ -153,39 +157,39 @@ def after(row: Row, outcome: Outcome, now: float, retry: RetryPolicy, *, has_und
             return _due(replace(row, fence=row.fence + 1), since + backoff, backoff)
         case "deferred":
             row = replace(refunded(row), in_doubt=False)
-            if outcome.waits:
-                return _parked(row, outcome.waits, now)
+            if outcome.blocked:
+                return _parked(row, outcome.blocked, now)
             row.waiting_on = f"the end of a deferral: {outcome.text}" if outcome.text else None
             return _due(row, now + outcome.delay)
         case "stopped":
             return _due(
                 replace(refunded(row), error=error, in_doubt=True, fence=row.fence + 1), now
             )
-        case "unstarted" | "unfit":
+        case "unstarted" | "unreadable" | "diverged":
             started_at = row.started_at if row.fence > 1 else None
-            error = error if outcome.verdict == "unfit" else row.error
+            error = row.error if outcome.verdict == "unstarted" else error
             return _due(replace(refunded(row), started_at=started_at, error=error), now)
 
 
-def _parked(row: Row, waits: tuple[Wait, ...], now: float) -> Row:
-    first = min(waits, key=lambda each: each.until or now + LONGEST_WAIT_S)
-    topics = [each.topic for each in waits if each.topic]
+def _parked(row: Row, blocked: tuple[Blocked, ...], now: float) -> Row:
+    first = min(blocked, key=lambda each: each.until or math.inf)
+    topics = [each.topic for each in blocked if each.topic]
     names = [each.removeprefix(MESSAGE_TOPIC) for each in topics if each.startswith(MESSAGE_TOPIC)]
-    words = first.words if len(waits) == 1 else f"{first.words}, and {len(waits) - 1} more"
+    words = first.words if len(blocked) == 1 else f"{first.words}, and {len(blocked) - 1} more"
     row = replace(
         row,
         linked=row.linked or bool(topics),
         waiting_for=names[0] if names else None,
         waiting_on=storable(words),
     )
-    if limit := next((each.limit for each in waits if each.limit), ""):
+    if limit := next((each.limit for each in blocked if each.limit), ""):
         return _due(replace(row, awaited_limit=limit), now)  # From here the limit holds it back.
-    when = first.until or now + LONGEST_WAIT_S
-    return _due(row, when, max(when - now, 0.0) if first.is_retry else 0.0)
+    backoff = max(first.until - now, 0.0) if first.until and first.is_retry else 0.0
+    return _due(row, first.until, backoff)
 
 
-def resting(row: Row, now: float) -> Row:
-    """An open row whose caller has stopped waiting. A running one rests when its attempt ends."""
+def abandoned(row: Row, now: float) -> Row:
+    """An open row whose caller has stopped waiting. It is not started again until that asks."""
     row = replace(row, abandoned=True, woken=False)
     return _due(row, now) if row.state == "pending" else row
 
@@ -201,10 +205,11 @@ def refunded(row: Row) -> Row:
     return replace(row, attempt=max(row.attempt - 1, 0))
 
 
-def _due(row: Row, when: float, backoff: float = 0.0) -> Row:
+def _due(row: Row, when: float | None, backoff: float = 0.0) -> Row:
+    """The row as pending. With no time, only something that it waits for can make it due."""
     if row.abandoned and not row.cancel_requested:
         row = replace(row, waiting_for=None, waiting_on="its caller to ask again")
-        when, backoff = when + LONGEST_WAIT_S, 0.0
+        when, backoff = None, 0.0
     if row.deadline_at is not None and row.ending is None:
-        when = min(when, row.deadline_at)
-    return replace(row, state="pending", next_attempt_at=round(when, 3), backoff_s=backoff)
+        when = row.deadline_at if when is None else min(when, row.deadline_at)
+    return replace(row, state="pending", next_attempt_at=when and round(when, 3), backoff_s=backoff)

@@ -1,10 +1,11 @@
 """Child processes that stay accounted for across a crash."""
 
 import asyncio
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 
 from journal.engine import extension
-from journal.engine.extension import ASYNCIO, Engine, in_thread
+from journal.engine.extension import Engine, in_thread
 from journal.model.annotations import signature
 from journal.model.errors import InvalidInput, check_seconds
 from journal.model.text import check_name
@@ -170,8 +171,12 @@ def _checked_ready(ready: Callable[[], object] | None) -> Callable[[], object] |
 def _on_this_loop(ready: Callable[[], object], timeout: float) -> Callable[[], object]:
     loop = asyncio.get_running_loop()
 
+    async def ask() -> object:
+        answer = ready() if extension.is_async(ready) else await in_thread(ready)
+        return await answer if inspect.isawaitable(answer) else answer
+
     def check() -> object:
-        answer = asyncio.run_coroutine_threadsafe(ASYNCIO.call(ready), loop)
+        answer = asyncio.run_coroutine_threadsafe(ask(), loop)
         try:
             return answer.result(max(timeout, 1))
         finally:

@@ -4,13 +4,14 @@ Only the caller can spawn. A replay by anyone else adopts or stops what the call
 """
 
 import contextlib
+import inspect
 import os
 
 import msgspec
 
 from journal import system
 from journal.engine import extension
-from journal.engine.extension import BLOCKING, Engine, Intent, Kind, looks, prepare, run_sync
+from journal.engine.extension import Engine, Intent, Kind, block_on, looks, prepare
 from journal.model import crash_points
 from journal.model.errors import Cancelled, IntentError, JournalError, Rejected
 from journal.model.records import Row
@@ -81,7 +82,7 @@ class Starter:
             )
             self.launches[token] = launch
             try:
-                extension.run(engine, request, timeout + 2 * DEFAULT_TIMEOUT_S)
+                extension.run(request, timeout + 2 * DEFAULT_TIMEOUT_S)
             except BaseException as error:
                 if isinstance(error, Rejected) and launch.failure is not None:
                     raise launch.failure from launch.failure.__cause__
@@ -203,7 +204,8 @@ class Starter:
             # Asked first, so that a process which got ready and then exited is seen as ready.
             had_exited, last_error = self._has_exited(entry), None
             try:
-                if run_sync(BLOCKING.call(launch.ready)):
+                answer = launch.ready()
+                if block_on(answer) if inspect.isawaitable(answer) else answer:
                     break
             except Exception as error:
                 last_error = error

@@ -58,7 +58,7 @@ class Stopper:
 
     def run(self, entry: Entry, timeout: float = DEFAULT_TIMEOUT_S) -> int | None:
         """Stop a process and retire its record, or raise. Returns the exit code, if known."""
-        code: int | None = extension.run(self._engine, self.request(entry, timeout))
+        code: int | None = extension.run(self.request(entry, timeout))
         self._children.drop(entry.token)
         return code
 

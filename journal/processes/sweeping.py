@@ -33,7 +33,7 @@ class Sweeper:
         owners = {entry.owner_id for entry in entries} - {None}
         lost = engine.read(lambda tx: {each for each in owners if is_gone(engine, tx, each)})
         for entry in entries:
-            if entry.owner_id in lost and entry.name not in retired and not engine.calls.closing:
+            if entry.owner_id in lost and entry.name not in retired and not engine.owner.closing:
                 self._settle_survivor(entry, report)
 
     def sweep(self, budget: int) -> list[str]:
@@ -94,7 +94,7 @@ class Sweeper:
             return processes.save(tx, entry._replace(owner_id=None)) if is_unattended(tx) else None
 
         def record_stop(tx: Tx) -> int | None:
-            return extension.record(engine, tx, stop).row.id if is_unattended(tx) else None
+            return extension.record(tx, stop).row.id if is_unattended(tx) else None
 
         if not engine.read(is_unattended):
             return

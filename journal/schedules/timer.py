@@ -41,11 +41,11 @@ class Timers:
         timer_id = None
         if (tick := schedule.next_tick) is not None:
             words = f"the next tick of the schedule {schedule.name!r}"
-            request = Request(self._kind, json.dumps(schedule.name), schedule.name)
+            request = Request(self._engine, self._kind, json.dumps(schedule.name), schedule.name)
             request.priority = _PRIORITY
             # One that goes on with a long catching up is run by the same pass of recovery.
             request.scheduled_for = tick if tick <= tx.now else None
-            timer = extension.record(self._engine, tx, request).row
+            timer = extension.record(tx, request).row
             intents.save(tx, replace(timer, next_attempt_at=tick, waiting_on=words))
             timer_id = timer.id
         schedules.save(tx, replace(schedule, timer_id=timer_id))
@@ -130,8 +130,10 @@ class Timers:
         # The payload has the version of the code that stored it, which need not be this code.
         kind = dataclasses.replace(self._engine.kinds[schedule.kind], version=schedule.version)
         subjects = () if schedule.overlap == "allow" else (schedule.subject,)
-        request = Request(kind, schedule.payload, None, key, subjects, scheduled_for=tick)
-        return extension.record(self._engine, tx, request).row.id
+        request = Request(
+            self._engine, kind, schedule.payload, None, key, subjects, scheduled_for=tick
+        )
+        return extension.record(tx, request).row.id
 
 
 def _timing(schedule: Stored) -> Timing:

@@ -2,11 +2,12 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from journal.model.errors import InvalidInput
-from journal.store.database import Tx
+from journal.store import threads
+from journal.store.database import Batch, Tx
 
 T = TypeVar("T")
 
@@ -42,6 +43,26 @@ class Job:
         return self.value
 
 
+def grouped(jobs: Sequence[Job]) -> list[list[Job]]:
+    """The jobs in order, with those that are batches for one function brought together."""
+    groups: dict[object, list[Job]] = {}
+    for job in jobs:
+        groups.setdefault(job.work.function if type(job.work) is Batch else job, []).append(job)
+    return list(groups.values())
+
+
+def run_group(tx: Tx, group: Sequence[Job]) -> None:
+    """Do the work of one of the `grouped` lists, and give each job its value."""
+    if len(group) == 1:
+        group[0].value = group[0].work(tx)
+        return
+    batches: list[Any] = [job.work for job in group]
+    values = batches[0].function(tx, [item for batch in batches for item in batch.items])
+    start = 0
+    for job, batch in zip(group, batches, strict=True):
+        job.value = values[start : (start := start + len(batch.items))]
+
+
 class CommitQueue:
     """Runs `commit` on one batch at a time: in the caller's thread if it is alone."""
 
@@ -50,27 +71,27 @@ class CommitQueue:
         self._waiting: deque[Job] = deque()
         self._arrival = threading.Condition(threading.Lock())
         self._has_thread = False
-        self._draining = False
-        self._committer: int | None = None
+        self.is_draining = False
+        self.committer: int | None = None
         self.turn = threading.Lock()
 
     def refuse_reentry(self) -> None:
         """A signal handler can run in the middle of a commit, and would wait for it for ever."""
-        if self._committer == threading.get_ident():
+        if self.committer == threading.get_ident():
             raise InvalidInput(
                 "the journal cannot be used from a signal handler; raise SystemExit there instead"
             )
 
     def if_free(self, action: Callable[..., T], *arguments: Any) -> T | None:
         """Call `action` in a turn of its own, unless others are committing."""
-        if self._draining or self.turn.locked():
+        if self.is_draining or self.turn.locked():
             return None
         with self.turn:  # Ctrl-C just after a bare acquire() would keep the turn for ever.
             try:
-                self._committer = threading.get_ident()
+                self.committer = threading.get_ident()
                 return action(*arguments)
             finally:
-                self._committer = None
+                self.committer = None
 
     def _commit_alone(self, job: Job) -> bool:
         self._commit([job])
@@ -95,18 +116,18 @@ class CommitQueue:
     def put(self, job: Job) -> None:
         with self._arrival:
             if not self._has_thread:
-                threading.Thread(target=self._drain, name="journal-commit", daemon=True).start()
+                threads.start_daemon(self._drain, "journal-commit")
                 self._has_thread = True
-            elif not self._draining:
+            elif not self.is_draining:
                 self._arrival.notify()
             self._waiting.append(job)  # Last: if no thread could start, it must never commit.
-            self._draining = True
+            self.is_draining = True
 
     def _drain(self) -> None:
         while True:
             with self._arrival:
                 if not self._waiting:
-                    self._draining = False
+                    self.is_draining = False
                     self._arrival.wait(_IDLE_S)
                 if not self._waiting:
                     self._has_thread = False

@@ -19,6 +19,11 @@ from journal.store.sql import DialectName, Statement
 T = TypeVar("T")
 Target = str | os.PathLike[str] | sa.URL
 
+Topic = int | str
+"""Something that a waiter in this process can be woken for: an intent's id, or a name."""
+WORK: Topic = "work"
+"""Some row may have become ready to run."""
+
 
 def caution(text: str) -> None:
     """Tell of a risky setup that is not refused. The log alone is silent until it is configured."""
@@ -26,13 +31,17 @@ def caution(text: str) -> None:
     warnings.warn(text, RuntimeWarning, stacklevel=2)
 
 
-class Tx(abc.ABC):
+class Tx:
     """One transaction. The function that gets it may be called again after a rollback."""
 
     dialect: DialectName
     writing: bool
     now: float
     """The database's clock, in seconds since the epoch."""
+    topics: list[Topic]
+    """Append to it what has changed. Its waiters in this process are woken after the commit."""
+    has_news = False
+    """Whether other processes are to be told of the commit."""
 
     @functools.cached_property
     def exited_owners(self) -> set[int | None]:
@@ -52,6 +61,17 @@ class Tx(abc.ABC):
     def insert(self, statement: Statement, params: dict[str, Any]) -> int | None:
         """Run an insert, and return the new `id`, or None if `unless_present` skipped it."""
 
+    @abc.abstractmethod
+    def insert_all(self, statement: Statement, params: dict[str, Any]) -> Sequence[int]:
+        """Run an insert of several rows, and return their ids in order."""
+
+    def run_each(self, statement: Statement, each: Sequence[dict[str, Any]]) -> int:
+        """Run a change once for each set of parameters, and return how many rows it touched."""
+        count = 0
+        for params in each:
+            count += self.execute(statement, params).rowcount
+        return count
+
     def all(self, statement: Statement, /, **params: Any) -> list[tuple[Any, ...]]:
         rows: list[tuple[Any, ...]] = self.execute(statement, params).fetchall()
         return rows
@@ -66,29 +86,33 @@ class Tx(abc.ABC):
         count: int = self.execute(statement, params).rowcount
         return count
 
-    def lock(self, *names: str) -> None:  # noqa: B027
+    def lock(self, *names: str) -> None:
         """Exclude others that lock these names until the end. SQLite's one writer already does."""
 
-    def announce(self) -> None:  # noqa: B027
-        """On commit, tell workers in other processes that there is work, if that is possible."""
+    def announce(self) -> None:
+        """On commit, tell workers that there is work: in other processes too, if possible."""
+        self.has_news = True
+        self.topics.append(WORK)
 
-    def announce_progress(self) -> None:  # noqa: B027
+    def announce_progress(self) -> None:
         """On commit, tell other processes that what they watch has moved on, if that is cheap."""
 
 
-class Routine(msgspec.Struct, Generic[T], gc=False):
-    """Work that is usually one statement. A database may try its `shortcut` first.
+class Batch(msgspec.Struct, Generic[T], gc=False):
+    """Work on a list of items, which returns a value for each.
 
-    That gets the `item`s of all the callers in one commit, and returns each one's value, or None
-    where it changed nothing. For one item it runs one statement, which may commit at once.
+    When callers share a commit, those with the same `function` also share one call of it, and so
+    its statements.
     """
 
-    work: Callable[[Tx], T]
-    shortcut: Callable[[Tx, Sequence[Any]], Sequence[T | None]]
-    item: Any
+    function: Callable[[Tx, Sequence[Any]], Sequence[T]]
+    items: Sequence[Any]
+    is_one_statement: bool = False
+    """Its first statement, if that changes anything, is its last. It then needs no BEGIN and
+    COMMIT, which on SQLite would cost a third as much again."""
 
-    def __call__(self, tx: Tx) -> T:
-        return self.work(tx)
+    def __call__(self, tx: Tx) -> Sequence[T]:
+        return self.function(tx, self.items)
 
 
 class Pending(Protocol):
@@ -106,6 +130,13 @@ class Database(abc.ABC):
     """For messages: a path, or a URL without its password."""
     path: Path | None = None
     """The file, if there is one."""
+    on_commit: Callable[[list[Topic]], None] | None = None
+    """Called with the topics of each commit that has any."""
+
+    @property
+    def is_local(self) -> bool:
+        """Whether all its users are on one machine, and it goes by that machine's clock."""
+        return self.path is not None
 
     @abc.abstractmethod
     def read(self, work: Callable[[Tx], T]) -> T:

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
+import msgspec
 import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -105,11 +106,6 @@ def time_param(name: str) -> sa.ColumnElement[Any]:
     )
 
 
-def flag_param(name: str) -> sa.ColumnElement[Any]:
-    """A boolean given as 0 or 1, which SQLite's driver binds several times as fast."""
-    return _PerDialect(param(name), sqlite="{}", postgresql="({} <> 0)")
-
-
 def epoch(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
     """A `Time`, in seconds since the epoch."""
     return _PerDialect(
@@ -129,19 +125,21 @@ def among(column: sa.ColumnElement[Any], name: str) -> sa.ColumnElement[bool]:
     return column.bool_op("IN")(members)
 
 
-def among_keys(column: sa.ColumnElement[Any], name: str) -> sa.ColumnElement[bool]:
-    """Whether an id is among the keys of a parameter that holds a JSON object."""
-    keys = _PerDialect(
+def among_ids(column: sa.ColumnElement[Any], name: str) -> sa.ColumnElement[bool]:
+    """Whether an id is in a list parameter; pass that through `as_json`."""
+    ids = _PerDialect(
         param(name),
-        sqlite="IN (SELECT CAST(key AS INTEGER) FROM json_each({}))",
+        sqlite="IN (SELECT value FROM json_each({}))",
         # An array, since as a join it may be planned as a scan of the table.
-        postgresql="= ANY(ARRAY(SELECT CAST(json_object_keys(CAST({} AS json)) AS bigint)))",
+        postgresql=(
+            "= ANY(ARRAY(SELECT CAST(json_array_elements_text(CAST({} AS json)) AS bigint)))"
+        ),
     )
-    return column.bool_op("")(keys)
+    return column.bool_op("")(ids)
 
 
 def value_at(column: sa.Column[Any], name: str) -> sa.ColumnElement[Any]:
-    """The text that such a parameter has for a row's id."""
+    """The text that a parameter, which holds a JSON object, has under a row's id."""
     own = f"{column.table.name}.{column.name}"
     return _PerDialect(
         param(name),
@@ -156,6 +154,12 @@ def entries(name: str) -> sa.TableValuedAlias:
         param(name), sqlite="json_each({})", postgresql="json_each_text(CAST({} AS json))"
     )
     return each.table_valued("key", "value")
+
+
+def as_json(values: object) -> str:
+    """Many values as one parameter. A statement for each would cost SQLite's committing thread
+    the GIL, and PostgreSQL a round trip."""
+    return msgspec.json.encode(values).decode()
 
 
 def text_list(values: Iterable[str]) -> str:

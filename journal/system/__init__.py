@@ -9,7 +9,6 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from journal.model.imports import late_import
 from journal.system.records import KILL, MARK, TERMINATE, Identity, Members
 
 if sys.platform == "win32":
@@ -69,11 +68,6 @@ the middle of such an import would wait for ever for a thread that it does not h
 # Before a fork, the hooks that were registered last run first. So the fork takes the databases'
 # locks, then this one, then logging's, in the same order as a thread that upgrades a journal.
 at_fork(before=no_fork.acquire, after_in_parent=no_fork.release, after_in_child=no_fork.release)
-at_fork(
-    before=late_import.acquire,
-    after_in_parent=late_import.release,
-    after_in_child=late_import.release,
-)
 
 
 def machine_name() -> str:

@@ -38,7 +38,7 @@ def _lifecycle(journal: Journal) -> Lifecycle:
     if not isinstance(journal, Journal):
         raise InvalidInput(f"tasks are kept in a Journal, not in a {type(journal).__name__}")
     engine = journal._engine
-    with engine.starting:
+    with engine.owner.starting:
         for step in engine.repairs:
             if isinstance(step, repairing.Repair):
                 return step.lifecycle

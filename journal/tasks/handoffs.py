@@ -11,7 +11,7 @@ from typing import Any, get_args
 import msgspec
 
 from journal.engine import extension
-from journal.engine.extension import Engine, Intent, Kind, on_new_loop, prepare
+from journal.engine.extension import Engine, Intent, Kind, block_on, prepare
 from journal.model import crash_points
 from journal.model.errors import Cancelled, Rejected
 from journal.model.records import Row
@@ -108,7 +108,7 @@ class HandOffs:
         kind, turn = self._kinds[hand_off.call], Turn(*hand_off[1:])
         request = prepare(engine, kind, turn, delay=delay, nest=False)
         request.submitted_by = within
-        row = extension.record(engine, tree.tx, request).row
+        row = extension.record(tree.tx, request).row
         store.add_handoff(tree.tx, engine.domain, hand_off.task_id, row.id)
         return row.id
 
@@ -187,7 +187,7 @@ class HandOffs:
 
         loop = self.loop
         if loop is None or not loop.is_running() or loop is running_loop():
-            on_new_loop(main())
+            block_on(main())
         else:
             asyncio.run_coroutine_threadsafe(main(), loop).result()
 

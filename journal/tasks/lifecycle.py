@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from journal.engine import extension
-from journal.engine.extension import ActiveCall, Decided, Engine, log
+from journal.engine.extension import Caller, Decided, Engine, log
 from journal.model.errors import Unsettled
 from journal.model.records import Row
 from journal.store.database import Tx
@@ -63,23 +63,22 @@ class Lifecycle:
 
         def work(tx: Tx) -> tuple[Any, Recorded]:
             try:
-                return transition(tree := self.tree(tx)), self.commit(tree, cause, call, within)
+                return transition(tree := self.tree(tx)), self.commit(tree, cause, caller, within)
             except TransitionRefused as refusal:
                 if on_refusal is None:
                     raise
                 on_refusal(tree := self.tree(tx), str(refusal))
                 if not tree.changed:
                     raise
-                return refusal, self.commit(tree, "reject", call, within)
+                return refusal, self.commit(tree, "reject", caller, within)
 
-        with engine.admit() as call:
+        with extension.calling(engine) as caller:
             engine.start()
             value, recorded = engine.database.write(work, f"the transition {cause!r}")
-            engine.signal.fire()
             for note in recorded.notes:
                 log.info("%s", note)
             try:
-                self._carry_out(recorded, call, awaits_start)
+                self._carry_out(recorded, caller, awaits_start)
             except Unsettled as error:
                 what = f"refused ({value})" if isinstance(value, TransitionRefused) else "recorded"
                 raise Unsettled(f"{cause} is {what}, but {error}", error.intent_id) from error
@@ -92,15 +91,15 @@ class Lifecycle:
         self,
         tree: StoredTree,
         cause: str,
-        call: ActiveCall | None = None,
+        caller: Caller | None = None,
         within: int | None = None,
     ) -> Recorded:
-        """Store a draft with the intents of its effects. A `call` claims the first file write.
+        """Store a draft with the intents of its effects. A `caller` claims the first file write.
 
         New hand-offs are children of the one that the host is calling back from `within`.
         """
-        engine, tx, recorded = self.engine, tree.tx, Recorded(notes=tree.notes)
-        if not tree.changed and call is not None:
+        tx, recorded = tree.tx, Recorded(notes=tree.notes)
+        if not tree.changed and caller is not None:
             # A call made again returns only once the first one's effects have happened.
             touched = [task_id for task_id, node in tree.before.items() if node]
             recorded.writes = self._open_writes(tx, touched)
@@ -110,7 +109,7 @@ class Lifecycle:
         sent = tree.write()
         hand_offs = [effect for effect in tree.effects if isinstance(effect, HandOff)]
         if any(each.call == "stop" for each in hand_offs):
-            call = None
+            caller = None
         stale, deleted = stale_files(tree)
         if (stale or deleted or cause == "adopt") and (directory := self.writer.directory(tx)):
             # Apart, so that a directory which will not go does not hold up the parent.
@@ -118,9 +117,9 @@ class Lifecycle:
                 "release" if cause == "delete" else cause, directory, stale, sent
             ) + self.writer.requests("delete", directory, deleted)
             for request in requests:
-                decided = extension.record(engine, tx, request, None if recorded.writes else call)
+                decided = extension.record(tx, request, None if recorded.writes else caller)
                 recorded.writes.append(decided.row.id)
-                if decided.decision.action == "proceed":
+                if decided.attempt is not None:
                     recorded.claimed = decided
         for hand_off in hand_offs:
             group = recorded.stops if hand_off.call == "stop" else recorded.launches
@@ -137,10 +136,10 @@ class Lifecycle:
         transition(tree := self.tree(tx))
         self.commit(tree, "release")
 
-    def _carry_out(self, recorded: Recorded, call: ActiveCall, awaits_start: bool) -> None:
+    def _carry_out(self, recorded: Recorded, caller: Caller, awaits_start: bool) -> None:
         engine, done, left_open = self.engine, None, []
         if recorded.claimed is not None:
-            done = extension.attempt(engine, call, recorded.claimed).row
+            done = extension.attempt(caller, recorded.claimed).row
         self.run(recorded.stops)  # A run may be writing to its directory.
         for intent_id in recorded.writes:
             is_tried = done is not None and done.id == intent_id

@@ -8,15 +8,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Self
 
 from journal.model import clock
-from journal.model.errors import LONGEST_WAIT_S, InvalidInput, check_seconds
+from journal.model.errors import InvalidInput, check_seconds
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MILLISECOND = timedelta(milliseconds=1)
-
-
-def _has_an_end(seconds: float) -> bool:
-    """A wait with no timeout is stored as the longest one, and only a message may end it."""
-    return seconds < LONGEST_WAIT_S / 2
 
 
 class FakeClock(clock.Clock):
@@ -56,8 +51,6 @@ class FakeClock(clock.Clock):
         return (self._milliseconds + 0.5) / 1000
 
     def skip(self, seconds: float) -> bool:
-        if not _has_an_end(seconds):
-            return False
         self.waits.append(seconds := max(round(seconds, 3), 0.001))
         self.advance(seconds)
         return True
@@ -82,8 +75,6 @@ class SharedClock(clock.Clock):
         return self._base.time() + self._ahead[0]
 
     def skip(self, seconds: float) -> bool:
-        if not _has_an_end(seconds):
-            return False
         self._ahead[0] += seconds
         return True
 

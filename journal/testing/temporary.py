@@ -28,7 +28,8 @@ def temporary_journal(journal: Journal, target: Target | None = None) -> Iterato
         if target is None:
             target = Path(stack.enter_context(tempfile.TemporaryDirectory()), "journal.db")
         engine, defined = journal._engine, _limits_of(journal._engine)
-        stack.enter_context(engine.use_database(open_database(target)))
+        stack.callback(engine.become, engine.owner)
+        engine.become(engine.new_owner(open_database(target)))
         stack.enter_context(journal)
         for name, concurrency, rate, per, per_group, *_ in defined:
             journal.limit(name, concurrency=concurrency, rate=rate, per=per, per_group=per_group)
@@ -42,5 +43,5 @@ def _limits_of(engine: Engine) -> list[Limit]:
         found = (limits.load(tx, engine.domain, name) for name in limits.names(tx, engine.domain))
         return list(filter(None, found))
 
-    is_in_use = engine.owner.id and not engine.calls.closing
+    is_in_use = engine.owner.id and not engine.owner.closing
     return engine.read(load_all) if is_in_use else []

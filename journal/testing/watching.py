@@ -16,7 +16,7 @@ from sqlalchemy import URL
 
 from journal import system
 from journal.engine import core
-from journal.engine.runners import on_new_loop
+from journal.engine.loops import block_on
 from journal.model import crash_points
 from journal.model.errors import JournalError
 from journal.testing.faults import Aim, Injected, Striker
@@ -43,7 +43,7 @@ class Ending(NamedTuple):
 
 def call(function: Function, directory: Path) -> object:
     value = function(directory)
-    return on_new_loop(value) if inspect.isawaitable(value) else value
+    return block_on(value) if inspect.isawaitable(value) else value
 
 
 def flush_output() -> None:
@@ -88,7 +88,7 @@ class Watcher:
                 raise striker.error()
 
     def _tell_of_new_journals(self) -> None:
-        for engine in list(core._engines):
+        for engine in list(core.engines):
             if engine.owner.id:
                 where = getattr(engine.database, "url", engine.database.path)
                 target = where.render_as_string(False) if isinstance(where, URL) else str(where)

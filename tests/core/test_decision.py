@@ -30,18 +30,18 @@ TABLE = [
     ({"state": "uncertain"}, {}, "wait"),
     ({"state": "done"}, {}, "refuse done"),
     (DOUBTED, {}, "proceed effect"),
-    (DOUBTED | {"at_most_once": True}, {}, "contain"),
-    (DOUBTED | {"at_most_once": True, "cancel_requested": True}, {}, "contain"),
+    (DOUBTED | {"at_most_once": True}, {}, "mark uncertain"),
+    (DOUBTED | {"at_most_once": True, "cancel_requested": True}, {}, "mark uncertain"),
     (DOUBTED | {"at_most_once": True}, PROBE, "proceed effect"),
     (SPENT, {}, "refuse failed"),
     (SPENT, PROBE, "proceed probe"),
-    (SPENT | {"crashes": 6}, PROBE, "contain"),
+    (SPENT | {"crashes": 6}, PROBE, "mark uncertain"),
     ({"attempt": 3}, PROBE, "refuse failed"),
     ({"deadline_at": NOW}, {"behind": 7}, "refuse failed"),
     ({"cancel_requested": True, "next_attempt_at": NOW + 5}, {}, "refuse cancelled"),
     (SPENT | {"ending": "failed", "deadline_at": 0}, {}, "proceed undo"),
     ({"ending": "rejected", "undo_attempt": 1, "next_attempt_at": NOW + 1}, {}, "wait"),
-    ({"ending": "rejected", "undo_attempt": 3}, {}, "contain"),
+    ({"ending": "rejected", "undo_attempt": 3}, {}, "mark uncertain"),
 ]
 
 

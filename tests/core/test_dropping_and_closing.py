@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import gc
 import sqlite3
 import threading
@@ -78,7 +79,7 @@ def test_a_commit_whose_reply_is_lost_is_read_back(tmp_path, monkeypatch):
                 raise sqlite3.OperationalError("disk I/O error")
             return cursor
 
-    monkeypatch.setattr(file, "Connection", LosesReplies)
+    monkeypatch.setattr(file, "connect", functools.partial(file.connect, factory=LosesReplies))
     with Journal(tmp_path / "journal.db") as journal:
         count = journal.operation("op")(lambda intent, payload: intent.attempt)
         count.run(None)

@@ -70,8 +70,7 @@ def test_a_child_forked_while_psycopg_loads_can_use_postgresql(postgres_url):
 
 
 def unguarded_imports(node, in_function=False):
-    guards = "system.no_fork", "late_import"
-    if isinstance(node, ast.With) and ast.unparse(node.items[0]) in guards:
+    if isinstance(node, ast.With) and ast.unparse(node.items[0]) == "system.no_fork":
         return
     is_by_name = isinstance(node, ast.Attribute) and node.attr == "import_module"
     if in_function and (is_by_name or isinstance(node, ast.Import | ast.ImportFrom)):

@@ -513,4 +513,4 @@ def test_a_step_gets_its_own_handlers_place_once_the_task_beside_it_rests(tmp_pa
 
         agent.submit(None)
         journal.recover()
-        assert asked == ["asked"]
+        assert eventually(lambda: asked) == ["asked"]

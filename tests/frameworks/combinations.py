@@ -1,7 +1,6 @@
 """What must hold in every framework when an agent meets the rest of the journal."""
 
 import asyncio
-import math
 from collections import Counter
 
 import pytest
@@ -54,16 +53,14 @@ class Combinations:
         assert "sum=12" in local.result(record.id, timeout=0)
         assert paid == {"model": 2, "plain": 1, 1: 1, 2: 1, 3: 1}
 
-    def test_a_tool_may_wait(self, local, agent_with, paid, monkeypatch):
-        # Or it would be parked in the end even if the framework's tasks seemed busy.
-        monkeypatch.setattr("journal.engine.waiting._LONGEST_BUSY_TASK_S", math.inf)
-
+    def test_a_tool_may_wait(self, local, agent_with, paid):
         async def wait() -> str:
             await current_intent().astep("before", paid.update, ["before"])
             return await current_intent().areceive("news")
 
         record = agent_with(wait).submit("go", key="k")
-        local.recover()
+        with FakeClock():  # Under a test's clock, the wait of a spawned task is parked at once.
+            local.recover()
         assert local.get("agent", "k").state == "pending"
         local.messages.send("news", "rain")
         local.recover()

@@ -171,7 +171,7 @@ def test_one_of_several_names_must_be_chosen(cli, journal, target):
         return await asyncio.gather(intent.areceive("legal"), intent.areceive("finance"))
 
     waiting = both.submit(None)
-    journal.recover()
+    journal.work(until_idle=True)
     assert "message:finance, message:legal" in cli("show", target, waiting.id).out
     with pytest.raises(InvalidInput, match="'finance', 'legal'; name one"):
         admin.answer(journal, waiting.id, 1, reason="fine")

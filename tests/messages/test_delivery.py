@@ -254,7 +254,7 @@ def test_close_ends_a_receivers_wait(target):
 
     waiter = threading.Thread(target=wait)
     waiter.start()
-    eventually(lambda: journal._engine.signal.listeners)
+    eventually(lambda: journal._engine.owner.notifier.waiters)
     journal.close()
     waiter.join(120)
     assert len(errors) == 1

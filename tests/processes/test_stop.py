@@ -65,7 +65,7 @@ def test_a_child_that_ignores_sigterm_is_killed_with_time_kept_to_confirm(
             now[0] += seconds
 
     monkeypatch.setattr(system, "send_signal", note)
-    for module in "processes.stopping", "engine.waiting":
+    for module in "processes.stopping", "engine.waits":
         monkeypatch.setattr(f"journal.{module}.time", SimulatedTime)
     assert journal.processes.stop("worker", timeout=9).exit_code == -signal.SIGKILL
     assert sent == {signal.SIGTERM: 0, signal.SIGKILL: pytest.approx(7)}

@@ -79,7 +79,7 @@ def test_steps_nested_so_deep_that_their_path_outgrows_a_name(journal, effects):
     assert effects == {"x": 1, "y": 1, 1: 1, 2: 1, "end": 2}
 
 
-def test_a_thread_is_inside_a_step_only_if_it_copies_the_context(journal, effects):
+def test_a_thread_is_inside_the_step_that_gave_it_work(journal, effects):
     @journal.operation("threads")
     def threads(intent, _):
         def outer():
@@ -92,7 +92,7 @@ def test_a_thread_is_inside_a_step_only_if_it_copies_the_context(journal, effect
         return intent.id
 
     names = [step.name for step in journal.steps(threads.run(None))]
-    assert sorted(names) == ["bare", "outer", "outer > copied"]
+    assert sorted(names) == ["outer", "outer > bare", "outer > copied"]
 
 
 def test_a_renamed_step_is_found_under_the_name_that_it_was(journal, finish, effects):

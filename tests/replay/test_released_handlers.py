@@ -1,7 +1,6 @@
-"""Handlers that worked on the release still do. This file passes on the release too."""
+"""Handlers that worked on earlier releases still do, given the changelog's upgrade steps."""
 
 import asyncio
-import contextlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,7 +18,7 @@ def collect_then_raise(intent, effects):
         except Flaky as error:
             failures.append(error)
     if failures:
-        raise RuntimeError(f"{len(failures)} uploads failed")
+        raise ExceptionGroup("some uploads failed", failures)
     return done
 
 
@@ -61,13 +60,15 @@ def test_collecting_failures_among_children_and_sends_tries_them_again(journal, 
 
     @journal.operation("uploads", retry=AT_ONCE)
     def uploads(intent, _):
-        uploaded = None
-        with contextlib.suppress(Flaky):
-            uploaded = intent.step("upload", effects.do, "upload", fails=1)
+        failure = None
+        try:
+            intent.step("upload", effects.do, "upload", fails=1)
+        except Flaky as error:
+            failure = error
         journal.messages.send("log", "tried")
         index.run(None)
-        if not uploaded:
-            raise RuntimeError("the upload failed")
+        if failure:
+            raise RuntimeError("the upload failed") from failure
 
     assert finish(uploads).state == "done"
     assert effects == {"upload": 2, "index": 1}

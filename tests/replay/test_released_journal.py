@@ -109,7 +109,10 @@ def load(target, written):
 
 @pytest.mark.parametrize("taken", [ways.run, ways.arun, ways.recover, ways.work, ways.awork])
 @pytest.mark.parametrize("written", ["0005", "0009"])
-def test_open_rows_of_a_release_finish_and_repeat_nothing(target, written, taken):
+def test_open_rows_of_a_release_finish_and_repeat_nothing(
+    target, written, taken, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)  # Where an upgrade puts PostgreSQL's backup.
     load(target, written)
     results, to_do, answers = RESULTS, STILL_TO_DO, ANSWERS
     if written == "0009":

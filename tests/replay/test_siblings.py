@@ -11,6 +11,7 @@ from replay.tools import AT_ONCE, Flaky, from_outside, until
 
 import journal as api
 from journal import Cancelled, Defer, Rejected, Uncertain
+from journal.testing import FakeClock
 
 
 def test_slow_steps_beside_a_failing_one_run_once(journal, finish, effects):
@@ -167,7 +168,8 @@ def test_a_wait_that_the_handler_swallows_is_no_success(journal, effects, by):
         return await intent.astep("publish", effects.do, str(answer))
 
     swallows.submit(None, key="swallows")
-    journal.recover()
+    with FakeClock():  # Under a test's clock, the wait of a spawned task is parked at once.
+        journal.work(until_idle=True)
     assert (journal.get("swallows", "swallows").state, effects) == ("pending", {})
     journal.messages.send("ok", "yes")
     journal.recover()

@@ -12,7 +12,7 @@ import anyio
 import pytest
 from replay.replaying import PATIENCE_S, working
 from replay.tools import states
-from support import eventually
+from support import eventually, run_python
 
 from journal import Journal, Step, admin
 
@@ -123,6 +123,34 @@ def test_closing_leaves_such_a_row_due_and_not_parked(journal, database, effects
         assert left.next_attempt_at <= datetime.now(UTC)
         reopened.recover()
         assert eventually(lambda: effects["ask"], PATIENCE_S) == 1
+
+
+RECOVER_AND_EXIT = """
+import asyncio, sys
+from journal import Journal, RetryPolicy
+
+journal = Journal(sys.argv[1])
+
+@journal.operation("both", retry=RetryPolicy(attempts=1))
+async def both(intent, _):
+    return await asyncio.gather(intent.areceive("left"), intent.areceive("right"))
+
+both.submit(None, key="job")
+journal.recover()
+"""
+
+
+@pytest.mark.slow
+def test_a_program_that_recovers_and_exits_spends_no_attempt_of_a_waiting_handler(tmp_path):
+    path = tmp_path / "journal.db"
+    for _ in range(3):
+        ran = run_python(RECOVER_AND_EXIT, path)
+        assert (ran.returncode, ran.stderr) == (0, "")
+    with Journal(path) as journal:
+        journal.messages.send("left", 1)
+        journal.messages.send("right", 2)
+        run_python(RECOVER_AND_EXIT, path)
+        assert journal.get("both", "job").result == [1, 2]
 
 
 @pytest.mark.slow

@@ -204,9 +204,7 @@ def test_two_waits_side_by_side_each_end_on_their_own_cue(journal, effects):
     assert journal.get("both", "both").result == ["first", "second"]
 
 
-def test_a_shielded_wait_is_parked_like_any_other(journal, monkeypatch):
-    monkeypatch.setattr("journal.engine.waiting._LONGEST_BUSY_TASK_S", float("inf"))
-
+def test_a_shielded_wait_lets_recovery_return_like_any_other(journal):
     @journal.operation("shielded")
     async def shielded(intent, _):
         return await asyncio.shield(intent.areceive("news"))

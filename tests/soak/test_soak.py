@@ -173,7 +173,7 @@ BUGS = {
     ),
     "probe": ("journal.Operation.probe", "lambda self, _: real(self, lambda *_: False)"),
     "messages": (
-        "journal.engine.replay.naming.place_of",
+        "journal.engine.replay.naming.name_child",
         "lambda scope, kind, label, *rest: "
         "real(scope, kind, os.urandom(8).hex() if 'inbox' in label else label, *rest)",
     ),

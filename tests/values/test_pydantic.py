@@ -146,7 +146,7 @@ def test_a_model_returns_exactly(case):
     declared, value = EXACT[case]
     text, first = Codec(declared).encode(value, "it")
     assert first == value
-    assert repr(first) == repr(Codec(declared).decode_whole(text)) == repr(value)
+    assert repr(first) == repr(Codec(declared).decode(text, whole=True)) == repr(value)
 
 
 def test_a_model_is_stored_by_field_name_with_its_sets_in_order():

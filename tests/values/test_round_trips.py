@@ -160,7 +160,7 @@ EXACT = {
 def test_a_declared_value_returns_exactly(case):
     declared, value = EXACT[case]
     text, first = Codec(declared).encode(value, "it")
-    assert repr(first) == repr(Codec(declared).decode_whole(text)) == repr(value)
+    assert repr(first) == repr(Codec(declared).decode(text, whole=True)) == repr(value)
     assert same_value(first, value)
 
 
@@ -197,7 +197,7 @@ def test_a_zone_is_stored_as_rfc_9557_has_it():
 )
 def test_text_of_the_first_release_still_matches_the_value_that_it_came_from(declared, text, again):
     codec = Codec(declared)
-    assert same_value(codec.decode_whole(text), codec.encode(again, "it")[1])
+    assert same_value(codec.decode(text, whole=True), codec.encode(again, "it")[1])
 
 
 @pytest.mark.parametrize(
@@ -368,7 +368,7 @@ def test_reading_whole_names_a_field_that_would_be_dropped(declared, text, path)
     codec = Codec(declared)
     assert codec.decode(text)
     with pytest.raises(ValueError) as raised:
-        codec.decode_whole(text)
+        codec.decode(text, whole=True)
     assert str(raised.value).endswith(f"would drop {path}")
 
 

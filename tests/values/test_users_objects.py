@@ -54,7 +54,7 @@ def test_an_error_in_a_validator_is_one_of_ours(declared):
     with pytest.raises(InvalidInput, match="LookupError: broken"):
         Codec(declared).encode({"n": 1}, "it")
     with pytest.raises(ValueError, match="LookupError: broken"):
-        Codec(declared).decode_whole('{"n":1}')
+        Codec(declared).decode('{"n":1}', whole=True)
 
 
 def test_an_error_in_a_container_is_one_of_ours():

@@ -9,7 +9,7 @@ from support import eventually, run_python, sql
 from worker.tools import NEVER, count_calls, reaches, states, working
 
 from journal import Happened, Journal, RetryPolicy, Uncertain
-from journal.engine.worker import lanes as worker_lanes
+from journal.store.queries import partitions
 from journal.testing import FakeClock
 
 CRASH = """
@@ -72,7 +72,7 @@ def test_rows_that_must_wait_neither_starve_others_nor_cause_spinning(
         reaches(journal, "free", "before", "done")
         free.submit(None, key="after")
         reaches(journal, "free", "after", "done")
-        searches = count_calls(monkeypatch, worker_lanes.lanes, "heads")
+        searches = count_calls(monkeypatch, partitions, "heads")
         writes = count_calls(monkeypatch, journal._engine.database, "write")
         time.sleep(0.3)
         assert len(searches) < 15

@@ -8,7 +8,7 @@ from support import eventually, run_python, sql
 from worker.tools import NEVER, in_background, reaches, working
 
 from journal import Journal
-from journal.engine import waiting
+from journal.engine import waits
 from journal.system import touches
 
 ELSEWHERE = """
@@ -53,13 +53,13 @@ def test_a_submit_and_a_message_wake_a_worker(path, has_listener, monkeypatch, i
 
 @pytest.mark.slow
 def test_a_stream_and_a_result_reach_those_who_wait(path, has_listener, monkeypatch):
-    pause = waiting.Watch.pause
+    pause = waits.Wait.pause
 
     def without_polling(watch, *arguments, **options):
         watch._poll = NEVER
         return pause(watch, *arguments, **options)
 
-    monkeypatch.setattr(waiting.Watch, "pause", without_polling)
+    monkeypatch.setattr(waits.Wait, "pause", without_polling)
     monkeypatch.setattr("journal.store.sqlite.notifier.Notifier.listen.__defaults__", (30,))
     with Journal(path) as journal:
         row = journal.submit("talk", None)

@@ -137,7 +137,7 @@ def test_closing_lets_running_handlers_finish_and_starts_no_more(journal, target
     with working(journal, concurrency=1):
         assert started.wait(30)
         closing = in_background(journal.close)
-        eventually(lambda: journal._engine.calls.closing)
+        eventually(lambda: journal._engine.owner.closing)
         release.set()
         assert closing.result(30).waiting == []
     rows = sql(target, "SELECT state, attempt FROM journal_intents ORDER BY id")
@@ -152,7 +152,7 @@ def test_work_returns_when_close_gives_up_and_writes_nothing_later(journal, targ
         assert len(journal.close(0).waiting) == 1
         worker.result(30)
         release.set()
-        eventually(lambda: not journal._engine.calls.active)
+        eventually(lambda: not journal._engine.owner.calls)
     assert sql(target, "SELECT state, attempt FROM journal_intents") == [("running", 0)]
 
 
@@ -179,7 +179,7 @@ def test_cancelling_awork_hands_its_rows_back_uncharged(journal, target, turns):
     for n in range(3):
         slow.submit(n)
     asyncio.run(main())
-    eventually(lambda: not journal._engine.calls.active)
+    eventually(lambda: not journal._engine.owner.calls)
     assert sql(target, "SELECT state, attempt FROM journal_intents") == [("pending", 0)] * 3
 
 

@@ -110,12 +110,12 @@ class Watchdog:
         kill_at = max(self._kill_at[child], asked_at + _LEAST_LOCK_PATIENCE_S)
         regardless = threading.Timer(kill_at - asked_at, child.kill)
         regardless.daemon = True
-        if database.dialect == "sqlite":
+        if database.is_local:
             regardless.start()
         try:
             is_evicted = database.write(evict, "an eviction")
         except JournalError:
-            if database.dialect == "sqlite" and time.monotonic() >= self._kill_at[child]:
+            if database.is_local and time.monotonic() >= self._kill_at[child]:
                 child.kill()
             raise
         finally:

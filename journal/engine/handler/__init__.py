@@ -1,1 +1,1 @@
-"""What a handler calls: `Intent`, and the durable calls behind it."""
+"""The durable calls that a handler makes through its `Intent`."""

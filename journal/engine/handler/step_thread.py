@@ -12,9 +12,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from journal.engine.core import Engine
-from journal.engine.replay.execution import DurableCall, Scope
-from journal.engine.runners import Runner
+from journal.engine.replay import permits
+from journal.engine.replay.execution import Call, Scope
+from journal.engine.runners import BLOCKING, entering, ignore, run_sync
 from journal.model.errors import JournalError
 from journal.store import threads
 from journal.store.database import Tx
@@ -22,60 +22,51 @@ from journal.store.queries import intents
 
 
 class StepThread:
-    def __init__(
-        self, engine: Engine, call: DurableCall, scope: Scope, function: Callable[[], Any]
-    ) -> None:
-        self._engine, self._call, self._scope = engine, call, scope
+    def __init__(self, call: Call, scope: Scope, function: Callable[[], Any]) -> None:
+        self._call, self._scope, self._execution = call, scope, scope.execution
         self._ended: tuple[Any, BaseException | None] | None = None
-        self._is_overdue = False
-        self._afterwards: Callable[[], None] | None = None
+        self.is_overdue = False
+        """The step has stopped waiting for it. The thread then releases the step's permit."""
         context = contextvars.copy_context()
-        with scope.execution.lock:
+        with self._execution.lock:
             threads.for_calls.start(lambda: context.run(self._work, function))
             call.holds += 1
 
     def _work(self, function: Callable[[], Any]) -> None:
-        self._scope.adopt_strand()
+        execution, ended = self._execution, self._ended
         try:
-            self._ended = function(), None
+            ended = entering(self._scope, function), None
         except BaseException as error:
-            self._ended = None, error
-        if self._is_overdue:
+            ended = None, error
+        with execution.lock:
+            self._ended = ended
+        if self.is_overdue:
             with contextlib.suppress(JournalError):
-                self._engine.database.write(self._show, "the end of an overdue step")
-        with self._scope.execution.lock:
-            afterwards = self._afterwards
-        if afterwards is not None:
-            afterwards()
-        self._call.__exit__()
-
-    def then(self, action: Callable[[], None]) -> bool:
-        """Have the thread do something when it ends. False if it has ended already."""
-        with self._scope.execution.lock:
-            self._afterwards = None if self._ended else action
-            return self._afterwards is not None
+                execution.owner.database.write(self._show, "the end of an overdue step")
+            if self._scope.permit is not None:
+                run_sync(permits.release(execution, BLOCKING, [self._scope.permit]))
+        self._call.leave()
 
     def _show(self, tx: Tx) -> None:
-        row = self._scope.execution.row
+        row = self._execution.row
         intents.set_timeout(tx, row, row.timeout_at if self._ended else tx.now)
 
-    async def ends_by(self, runner: Runner, give_up_at: float) -> bool:
+    async def ends_by(self, give_up_at: float) -> bool:
         """A cancelled caller waits as long, so that what the function returns is not lost."""
-        changed, cancellation = self._scope.execution.changed, None
-        while True:
-            seen, left = changed.count, give_up_at - time.monotonic()
-            if self._ended or left <= 0:
-                break
+        execution, runner, cancellation = self._execution, self._call.runner, None
+        while not self._ended and (left := give_up_at - time.monotonic()) > 0:
             try:
-                await runner.pause(changed, seen, left)
+                await execution.until(runner, lambda: self._ended, left)
             except asyncio.CancelledError as error:
                 cancellation = error
-        self._is_overdue = is_overdue = not self._ended
-        if is_overdue:
-            await runner.write(self._engine.database, self._show, "an overdue step", firm=True)
+        with execution.lock:
+            self.is_overdue = not self._ended
+        if self.is_overdue:
+            database = execution.owner.database
+            await runner.write(database, self._show, "an overdue step", on_commit=ignore)
         if cancellation is not None:
             raise cancellation
-        return not is_overdue
+        return not self.is_overdue
 
     @property
     def has_value(self) -> bool:

@@ -9,279 +9,196 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from journal.engine import entering
-from journal.engine.core import Engine
-from journal.engine.flow import resting
-from journal.engine.flow.gates import gates
-from journal.engine.handler import names, streams, waits
+import msgspec
+
+from journal.engine.attempt import Permit
+from journal.engine.handler import streams, timers
+from journal.engine.handler.calls import DurableCall
+from journal.engine.handler.codecs import codec_for
 from journal.engine.handler.step_thread import StepThread
 from journal.engine.kind import is_async
-from journal.engine.replay import recording
-from journal.engine.replay.execution import DurableCall, Scope, inside
-from journal.engine.replay.holdings import Holding
-from journal.engine.runners import BLOCKING, Runner, run_sync
-from journal.model import crash_points, redaction, replay
-from journal.model.annotations import annotation
+from journal.engine.limits import Limits
+from journal.engine.replay import failures, naming, permits
+from journal.engine.replay.execution import Body, Ending, Scope, current
+from journal.engine.replay.recording import Write
+from journal.engine.runners import Runner
+from journal.model import crash_points, redaction
 from journal.model.codec import Codec
 from journal.model.endings import outcome_of
 from journal.model.errors import Defer, InvalidInput, Uncertain
-from journal.model.replay import Entry
-from journal.model.step import UNDECLARED, Step
-from journal.model.text import describe
-from journal.model.transitions import Wait
+from journal.model.step import Step, as_step
+from journal.model.text import check_name, describe
+from journal.model.transitions import Blocked
+from journal.store.database import Tx
 
-_NOTHING: Any = object()
+NOTHING: Any = object()
+
+_NO_OPTIONS = Step("any")
 
 
-class StepRun:
-    """One use of a step in one attempt."""
-
-    def __init__(
-        self,
-        engine: Engine,
-        runner: Runner,
-        scope: Scope,
-        step: Step,
-        function: Callable[..., Any],
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-    ) -> None:
-        self.engine, self.runner, self.step = engine, runner, step
-        self.function = self.bind(function, args, kwargs)
-        declared = annotation(function, "return") if step.returns is UNDECLARED else step.returns
-        self.codec: Codec = names.codec_for(declared, engine.max_bytes)
-        self.call, self.execution = DurableCall(scope), scope.execution
-        self._late: Any = _NOTHING
-        self._thread: StepThread | None = None
-        self._holding: Holding | None = None
-
-    def bind(
-        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Callable[..., Any]:
+async def run_step(
+    scope: Scope,
+    runner: Runner,
+    name: str | Step,
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    tries: "type[Try] | None" = None,
+) -> Any:
+    if type(name) is str:
+        step, name = _NO_OPTIONS, check_name(name, "a step's name")
+    else:
+        name = (step := as_step(name)).name
+    codec = codec_for(step.returns, scope.execution.engine.max_bytes, function)
+    if tries is not None:
+        function = tries.bind(step, function, args, kwargs)
+    elif args or kwargs:
         # An object whose `__call__` is async would no longer show as such inside a partial.
         is_object = type(function) is not FunctionType and not inspect.iscoroutinefunction(function)
         target = function.__call__ if is_object and is_async(function) else function  # type: ignore[operator]
-        return functools.partial(target, *args, **kwargs)
+        function = functools.partial(target, *args, **kwargs)
+    path, flat_name = naming.use_name(scope, name, step.was)
+    named = naming.last_named.get()
+    try:
+        async with DurableCall(scope, runner, path, "step", flat_name) as call:
+            record = call.record
+            is_repeat = path != named or record.fence
+            if record.state not in ("begun", "retry") or (is_repeat and _adopts(call)):
+                return await _replay(call, step, codec)
+            value = NOTHING
+            while value is NOTHING:
+                value = await (tries or Try)(call, step, name, function, codec).run()
+            return value
+    except (Exception, asyncio.CancelledError):
+        naming.free_name(scope, name)
+        raise
+    finally:
+        naming.last_named.set(named)
+
+
+def _adopts(call: DurableCall) -> bool:
+    """In a loop that tries a step again, take the result that another turn has paid for."""
+    history = call.execution.history
+    if (other := history.paid_use(call.record.name)) is None:
+        return False
+    with call.execution.lock:
+        call.record.state, call.record.result = "done", other.result
+        history.unsaved[call.record.name] = call.record
+    return True
+
+
+async def _replay(call: DurableCall, step: Step, codec: Codec) -> Any:
+    record = call.record
+    if record.state == "done":
+        try:
+            return codec.decode(record.result)
+        except ValueError as error:
+            why = f"the stored result of step {record.name!r} does not fit: {error}"
+            raise Uncertain(why) from None
+    if record.state == "caught":
+        spent: Ending = "failed" if record.tries else None
+        raise call.replayed_error("uncertain" if step.at_most_once else spent)
+    await call.catch_up()
+    doubt = Uncertain(f"step {record.name!r} was started, and may run only once")
+    await call.keep_error(doubt, "uncertain")
+    raise doubt
+
+
+class Try(msgspec.Struct):
+    """One try of a step."""
+
+    call: DurableCall
+    step: Step
+    name: str
+    function: Callable[..., Any]
+    codec: Codec
+    late: Any = NOTHING
+    thread: StepThread | None = None
+
+    @staticmethod
+    def bind(
+        step: Step, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Callable[..., Any]:
+        """For subclasses whose functions take more than the caller's arguments."""
+        raise NotImplementedError
 
     async def run(self) -> Any:
-        if self.step.limit is None:
-            return await self._run()
-        return await entering.regaining(self.engine, self.runner, self.call.scope, self._run())
-
-    async def _run(self) -> Any:
-        call, step = self.call, self.step
-        with call:
-            path, flat = names.use(call.scope, step)
-            entry = recording.look_up(call, path, "step", flat)
+        """The result, or `NOTHING` if the step is to be tried again."""
+        call, step, record = self.call, self.step, self.call.record
+        execution = call.execution
+        scope = Scope(execution, record.name, current.get(), call.task, call)
+        if step.resumes:
+            scope.body = Body(scope, is_ordered=False)
+        try:
+            if step is _NO_OPTIONS and record.result == "null":
+                await call.ready()
+            else:
+                await self._prepare(scope)
+            if execution.has_permits:
+                await call.start_on_time(scope)
+            if execution.loaded.emitters:  # type: ignore[union-attr]
+                streams.reset(scope)
             try:
-                return await self._replay_or_run(entry)
-            except (Exception, asyncio.CancelledError):
-                names.free(call.scope, step)
+                if crash_points.watcher:
+                    crash_points.reached("before step {!r} ran", self.name)
+                if step.timeout is None and type(self) is Try:
+                    keep_late = functools.partial(setattr, self, "late")
+                    value = await call.runner.call(scope, self.function, on_late=keep_late)
+                else:
+                    value = await self.perform(scope)
+                if crash_points.watcher and record.state != "done":
+                    crash_points.reached("after step {!r} ran, before it was recorded", self.name)
+            except asyncio.CancelledError:
+                await self._after_cancellation(scope)
                 raise
-            finally:
-                names.last_call.set(path)
-
-    async def _replay_or_run(self, entry: Entry) -> Any:
-        call, step = self.call, self.step
-        if entry.state == "done":
-            try:
-                return self.codec.decode(entry.result)
-            except ValueError as error:
-                why = f"the stored result of step {entry.name!r} does not fit: {error}"
-                raise Uncertain(why) from None
-        if entry.state in ("caught", "pinned"):
-            spent: recording.Ending = "failed" if entry.tries else None
-            raise recording.replayed(call, entry, "uncertain" if step.at_most_once else spent)
-        if entry.state == "started":
-            doubt = Uncertain(f"step {entry.name!r} was started, and may run only once")
-            await recording.keep_error(call, self.runner, entry, doubt, ending="uncertain")
-            raise doubt
-        while True:
-            if entry.result != "null":
-                again = Wait(
-                    f"the next try of step {entry.name!r}", None, float(entry.result), True
-                )
-                await waits.until(self.engine, self.runner, call, again)
-            limit = step.limit
-            trying = self._try(entry) if limit is None else self._try_under(limit, entry)
-            if (value := await trying) is not _NOTHING:
+            except BaseException as error:
+                return await self._after_error(scope, error)
+            if scope.body is None:
+                scope.end = "returned"
+            else:
+                scope.close("returned")
+                if scope.is_unwound or execution.divergence is (scope.body.order or NOTHING):
+                    raise call.suspended()  # It swallowed a wait, so this is not its result.
+            if record.state == "done":  # `transact` has recorded it.
                 return value
-
-    async def _try_under(self, limit: str, entry: Entry) -> Any:
-        engine, execution = self.engine, self.execution
-        holding = self._holding = entering.add(self.call, limit, entry.name)
-
-        async def leave(runner: Runner) -> None:
-            await resting.give_up(engine, runner, execution, entering.remove(execution, holding))
-
-        try:
-            return await self._try(entry)
-        finally:
-            # A thread that has timed out is still at work.
-            if self._thread is None or not self._thread.then(lambda: run_sync(leave(BLOCKING))):
-                await leave(self.runner)
-
-    async def _try(self, entry: Entry) -> Any:
-        """The result, or `_NOTHING` if it is to be tried again."""
-        call, execution = self.call, self.execution
-        await self._begin(entry)
-        scope = Scope(execution, entry.name, call)
-        scope.flat, scope.not_before = (
-            f"{execution.root.path}{self.step.name}/",
-            call.scope.not_before,
-        )
-        streams.reset(self.engine, scope)
-        try:
-            with inside(scope):
-                crash_points.reached("before step {!r} ran", self.step.name)
-                value = await self.perform(scope, entry)
-            if scope.is_unwound:  # It swallowed a wait, so this is not its result.
-                raise execution.suspended(call)
-        except asyncio.CancelledError:
-            scope.end = "raised"
-            if (late := self._late_value()) is not _NOTHING and not scope.is_unwound:
-                await self.finish(entry, late)
-            raise
-        except BaseException as error:
-            return await self._after_error(entry, scope, error)
-        scope.end = "returned"
-        return await self.finish(entry, value)
-
-    async def _begin(self, entry: Entry) -> None:
-        call, execution = self.call, self.execution
-        call.wait = None
-        database, check = self.engine.database, lambda tx: execution.stop_if_asked(tx, call)
-        if self._holding is None and database.glance(check) is None:  # Taking a place checks too.
-            await self.runner.read(database, check)
-        started = await entering.enter(self.engine, self.runner, call) if execution.holdings else ()
-        if self.step.at_most_once:
-            call.stays = True
-            await recording.keep(
-                call, self.runner, entry, f"the start of {entry.name!r}", state="started"
-            )
-        for holding in started:  # Last, so that no flush comes between this and the work.
-            await entering.start_on_time(self.engine, self.runner, execution, holding)
-
-    async def perform(self, scope: Scope, entry: Entry) -> Any:
-        timeout, function = self.step.timeout, self.function
-        if timeout is None:
-            value = await self.runner.call(
-                function, on_start=scope.adopt_strand, on_late=self.keep_late
-            )
-        else:
-            value = await self._within(scope, timeout)
-        crash_points.reached("after step {!r} ran, before it was recorded", self.step.name)
-        return value
-
-    def keep_late(self, value: Any) -> None:
-        self._late = value
-
-    def encode(self, entry: Entry, value: Any) -> tuple[str, Any]:
-        try:
-            return self.codec.encode(value, "its result")
-        except InvalidInput as error:
-            raise Uncertain(f"step {entry.name!r} ran, but {error}") from error
-
-    async def finish(self, entry: Entry, value: Any) -> Any:
-        try:
-            text, value = self.encode(entry, value)
-        except Uncertain as error:
-            await recording.keep_error(self.call, self.runner, entry, error, ending="uncertain")
-            raise
-        what, engine, execution = f"step {self.step.name!r}", self.engine, self.execution
-        if self._holding is None:
-            await recording.keep_result(self.call, self.runner, entry, what, text)
+            try:
+                text, value = self.codec.encode(value, "its result")
+            except InvalidInput as error:
+                raise await self._refuse_result(error) from error
+            also = None if scope.permit is None else self._releasing(scope.permit)
+            await call.keep_outcome(f"step {self.name!r}", text, None, also)
             return value
-        # In one commit, since others wait for the place.
-        leave = resting.leaving(engine, execution, entering.remove(execution, self._holding))
-        try:
-            await recording.keep_result(self.call, self.runner, entry, what, text, leave)
         finally:
-            engine.signal.fire()
-        return value
+            if scope.permit is not None and not (self.thread and self.thread.is_overdue):
+                await permits.release(execution, call.runner, [scope.permit])
 
-    async def _after_error(self, entry: Entry, scope: Scope, error: BaseException) -> Any:
-        call, execution, step = self.call, self.execution, self.step
-        was_unwound, scope.end = scope.is_unwound, "raised"
-        if was_unwound and not replay.behind(error, scope.failures):
-            raise execution.suspended(call) from None
-        if not isinstance(error, Exception) or execution.broken is not None:
-            raise error
-        if call.inner and call.holds == 1:
-            self.engine.signal.fire()
-            await execution.until(self.runner, lambda: not call.inner)  # Siblings finish.
-        causes, outcome = recording.forget_within(scope, error), outcome_of(error)
-        if isinstance(outcome.value, Defer):
-            await self._share(outcome.value)
-        if step.retry is not None and outcome.verdict == "deferred":
-            return await self._try_later(entry, outcome.delay, entry.tries, error)
-        if outcome.verdict in ("deferred", "failed"):
-            if step.at_most_once and outcome.verdict == "deferred":
-                execution.history.change(entry, state="retry")
-            with execution.lock:
-                call.scope.home.unrecorded += tuple(replay.leaves(error))
-            raise error
-        is_replayed = bool(causes) and scope.only_replayed(causes)
-        may_retry = outcome.verdict == "error" and not any(each.ending for each in causes)
-        ending: recording.Ending = "uncertain" if step.at_most_once else None
-        if step.retry is not None and may_retry:
-            tries = entry.tries + (not is_replayed)
-            if step.retry.attempts is None or tries < step.retry.attempts:
-                delay = 0.0 if is_replayed else step.retry.backoff(tries)
-                return await self._try_later(entry, delay, tries, error)
-            entry.tries, ending = tries, "failed"
-        else:
-            entry.tries = 0
-        late = functools.partial(self._late_result, entry)
-        await recording.keep_error(
-            call,
-            self.runner,
-            entry,
-            error,
-            ending=ending,
-            is_replayed=is_replayed,
-            late_result=late,
-        )
-        raise error
-
-    async def _share(self, defer: Defer) -> None:
-        """Store a `Defer` before this step's place is free for the next."""
-        engine, row = self.engine, self.execution.row
-        if (defer.limit or defer.why) and not defer._is_recorded:
-            why = redaction.scrubber(self.execution.kind.redact, row.payload)(defer.why)
-            await recording.write(
-                self.call,
-                self.runner,
-                "a deferral",
-                lambda tx, _: gates(engine, tx).defer(row, defer, why),
+    async def _prepare(self, scope: Scope) -> None:
+        """What a step with options does before its function starts."""
+        call, step, record = self.call, self.step, self.call.record
+        execution = call.execution
+        if record.result != "null":
+            words = f"the next try of step {record.name!r}"
+            await timers.until(call, Blocked(words, None, float(record.result), is_retry=True))
+        if step.limit is not None:
+            label = f"attempt {execution.row.fence}, {record.name} {time.monotonic_ns()}"
+            scope.permit, execution.has_permits = Permit(step.limit, label), True
+        await call.ready(scope)
+        if step.at_most_once:
+            call.stays = True
+            await call.write(
+                f"the start of {record.name!r}",
+                lambda tx, write: write.stage(tx, record, state="started"),
             )
-            defer._is_recorded = True
 
-    async def _try_later(self, entry: Entry, delay: float, tries: int, error: Exception) -> Any:
-        call = self.call
-        await recording.write(
-            call,
-            self.runner,
-            f"a try of step {self.step.name!r}",
-            lambda tx, writing: writing.save(
-                tx,
-                entry,
-                state="retry",
-                tries=tries,
-                error=describe(error),
-                result=repr(round(tx.now + delay, 3)),
-            ),
-        )
-        # The next try must not run beside a thread that has timed out.
-        await self.execution.until(self.runner, lambda: call.holds == 1 and not call.inner)
-        late, self._thread = self._late_value(), None
-        return _NOTHING if late is _NOTHING else await self.finish(entry, late)
-
-    async def _within(self, scope: Scope, seconds: float) -> Any:
-        give_up_at, function = time.monotonic() + seconds, self.function
+    async def perform(self, scope: Scope) -> Any:
+        """Call the function under its timeout."""
+        give_up_at, function = time.monotonic() + (self.step.timeout or 0.0), self.function
         if not is_async(function):
-            value = await self._in_thread(scope, give_up_at)
-            if not inspect.isawaitable(value):
+            thread = self.thread = StepThread(self.call, scope, function)
+            self.call.late_result = self._late_result
+            if not await thread.ends_by(give_up_at):
+                raise self._timed_out()
+            if not inspect.isawaitable(value := thread.result()):
                 return value
             function = lambda: value  # noqa: E731
 
@@ -294,25 +211,110 @@ class StepRun:
                     raise self._timed_out() from None
                 raise
 
-        return await self.runner.call(bounded, on_start=scope.adopt_strand)
+        return await self.call.runner.call(scope, bounded)
 
     def _timed_out(self) -> TimeoutError:
-        return TimeoutError(f"step {self.step.name!r} took more than {self.step.timeout:g} s")
+        self.late = TimeoutError(f"step {self.name!r} took more than {self.step.timeout:g} s")
+        return self.late  # type: ignore[no-any-return]
 
-    async def _in_thread(self, scope: Scope, give_up_at: float) -> Any:
-        thread = self._thread = StepThread(self.engine, self.call, scope, self.function)
-        if not await thread.ends_by(self.runner, give_up_at):
-            raise self._timed_out()
-        return thread.result()
+    def _releasing(self, permit: Permit) -> Callable[[Tx, Write], None] | None:
+        """The permit is released in the commit that keeps the result, since others wait for it."""
+        execution = self.call.execution
+        with execution.lock:
+            if not permit.is_held:
+                return None
+            key, limit = permit.give_up()
+        return lambda tx, _: Limits(execution.engine, tx).release(execution.row, key, limit)
+
+    async def _refuse_result(self, error: InvalidInput) -> Uncertain:
+        doubt = Uncertain(f"step {self.call.record.name!r} ran, but {error}")
+        doubt.__cause__ = error
+        await self.call.keep_error(doubt, "uncertain")
+        return doubt
+
+    async def _after_cancellation(self, scope: Scope) -> None:
+        """A result that has arrived meanwhile is kept, so that it is not paid for again."""
+        scope.close("raised", is_judged=False)
+        failures.forget(scope, None)
+        if not self.call.has_outcome and not scope.is_unwound:
+            with contextlib.suppress(Uncertain):
+                await self._keep_late_value()
 
     def _late_value(self) -> Any:
         """What a thread has returned after the step stopped waiting for it."""
-        if self._thread is not None and self._thread.has_value:
-            return self._thread.result()
-        return self._late
+        if self.thread is not None and self.thread.has_value:
+            return self.thread.result()
+        return NOTHING if isinstance(self.late, TimeoutError) else self.late
 
-    def _late_result(self, entry: Entry) -> str | None:
-        with contextlib.suppress(Uncertain):
-            if (value := self._late_value()) is not _NOTHING:
-                return self.encode(entry, value)[0]
+    def _late_result(self) -> str | None:
+        with contextlib.suppress(InvalidInput):
+            if (value := self._late_value()) is not NOTHING:
+                return self.codec.encode(value, "its result")[0]
         return None
+
+    async def _keep_late_value(self) -> Any:
+        if (value := self._late_value()) is not NOTHING:
+            try:
+                text, value = self.codec.encode(value, "its result")
+            except InvalidInput as error:
+                raise await self._refuse_result(error) from error
+            await self.call.keep_outcome(f"step {self.name!r}", text)
+        return value
+
+    async def _after_error(self, scope: Scope, error: BaseException) -> Any:
+        """Record the error and raise it, or return `NOTHING` to have the step tried again."""
+        call, step, record = self.call, self.step, self.call.record
+        execution = call.execution
+        scope.close("raised", is_judged=error is not self.late)
+        has_diverged = scope.body is not None and execution.divergence is (
+            scope.body.order or NOTHING
+        )
+        if has_diverged or (scope.is_unwound and not failures.causes_of(error, scope)):
+            raise call.suspended() from None
+        if not isinstance(error, Exception) or execution.broken is not None:
+            raise error
+        if call.inner and call.holds == 1:
+            await execution.until(call.runner, lambda: not call.inner)  # Siblings finish.
+        (causes, was_only_replayed), outcome = failures.forget(scope, error), outcome_of(error)
+        if isinstance(outcome.value, Defer):
+            await self._announce(outcome.value, scope)
+        if step.retry is not None and outcome.verdict == "deferred":
+            return await self._try_later(outcome.delay, record.tries, error)
+        if outcome.verdict in ("deferred", "failed"):
+            if record.state == "started" and outcome.verdict == "deferred":
+                with execution.lock:  # To defer is to say that nothing has happened.
+                    record.state, execution.history.unsaved[record.name] = "retry", record
+            raise error
+        ending: Ending = "uncertain" if step.at_most_once else None
+        tries, record.tries = record.tries + (not was_only_replayed), 0
+        if step.retry and outcome.verdict == "error" and not any(each.ending for each in causes):
+            if step.retry.attempts is None or tries < step.retry.attempts:
+                delay = 0.0 if was_only_replayed else step.retry.backoff(tries)
+                return await self._try_later(delay, tries, error)
+            record.tries, ending = tries, "failed"
+        await call.keep_error(error, ending, is_replayed=was_only_replayed)
+        raise error
+
+    async def _announce(self, defer: Defer, scope: Scope) -> None:
+        """Store a `Defer` before this step's permit is free, unless an inner step has done so."""
+        call, execution = self.call, self.call.execution
+        if (defer.limit or defer.why) and not (scope.body and defer in scope.body.announced):
+            row = execution.row
+            why = redaction.scrubber(execution.kind.redact, row.payload)(defer.why)
+            await call.write(
+                "a deferral", lambda tx, _: Limits(execution.engine, tx).defer(row, defer, why)
+            )
+        if self.step.retry is None:
+            call.body.announced.append(defer)
+
+    async def _try_later(self, delay: float, tries: int, error: Exception) -> Any:
+        call, failed = self.call, describe(error)
+
+        def note(tx: Tx, write: Write) -> None:
+            when = repr(round(tx.now + delay, 3))
+            write.stage(tx, call.record, state="retry", tries=tries, error=failed, result=when)
+
+        await call.write(f"a try of step {self.name!r}", note)
+        # The next try must not run beside a thread that has timed out.
+        await call.execution.until(call.runner, lambda: call.holds == 1 and not call.inner)
+        return await self._keep_late_value()

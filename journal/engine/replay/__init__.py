@@ -1,1 +1,1 @@
-"""What one attempt remembers and has in flight, so that a replay is faithful."""
+"""One run of a handler: its history, its calls in flight, and their order."""

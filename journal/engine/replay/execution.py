@@ -1,349 +1,464 @@
-"""One attempt's run of a handler: the scopes that it is in, and the durable calls in flight.
+"""One run of a handler: the scopes that it is in, and the durable calls that it has in flight.
 
-Two rules of replay live here. Siblings finish: once a scope has failed or begun to wait, no new
+Two rules of replay live here. Siblings finish: once a body has failed or begun to unwind, no new
 call starts in it, and those in flight run to their end. And a wait unwinds the handler only when
 every other call waits too.
 """
 
+from __future__ import annotations
+
+import asyncio
+import contextlib
 import math
 import sys
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NoReturn
 
+import msgspec
+
+from journal.engine import context
+from journal.engine.attempt import Attempt, Permit
+from journal.engine.context import Task, this_task
+from journal.engine.core import Engine
 from journal.engine.kind import Kind
-from journal.engine.owner.calls import ActiveCalls, Signal
-from journal.engine.owner.places import Places
-from journal.engine.replay import strands
+from journal.engine.owner import Owner
 from journal.engine.replay.history import History
-from journal.engine.replay.holdings import Holdings
+from journal.engine.replay.order import Order
 from journal.engine.replay.stream import Stream
 from journal.engine.runners import Runner
-from journal.model import replay
+from journal.engine.wakers import Waker
+from journal.model import paths
 from journal.model.endings import Superseded, Suspended
-from journal.model.errors import Cancelled, InvalidInput, misuse
+from journal.model.errors import Cancelled, InvalidInput, JournalError
+from journal.model.history import CallRecord
 from journal.model.records import Row
-from journal.model.replay import Failure
-from journal.model.transitions import Wait
-from journal.store.database import Database, Tx
+from journal.model.transitions import Blocked, Outcome
+from journal.store import threads
+from journal.store.database import Tx
 from journal.store.queries import intents
 
+Ending = Literal["failed", "uncertain"] | None
 
-class Setting(NamedTuple):
-    """What differs between the ways to run a handler. A nested call inherits it."""
-
-    linger: Callable[[], float]
-    """The seconds for which a wait may stay in place before it unwinds the handler."""
-    has_caller: bool = False
-    """Someone waits for the result, so a parent loses nothing by staying with its children."""
-    places: Places | None = None
-    """A worker's limits. With a worker, a map's children are left to its slots."""
-    make_way: Callable[[Runner], Awaitable[None]] | None = None
-    """Hands back the rows claimed along with this one, before waiting for any of them."""
+current: ContextVar[Scope | None] = context.current
+last_outcome: ContextVar[str | None] = ContextVar("journal_last_outcome", default=None)
+"""The call whose outcome this task, or the one that spawned it, got last."""
 
 
-class Scope:
-    """The handler's body, a step's, or a named part of either."""
+class Scope(msgspec.Struct, eq=False):
+    """The body of a handler or of a step, or with a `home`, a named part of either."""
 
-    __slots__ = (
-        *("call", "counts", "end", "execution", "failures", "flat", "home", "is_unwound"),
-        *("has_failed_again", "in_transaction"),
-        *("not_before", "outer", "path", "strand", "unrecorded", "used"),
-    )
+    execution: Execution
+    path: str
+    outer: Scope | None
+    """What `current` was before it, which may belong to another operation."""
+    task: Task
+    """The task or thread that entered it. A call from any other is *spawned*."""
+    call: Call | None = None
+    """The step whose body it is, or is part of."""
+    home: Scope | None = None
+    # The rest is kept only in a scope that is a whole body.
+    body: Body | None = None
+    permit: Permit | None = None
+    end: Literal["returned", "raised"] | None = None
+    is_unwound: bool = False
+    in_transaction: Task | None = None
 
-    def __init__(
-        self,
-        execution: "Execution",
-        path: str,
-        call: "DurableCall | None" = None,
-        home: "Scope | None" = None,
-    ) -> None:
-        self.execution, self.path, self.call = execution, path, call
-        self.outer = current.get()
-        self.home: Scope = home or self
-        """The step or handler that it is part of, which keeps its names, counts and failures."""
-        self.strand: strands.Strand = 0
-        self.end: Literal["returned", "raised"] | None = None
-        self.is_unwound = False
-        self.in_transaction: strands.Strand | None = None
-        self.counts: dict[str, int] = {}
-        self.used: set[str] = set()
-        self.failures: list[Failure] = []
-        self.unrecorded: tuple[BaseException, ...] = ()
-        """What its steps raised that is no failure, such as `Defer`, and yet is not its own."""
-        self.has_failed_again = False
-        """A call inside was retried in vain. Two that took turns at this would never be charged."""
-        self.flat, self.not_before = path, 0.0
-        """For records of format 0005: the path that it had, and when it began at the earliest."""
+    def around(self) -> Iterator[Scope]:
+        """Its body, that of the step around that, and so on out to the handler's."""
+        scope = self.home or self
+        yield scope
+        while scope.call is not None:
+            yield (scope := scope.call.home)
 
-    def adopt_strand(self) -> None:
-        self.strand = strands.this()
+    @property
+    def living(self) -> Scope:
+        """The body that decides whether a call may start: one that has returned no longer does."""
+        scope = self.home or self
+        while scope.end == "returned" and scope.call is not None:
+            scope = scope.call.home
+        return scope
 
     @property
     def is_outlived(self) -> bool:
-        """Whether a task that was spawned here is on its own by now."""
+        """Whether the calling code was started here, and is on its own by now.
+
+        That is so once no replay can start it again, and so repeat what it does.
+        """
         execution = self.execution
-        if execution.root.end is None:
-            return False
-        if execution.root.end == "returned" or execution.kind.is_built_in:
-            return execution.is_over or self.living is execution.root
-        return False
+        if execution.end == "returned" or (execution.end and execution.kind.is_built_in):
+            return execution.is_over or self.living.call is None
+        return (self.home or self).end == "returned" and isinstance(this_task(), int)
 
-    @property
-    def living(self) -> "Scope":
-        """The step that decides whether a call may start: one that has returned no longer does."""
-        scope = self.home
-        while scope.end == "returned" and scope.call is not None:
-            scope = scope.call.scope.home
-        return scope
+    def open_body(self) -> Body:
+        home = self.home or self
+        with self.execution.lock:
+            home.body = home.body or Body(home)
+            return home.body
 
-    def around(self) -> Iterator["Scope"]:
-        """Its step, that one's, and so on out to the handler."""
-        scope = self.home
-        yield scope
-        while scope.call is not None:
-            yield (scope := scope.call.scope.home)
-
-    def only_replayed(self, failures: list[Failure]) -> bool:
-        """Whether to end in these failures is an earlier try's doing, and so costs no new one."""
-        return not self.has_failed_again and all(each.is_replayed for each in failures)
+    def close(self, end: Literal["returned", "raised"], *, is_judged: bool = True) -> None:
+        """Note how a body has ended. `is_judged`: that was its own doing, and can diverge."""
+        execution, order = self.execution, self.body and self.body.order
+        with execution.lock:
+            self.end = end
+            if order and order.expected and is_judged and not self.is_unwound:
+                if end == "returned":
+                    order.finish()
+                if order.out_of_step is not None:
+                    execution.diverge(order)
+            if self.body and self.body.active:
+                execution.wake_all()
 
     def count(self, stem: str) -> int:
+        counts = self.open_body().counts
         with self.execution.lock:
-            counts = self.home.counts
             counts[stem] = number = counts.get(stem, 0) + 1
             return number
 
 
-current: ContextVar[Scope | None] = ContextVar("journal_scope", default=None)
-last_failed_in: ContextVar[strands.Strand] = ContextVar("journal_failed_in", default=0)
+def enclosing(engine: Engine) -> Scope | None:
+    """Where in a handler of this journal the current code runs, if in one."""
+    scope = current.get()
+    while scope is not None and scope.execution.owner is not engine.owner:
+        scope = scope.outer
+    return None if scope is None or scope.is_outlived else scope
 
 
-class inside:
-    """Run a block in a scope, or with None, as if outside any operation."""
+class Failure(msgspec.Struct, eq=False):
+    """An error or an interruption that a durable call has handed over in this run."""
 
-    __slots__ = ("_before", "_scope")
+    record: CallRecord
+    error: Exception | None
+    """None for an interruption."""
+    is_replayed: bool = False
+    ending: Ending = None
+    """What it makes of the row if no one catches it, when the call may not be tried again."""
+    late_result: Callable[[], str | None] | None = None
+    """What its thread returned after the call had stopped waiting for it."""
+    part_of: CallRecord | None = None
+    """The map, if it is the error of one of its children."""
 
-    def __init__(self, scope: Scope | None) -> None:
-        self._scope = scope
 
-    def __enter__(self) -> None:
-        self._before = current.get()
-        current.set(self._scope)
+class Body:
+    """What a handler or a step keeps about its durable calls, from the first that it makes."""
 
-    def __exit__(self, *_: object) -> None:
-        current.set(self._before)  # Not by token: a generator may be closed in another context.
+    def __init__(self, scope: Scope, *, is_ordered: bool = True) -> None:
+        execution, path = scope.execution, scope.path
+        history, is_async = execution.history, not isinstance(scope.task, int)
+        records = history.bodies.setdefault(path, {})
+        paced = execution.paced.get(path, ())
+        if execution.row.at_most_once:  # It cannot be started again, more slowly.
+            paced = {each.fence for each in records.values()}
+        self.order = None
+        """None for a probe, and for a step that resumes: neither makes the same calls again."""
+        if is_ordered:
+            self.order = Order(path, records, history.unsaved, execution.row.fence, paced, is_async)
+            execution.orders.append(self.order)
+        self.counts: dict[str, int] = {}
+        self.used: set[str] = set()
+        self.active: set[Call] = set()
+        self.failures: list[Failure] = []
+        self.announced: list[BaseException] = []
+        """Each `Defer` that has come out of one of its steps, and so is on record already."""
+        self.has_failed_again = False
+        """A call was retried in vain. The attempt counts then, even if it ends in a replayed error.
+        Otherwise two calls that fail alternately would be retried for ever."""
+        self.scanned = 0
 
 
-class DurableCall:
-    """A call in flight, from the start of its `with` block to the end."""
+class Call:
+    """A durable call in flight, as the rest of its handler sees it."""
 
-    __slots__ = ("began", "holds", "inner", "scope", "soon", "stays", "strand", "wait")
+    __slots__ = (
+        *("blocked", "body", "execution", "holds", "home", "inner", "is_waiting", "needs_limit"),
+        *("runner", "scope", "soon", "spawned", "stays", "task", "waker"),
+    )
+    scope: Scope
+    home: Scope
+    body: Body
+    execution: Execution
+    runner: Runner
+    task: Task
+    spawned: bool
+    inner: int
+    """How many calls its own body has in flight."""
+    holds: int
+    """A thread that outlasts its step's timeout keeps the call in flight."""
+    stays: bool
+    """Unwinding it would lose something, so it waits in place."""
+    is_waiting: bool
+    blocked: Blocked | None
+    """What it waits for, if its row could be parked on that."""
+    soon: float
+    """The seconds before anything can come of its wait."""
+    needs_limit: str | None
+    """The limit under which its child, or its own work, has to run."""
+    waker: Waker | None
 
-    def __init__(self, scope: Scope, *, is_borrowed: bool = False) -> None:
-        """`is_borrowed`: it writes in its caller's transaction, and so may be inside `transact`."""
-        if not is_borrowed and scope.home.in_transaction == strands.this():
-            raise misuse(InvalidInput("transact's function cannot call the journal; do that after"))
-        self.scope, self.strand, self.began = scope, strands.this(), time.monotonic()
-        self.inner = 0
-        self.holds = 1
-        """A thread that outlasts its step's timeout keeps the call in flight."""
-        self.stays: bool = scope.call is not None and scope.call.stays
-        """Unwinding it would lose something, so it waits in place."""
-        self.wait: Wait | None = None
-        self.soon = 0.0
-        """The seconds before anything can come of its wait."""
+    @property
+    def is_direct(self) -> bool:
+        """Whether it is made by the handler's own task, through any steps around it."""
+        call: Call | None = self
+        while call is not None and not call.spawned:
+            call = call.home.call
+        return call is None
 
-    def __enter__(self) -> Self:
-        self.scope.execution.admit(self)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        execution = self.scope.execution
+    def set_waiting(self, is_waiting: bool) -> None:
+        execution = self.execution
         with execution.lock:
+            if is_waiting != self.is_waiting:
+                self.is_waiting = is_waiting
+                execution.busy += -1 if is_waiting else 1
+                (execution.waiting.add if is_waiting else execution.waiting.discard)(self)
+            if is_waiting:
+                execution.last_waiter = self
+            else:
+                self.blocked = None
+                execution.unpolled.discard(self)
+
+    def leave(self) -> None:
+        execution, step = self.execution, self.home.call
+        with execution.lock:
+            if self.is_waiting:
+                self.set_waiting(False)
             self.holds -= 1
             if not self.holds:
+                self.body.active.discard(self)
                 execution.in_flight.discard(self)
-                if self.scope.call is not None:
-                    self.scope.call.inner -= 1
+                execution.busy -= not self.inner
+                if step is not None:
+                    step.inner -= 1
+                    execution.busy += not step.inner and step.holds > 0
             execution.active_at = time.monotonic()
-        execution.changed.fire()
+            if execution.waiting and not execution.busy:
+                execution.wake_a_waiter()
+        if execution.watchers:
+            execution.changed()
+
+    def check_wanted(self) -> None:
+        """Raise, if the call may neither start nor go on waiting."""
+        execution, living = self.execution, self.scope.living
+        is_new = self not in execution.in_flight
+        if living.end == "returned" and is_new:
+            raise InvalidInput(
+                f"the handler of {execution.row.label} has returned; await its calls"
+            )
+        if execution.broken is not None:
+            raise execution.broken
+        if living.end or living.is_unwound or execution.is_halted:
+            if is_new and execution.blocked:
+                execution.note_refusal(self.task)
+            if is_new and execution.is_over and isinstance(self.task, int):
+                raise InvalidInput(
+                    f"this thread belongs to an attempt at {execution.row.label} that has ended. "
+                    "Join it in the handler, or start it in a step if it is to outlast that"
+                )
+            raise self.suspended()
+
+    def check_row(self, tx: Tx) -> intents.Status:
+        """Raise, if the row says that no new call may start."""
+        execution = self.execution
+        if (status := execution.read_status(tx)).cancel_requested and execution.may_be_stopped:
+            execution.refuse_as_cancelled()
+        if status.abandoned and execution.may_be_stopped and not self.stays:
+            raise self.suspended()
+        return status
+
+    def suspended(self) -> Suspended:
+        """What unwinds the call. Nothing around it can have a result, even if that is swallowed."""
+        execution = self.execution
+        with execution.lock:
+            execution.unwound_tasks.add(self.task)
+            for scope in self.scope.around():
+                if scope.end == "raised":
+                    break
+                if scope.end is None:
+                    scope.is_unwound = True
+                    if self.is_direct:
+                        execution.unwound_tasks.add(scope.task)
+        if not isinstance(task := self.task, int):  # Or asyncio would log it as never retrieved.
+            with contextlib.suppress(RuntimeError):
+                task.get_loop().call_soon_threadsafe(task.add_done_callback, _retrieve)
+        return Suspended()
 
 
-class Execution:
-    __slots__ = (
-        *("_history", "active_at", "broken", "calls", "changed", "database", "depth", "due_by"),
-        *("has_progressed", "has_threads", "holdings", "in_flight", "intent", "is_over"),
-        *("kind", "lock", "outer", "root", "row", "serial", "setting", "stream"),
-        *("unwound_strands", "waits"),
-    )
+def _retrieve(task: asyncio.Task[Any]) -> None:
+    if not task.cancelled():
+        task.exception()
 
-    def __init__(
-        self,
-        calls: ActiveCalls,
-        database: Database,
-        kind: Kind,
-        row: Row,
-        setting: Setting,
-        outer: "Execution | None",
-    ) -> None:
-        self.calls, self.database, self.kind, self.row = calls, database, kind, row
-        self.setting, self.outer = setting, outer
-        self.depth: int = outer.depth + 1 if outer else 0
-        self.active_at = now = time.monotonic()
-        self.due_by: float = now + kind.attempt_timeout if kind.attempt_timeout else math.inf
-        """When it must stop, on the monotonic clock, for its own timeout or an ancestor's."""
-        if outer is not None and outer.row.id == row.parent_id:
-            self.due_by = min(self.due_by, outer.due_by)
-        self.root = Scope(self, "" if row.ending is None else replay.UNDO)
-        self.intent: Any = None
-        self.lock, self.changed = threading.RLock(), Signal()
-        self.in_flight: set[DurableCall] = set()
-        self.serial = 0
-        """How many calls have begun."""
-        self.waits: tuple[Wait, ...] = ()
-        self.unwound_strands: tuple[strands.Strand, ...] = ()
-        self.broken: BaseException | None = None
-        """Why a record could not be written. The handler may not go on as if it had been."""
-        self.stream: Stream | None = None
-        self.holdings: Holdings | None = None
-        """Its places under limits, if it has needed any."""
-        self.has_threads = self.is_over = False
-        self.has_progressed = row.attempt <= 1 and row.undo_attempt <= 1 and not row.crashes
-        """Whether its count of attempts is already at the start."""
-        self._history: History | None = None
+
+class Execution(msgspec.Struct, eq=False):
+    engine: Engine
+    owner: Owner
+    attempt: Attempt
+    row: Row
+    kind: Kind
+    paced: dict[str, set[int]]
+    """For each body, the earlier attempts whose pace this run keeps, by their fences."""
+    due_by: float = math.inf
+    """When it must stop, on the monotonic clock, for its own timeout or an ancestor's."""
+    depth: int = 0
+    intent: Any = None
+    lock: threading.RLock = msgspec.field(default_factory=threading.RLock)
+    loaded: History | None = None
+    orders: list[Order] = []
+    stream: Stream | None = None
+
+    in_flight: set[Call] = set()
+    waiting: set[Call] = set()
+    busy: int = 0
+    """The calls in flight that neither wait nor have calls of their own in flight."""
+    calls_made: int = 0
+    active_at: float = 0.0
+    last_waiter: Call | None = None
+    unpolled: set[Call] = set()
+    """Waiting calls that must look again before the handler counts as idle."""
+    tasks: set[asyncio.Task[Any]] = set()
+    """The spawned tasks that have made a call and are not done."""
+    deliveries: set[object] = set()
+    """The messages that it holds in `claim` blocks."""
+    has_threads: bool = False
+    has_permits: bool = False
+    watchers: set[Waker] = set()
+
+    end: Literal["returned", "raised"] | None = None
+    is_over: bool = False
+    blocked: tuple[Blocked, ...] = ()
+    """What it has been unwound to wait for."""
+    unwound_tasks: set[Task] = set()
+    instead: Outcome | None = None
+    """It has been unwound in order to end so."""
+    divergence: Order | None = None
+    """The body in which the replay has left the way that the first run took."""
+    broken: BaseException | None = None
+    """Why a record could not be written. The handler may not go on as if it had been."""
+    kept_errors: list[str] = []
+    """Calls whose errors were caught, and are not tried again though their body has failed."""
+
+    checked: tuple[float, int] = (-math.inf, 0)
+    """When a write last found the row still wanted, and the notifier's count at that time."""
+    is_unwanted: bool = False
+    must_flush: int = 0
+    has_flushed: int = 0
+    """Two counts of interruptions: those noted, and those on disk."""
+    made_progress: bool = False
+    progress_is_stored: bool = False
+
+    @property
+    def root_path(self) -> str:
+        return "" if self.row.ending is None else paths.UNDO
 
     @property
     def has_past(self) -> bool:
-        return self.row.fence > 1 or self.row.linked
-
-    @property
-    def has_history(self) -> bool:
-        return self._history is not None
+        """A fork has records before its first attempt."""
+        return self.row.fence > 1 or (self.row.linked and self.row.parent_id is None)
 
     @property
     def history(self) -> History:
         """Read when first needed. For a handler on an event loop, `load` has done that."""
-        if self._history is None:
+        if self.loaded is None:
             with self.lock:
-                if self._history is None and self.has_past:
-                    self.database.read(self.load)
-                self._history = self._history or History(self.row, self.root.path, None)
-        return self._history
+                if self.loaded is None and self.has_past:
+                    self.owner.database.read(self.load)
+                self.loaded = self.loaded or History(self.row, self.root_path, None)
+        return self.loaded
 
     def load(self, tx: Tx) -> None:
-        self._history = History(self.row, self.root.path, tx)
+        self.loaded = History(self.row, self.root_path, tx)
 
-    def scope_here(self) -> Scope:
-        """A thread that did not inherit the context counts as at the top of the handler."""
-        scope = current.get()
-        while scope is not None and scope.execution is not self:
-            scope = scope.outer
-        return scope or self.root
+    @property
+    def is_halted(self) -> bool:
+        """Whether all its calls are to be unwound, in whichever body."""
+        is_stopped = self.is_over or self.divergence or self.instead or self.attempt.stopped_by
+        return bool(is_stopped) or time.monotonic() > self.due_by
 
-    def admit(self, call: DurableCall) -> None:
-        scope = call.scope
-        with self.lock:
-            self.stop_if_unwanted(call)
-            self.in_flight.add(call)
-            if scope.call is not None:
-                scope.call.inner += 1
-            self.serial += 1
-            self.active_at = call.began
-            self.has_threads |= isinstance(call.strand, int) and call.strand != scope.strand
-        if self._history is not None and self._history.failures:
-            self._pin_handled(call)
+    @property
+    def may_be_stopped(self) -> bool:
+        """An undo or a built-in kind would be left half done."""
+        return self.row.ending is None and not self.kind.is_built_in
 
-    def stop_if_unwanted(self, call: DurableCall) -> None:
-        """Raise, if a call may neither start nor go on waiting."""
-        living = call.scope.living
-        if living.end == "returned":
-            if call not in self.in_flight:
-                raise InvalidInput(f"the handler of {self.row.label} has returned; await its calls")
-            raise self.suspended(call)
-        if self.broken is not None:
-            raise self.broken
-        # A thread cannot be cancelled, and the handler ends only after it: let it get on.
-        is_innocent = isinstance(call.strand, int) and call.strand not in self.unwound_strands
-        is_unwound = living.is_unwound and (call.wait is not None or not is_innocent)
-        if living.end or is_unwound or self.is_over or time.monotonic() > self.due_by:
-            raise self.suspended(call)
-
-    def stop_if_asked(self, tx: Tx, call: DurableCall) -> intents.Standing:
-        """Raise, if the row says that no new call may start."""
-        standing = intents.standing(tx, self.row)
-        if standing is None:
+    def read_status(self, tx: Tx) -> intents.Status:
+        if (status := intents.status(tx, self.row)) is None:
             raise Superseded
-        if self.row.ending is None and not self.kind.is_built_in:
-            if standing.cancel_requested:
-                raise Cancelled("cancelled on request")
-            if standing.abandoned and not call.stays:
-                raise self.suspended(call)
-        return standing
+        self.is_unwanted = bool(status.cancel_requested or status.abandoned)
+        return status
 
-    def _pin_handled(self, call: DurableCall) -> None:
-        """A call from an `except` block, or from what that spawned, acts on the error."""
-        spawners = {last_failed_in.get(), *(scope.strand for scope in call.scope.around())}
-        handled = [strands.handled_in(each) for each in spawners - {0, call.strand}]
-        for error in sys.exception(), *handled:
-            if error is not None:
-                self.history.pin(replay.tree(error, with_context=True))
+    def refuse_as_cancelled(self) -> NoReturn:
+        self.attempt.is_cancelled = True
+        raise Cancelled("cancelled on request")
 
-    def only_waits(self) -> list[DurableCall] | None:
-        """The calls that wait, if no other is doing anything."""
+    def diverge(self, order: Order) -> None:
         with self.lock:
-            if any(each.wait is None and not each.inner for each in self.in_flight):
-                return None
-            return [each for each in self.in_flight if each.wait is not None]
+            self.divergence = self.divergence or order
+            self.wake_all()
 
-    def has_busy_task(self) -> bool:
-        """Whether a task of the handler's is at work between two durable calls."""
-        calling = {each.strand for each in list(self.in_flight) if not each.inner}
-        for task, context in strands.tasks_beside():
-            scope = context.get(current)
-            if scope and scope.execution is self and task not in calling and strands.is_busy(task):
-                return True
-        return False
-
-    def unwind(self, call: DurableCall) -> None:
-        """Begin to unwind for all that waits, unless another call has started meanwhile."""
+    def unwind(self, call: Call) -> None:
+        """Begin to unwind for all that waits, unless something else has started meanwhile."""
         with self.lock:
-            if (waiting := self.only_waits()) is None:
+            if self.busy or not all(each.blocked for each in self.waiting):
                 return
-            self.waits += tuple(each.wait for each in waiting if each.wait)
-            for each in waiting:
-                self._mark_unwound(each)
-        raise self.suspended(call)
+            self.blocked += tuple(each.blocked for each in self.waiting if each.blocked)
+            for each in self.waiting - {call}:
+                each.suspended()
+            self.wake_all()
+            raise call.suspended()
 
-    def suspended(self, call: DurableCall) -> Suspended:
-        """What unwinds a call. Nothing around it can have a result, even if this is swallowed."""
+    def note_refusal(self, task: Task) -> None:
+        """A call has come too late, after the handler was unwound to wait.
+
+        Unless it is only cleaning up, its task was still at work, and what the row waits for may
+        depend on it. So the row is run again, and this time is given longer to fall quiet.
+        """
+        is_cancelled = not isinstance(task, int) and task.cancelling()
+        is_cleaning_up = not isinstance(sys.exception(), Exception | None)
+        row, owner = self.row, self.owner
+        if is_cancelled or is_cleaning_up or task in self.unwound_tasks or self.instead:
+            return
+        if row.id not in owner.stay_longer:
+            owner.stay_longer.add(row.id)
+            self.attempt.was_cut_short = True
+            if self.is_over:  # It may be parked already.
+                threads.for_calls.start(self._wake_row)
+
+    def _wake_row(self) -> None:
+        def wake(tx: Tx) -> None:
+            if (row := intents.load(tx, self.row.id)) and row.fence == self.row.fence:
+                intents.unblock(tx, [row.id])
+
+        with context.inside(None), contextlib.suppress(JournalError):
+            self.engine.write(wake, "the waking of an intent")
+
+    def wake_a_waiter(self) -> None:
+        call = self.last_waiter if self.last_waiter in self.waiting else next(iter(self.waiting))
+        if call.waker is not None:
+            call.waker()
+
+    def wake_all(self) -> None:
+        """Have each call that waits, for anything, check whether it is still wanted."""
         with self.lock:
-            self._mark_unwound(call)
-        if not isinstance(call.strand, int):
-            call.strand.add_done_callback(lambda task: task.cancelled() or task.exception())
-        return Suspended()
+            for call in self.in_flight:
+                if call.waker is not None:
+                    call.waker()
 
-    def _mark_unwound(self, call: DurableCall) -> None:
-        marked = {call.strand}
-        for scope in call.scope.around():
-            if scope.end == "raised":
-                break
-            if scope.end is None:
-                scope.is_unwound = True
-                marked.add(scope.strand)
-        self.unwound_strands += tuple(marked.difference(self.unwound_strands))
+    def changed(self) -> None:
+        for watcher in list(self.watchers):
+            watcher()
 
-    async def until(self, runner: Runner, condition: Callable[[], object]) -> None:
+    async def until(
+        self, runner: Runner, condition: Callable[[], object], seconds: float = math.inf
+    ) -> None:
         """Wait for something that a call's end, or a stream's write, brings about."""
-        while True:
-            seen = self.changed.count
-            if condition():
-                return
-            await runner.pause(self.changed, seen, 1.0)
+        give_up_at = time.monotonic() + seconds
+        self.watchers.add(waker := runner.waker())
+        try:
+            while not condition() and (left := give_up_at - time.monotonic()) > 0:
+                await waker.wait(min(left, 1.0))
+        finally:
+            self.watchers.discard(waker)
 
-    async def flush(self, runner: Runner) -> None:
+    async def flush_stream(self, runner: Runner) -> None:
         """Wait until all that was emitted so far is on disk."""
         if (stream := self.stream) is not None:
             added = stream.added

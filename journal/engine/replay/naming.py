@@ -1,129 +1,175 @@
-"""Names for the calls that bring none, which a replay will arrive at again.
+"""The name under which a replay finds each call again.
 
-In the strand that entered a scope, a call is known by its position, so a changed payload is
-caught. In tasks and threads spawned from it, order means nothing: a call is known by its payload,
-and by how often that payload has occurred.
+A step brings its name. Other calls get one. In the task that entered a scope, such a call is known
+by its position, so a changed payload is caught. Tasks and threads spawned from it may start in any
+order, so there a call is known by its payload, and by how often that payload has occurred.
 """
 
-import hashlib
 import itertools
 import json
 from collections.abc import Iterable
+from contextvars import ContextVar
 from typing import NamedTuple
 
+from journal.engine.context import this_task
 from journal.engine.kind import Kind
-from journal.engine.replay import strands
+from journal.engine.replay import legacy
 from journal.engine.replay.execution import Scope
-from journal.model import replay
+from journal.model import paths
+from journal.model.errors import InvalidInput, misuse
 from journal.model.records import Row
-from journal.model.text import MAX_NAME_BYTES, storable
 
 _LONGEST_STEM_BYTES = 1200
-# A refused call left a gap in the positions of format 0005.
-_WIDEST_GAP = 16
+
+last_named: ContextVar[str | None] = ContextVar("journal_last_named", default=None)
+"""The path of the latest named call of this task, or of the one that spawned it."""
 
 
-class Place(NamedTuple):
-    """Where a nested operation stands in its parent."""
+class Child(NamedTuple):
+    """How a parent knows a nested operation."""
 
-    name: str
+    path: str
     key: str
     known: Row | None
-    """Its row, if an earlier attempt recorded it."""
+    """Its row, if an earlier attempt called it."""
+
+
+def use_name(scope: Scope, name: str, was: str | None = None) -> tuple[str, str | None]:
+    """Take a name in its scope. Returns the call's path, and the name that format 0005 gave it."""
+    execution, path = scope.execution, paths.join(scope.path, name)
+    body = (scope.home or scope).body or scope.open_body()
+    history = execution.loaded or execution.history
+    with execution.lock:
+        if path in body.used:
+            advice = "number them, or put each in a step or an intent.scope() of its own"
+            raise misuse(InvalidInput(f"the name {path!r} is used twice in one run; {advice}"))
+        body.used.add(path)
+        body.counts[counter] = use = body.counts.get(counter := f"use {path}", 0) + 1
+        if not history.read_at and use == 1:
+            last_named.set(path)
+            return path, None
+        root = execution.root_path
+        if was is not None and path not in history.entered:
+            old = paths.join(scope.path, was)
+            if old in history.entered or any(e.name == root + was for e in history.old):
+                name, path = was, old
+        last_named.set(path)
+        return history.path_of_use(path, use), root + name if use == 1 else None
+
+
+def free_name(scope: Scope, name: str) -> None:
+    """A name whose call has failed may be used again, as by a loop that retries it."""
+    scope.open_body().used.discard(paths.join(scope.path, name))
 
 
 def unique_name(scope: Scope, label: str, about: str | None) -> str:
     """`about` is JSON."""
-    if about is not None and strands.this() != scope.strand:
+    if about is not None and this_task() != scope.task:
         label = f"{label}@{_digest(about)}"
-    return f"{label}#{scope.count(replay.join(scope.path, label))}"
+    return f"{label}#{scope.count(paths.join(scope.path, label))}"
 
 
-def place_of(scope: Scope, kind: Kind, label: str, payload: str, key: str | None) -> Place:
-    row, history = scope.execution.row, scope.execution.history
+def name_receive(scope: Scope, label: str) -> tuple[str, str, str | None]:
+    """Which of a scope's receives on one name this is. Among tasks, each gets back its own.
+
+    Returns its path, its name in format 0005, and if it is spawned, the call that it follows.
+    """
+    execution, stem, used = scope.execution, paths.join(scope.path, label), scope.open_body().used
+    follows = last_named.get() if this_task() != scope.task else None
+    with execution.lock:
+        own = execution.history.receives.get((stem, follows), ()) if follows else ()
+        number = next((each for each in own if f"{stem}#{each}" not in used), None)
+        while number is None or f"{stem}#{number}" in used:
+            number = scope.count(stem)
+        used.add(f"{stem}#{number}")
+    return f"{stem}#{number}", f"{_flat_scope(scope)}{label}#{number}", follows
+
+
+def name_child(scope: Scope, kind: Kind, label: str, payload: str, key: str | None) -> Child:
+    row, children = scope.execution.row, scope.execution.history.children
     stem = _stem(scope.path, label if key is None else f"{label} {key}")
     if key is not None:
-        return Place(f"{stem}#{scope.count(stem)}", key, history.children.get((kind.name, key)))
+        return Child(
+            f"{stem}#{scope.count(stem)}{paths.CHILD}", key, children.get((kind.name, key))
+        )
     # A row from format 0005 keeps its new keys apart from its old ones.
     prefix = f"intent:{row.id}/" if row.nonce is not None else f"intent:{row.id}//"
-    is_in_order = strands.this() == scope.strand
+    is_in_order = this_task() == scope.task
     if is_in_order:
         name = f"{stem}#{scope.count(stem)}"
-        known = history.children.get((kind.name, prefix + name))
+        known = children.get((kind.name, prefix + name))
     else:
         name, known = _by_payload(scope, kind, prefix, stem, _digest(payload))
     if row.nonce is None:
         known = _of_format_0005(scope, kind, label, _digest(payload), is_in_order) or known
-    return Place(name, known.key if known and known.key else prefix + name, known)
+    return Child(name + paths.CHILD, known.key if known and known.key else prefix + name, known)
 
 
 def _stem(path: str, label: str) -> str:
-    stem = replay.join(path, label)
+    stem = paths.join(path, label)
     if len(stem.encode()) > _LONGEST_STEM_BYTES:
-        stem = replay.join(replay.digest(path), label)
-    return stem if len(stem.encode()) <= _LONGEST_STEM_BYTES else replay.digest(stem)
+        stem = paths.join(paths.digest(path), label)
+    return stem if len(stem.encode()) <= _LONGEST_STEM_BYTES else paths.digest(stem)
 
 
 def _by_payload(
     scope: Scope, kind: Kind, prefix: str, stem: str, digest: str
 ) -> tuple[str, Row | None]:
     history, where = scope.execution.history, (kind.name, prefix + stem)
-    if where not in history.lookalikes:
-        history.lookalikes[where] = _by_digest(kind, history.spawned.get(where, ()))
+    with scope.execution.lock:
+        if where not in history.lookalikes:
+            history.lookalikes[where] = _by_digest(kind, history.spawned_children.get(where, ()))
     earlier = history.lookalikes[where].get(digest, [])
     occurrence = scope.count(f"{stem}@{digest}") - 1
     if occurrence < len(earlier):
-        return (earlier[occurrence].key or "").removeprefix(prefix), earlier[occurrence]
+        key, row = earlier[occurrence]
+        return key.removeprefix(prefix), row
     names = (f"{stem}@{digest}#{number}" for number in itertools.count(occurrence + 1))
     return next(each for each in names if (kind.name, prefix + each) not in history.children), None
+
+
+def _flat_scope(scope: Scope) -> str:
+    """Format 0005 knew only the innermost step around a call."""
+    if scope.call is None or scope.home is not None:
+        return scope.path
+    own_name = (paths.first_use(scope.path) or scope.path).rpartition(paths.SEPARATOR)[2]
+    root = scope.execution.root_path
+    return f"{root}{own_name.removeprefix(root).replace('>>', '>')}/"
 
 
 def _of_format_0005(
     scope: Scope, kind: Kind, label: str, digest: str, is_in_order: bool
 ) -> Row | None:
     """That format numbered all calls as they came, under the name of the innermost step."""
-    history, stem = scope.execution.history, scope.flat + label
+    parent, history = scope.execution.row, scope.execution.history
+    stem = _flat_scope(scope) + label
     if (kind.name, stem) not in history.lookalikes:
-        history.lookalikes[kind.name, stem] = _by_digest(kind, _numbered(scope, kind, stem))
-    lookalikes = history.lookalikes[kind.name, stem]
+        numbered = legacy.numbered_children(history.children, parent, kind.name, stem)
+        history.lookalikes[kind.name, stem] = _by_digest(kind, (("", row) for row in numbered))
     position = scope.count(f"flat {stem}")
     is_in_order &= scope.count(f"flat {is_in_order} {stem}") == position
     occurrence = scope.count(f"flat {stem}@{digest}") - 1
-    if occurrence < len(alike := lookalikes.get(digest, [])):
-        return alike[occurrence]
-    return _at(scope, kind, stem, position) if is_in_order else None  # Its payload has changed.
+    if occurrence < len(alike := history.lookalikes[kind.name, stem].get(digest, [])):
+        return alike[occurrence][1]
+    if is_in_order:  # Its payload has changed, which the caller will be told.
+        return legacy.child_at(history.children, parent, kind.name, stem, position)
+    return None
 
 
-def _numbered(scope: Scope, kind: Kind, stem: str) -> Iterable[Row]:
-    position = last = 0
-    while (position := position + 1) <= last + _WIDEST_GAP:
-        if (row := _at(scope, kind, stem, position)) is not None:
-            last = position
-            yield row
-
-
-def _at(scope: Scope, kind: Kind, stem: str, position: int) -> Row | None:
-    place = f"{stem}#{position}"
-    if len(place) > MAX_NAME_BYTES // 5:
-        place = hashlib.sha256(place.encode(errors="surrogatepass")).hexdigest()
-    key = f"intent:{scope.execution.row.id}/{storable(place)}"
-    return scope.execution.history.children.get((kind.name, key))
-
-
-def _by_digest(kind: Kind, rows: Iterable[Row]) -> dict[str, list[Row]]:
+def _by_digest(kind: Kind, keyed: Iterable[tuple[str, Row]]) -> dict[str, list[tuple[str, Row]]]:
     """By each payload as today's code would write it, which may have gained a field."""
-    found: dict[str, list[Row]] = {}
-    for row in rows:
+    found: dict[str, list[tuple[str, Row]]] = {}
+    for key, row in keyed:
         try:
             text, _ = kind.payloads.encode(kind.stored_payload(row), "it")
         except Exception:
             text = row.payload
-        found.setdefault(_digest(text), []).append(row)
+        found.setdefault(_digest(text), []).append((key, row))
     return found
 
 
 def _digest(text: str) -> str:
     try:
-        return replay.digest(json.dumps(json.loads(text), sort_keys=True))
+        return paths.digest(json.dumps(json.loads(text), sort_keys=True))
     except ValueError:
-        return replay.digest(text)
+        return paths.digest(text)

@@ -6,8 +6,8 @@ so a reader sees nothing that a power cut could take back.
 
 import threading
 from collections import Counter
+from collections.abc import Callable
 
-from journal.engine.owner.calls import Signal
 from journal.model.endings import Superseded
 from journal.model.records import Row
 from journal.store.database import Database, Pending, Tx
@@ -19,29 +19,31 @@ _MOST_EVENTS, _MOST_CHARS = 10_000, 16 * 1024 * 1024
 
 class Stream:
     def __init__(
-        self, database: Database, row: Row, signals: list[Signal], earlier: list[tuple[str, bool]]
+        self, database: Database, row: Row, on_stored: Callable[[], None], earlier: list[str]
     ) -> None:
         """`earlier` is what the handler itself has emitted in other attempts."""
-        self._database, self._row, self._signals = database, row, signals
+        self._database, self._row, self._on_stored = database, row, on_stored
         self._lock = threading.RLock()
         self._waiting: list[Emitted] = []
         self._sent = self._chars = 0
         self._write: Pending | None = None
-        self._in_order = sum(in_order for _, in_order in earlier)
-        self._unordered = Counter(value for value, in_order in earlier if not in_order)
+        self._earlier, self._unmatched = Counter(earlier), len(earlier)
         self.added = self.stored = 0
         self.error: BaseException | None = None
 
-    def was_emitted(self, event: Emitted) -> bool:
-        """Whether an earlier attempt emitted this, of the handler's own values."""
+    def is_repeat(self, value: str, *, is_replaying: bool) -> bool:
+        """Whether an earlier attempt has emitted this, of the handler's own values.
+
+        Before its last recorded call a handler only retraces its steps, whatever it now emits.
+        From there on it may go another way, so only an equal value is a repeat.
+        """
         with self._lock:
-            if event.in_order:
-                self._in_order -= 1
-                return self._in_order >= 0
-            if self._unordered[event.value] > 0:
-                self._unordered[event.value] -= 1
-                return True
-            return False
+            if self._earlier[value] > 0:
+                self._earlier[value] -= 1
+            elif not (is_replaying and self._unmatched > 0):
+                return False
+            self._unmatched -= 1
+            return True
 
     @property
     def is_full(self) -> bool:
@@ -62,7 +64,7 @@ class Stream:
         self._write = self._database.start_write(self._store, what, True, self._after_write)
 
     def _store(self, tx: Tx) -> None:
-        if intents.standing(tx, self._row) is None:
+        if intents.status(tx, self._row) is None:
             raise Superseded
         batch = self._waiting[:]
         self._sent = len(batch)
@@ -81,5 +83,4 @@ class Stream:
                     self._start()
             except BaseException as error:
                 self.error = error
-        for signal in self._signals:
-            signal.fire()
+        self._on_stored()

@@ -37,7 +37,7 @@ class Listing:
 
     def withdraw(self) -> None:
         """A close ends the owner, and so needs none of this."""
-        if (worker_id := self._id) is not None and not self._engine.calls.closing:
+        if (worker_id := self._id) is not None and not self._engine.owner.closing:
             with contextlib.suppress(JournalError):
                 self._engine.database.write(
                     lambda tx: workers.retire(tx, worker_id), "a worker's end"

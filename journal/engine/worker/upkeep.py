@@ -8,14 +8,18 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from journal.engine import attempt, ledger, recovery
+from journal.engine import moves, recovery
+from journal.engine.caller import Caller, probe_again
 from journal.engine.core import Engine, log
+from journal.engine.eligibility import Decided, assess
 from journal.engine.runners import BLOCKING, run_sync
+from journal.engine.scheduler import log_ending
 from journal.engine.worker.listing import Listing
 from journal.model.decision import is_due
 from journal.model.errors import Closed, JournalError, StorageError
 from journal.model.report import RecoveryReport
-from journal.store.database import Tx
+from journal.store import threads
+from journal.store.database import WORK, Tx
 from journal.store.queries import due, intents, partitions, workers
 
 _ROWS_A_TRANSACTION = 128
@@ -32,13 +36,13 @@ class Upkeep:
         self,
         engine: Engine,
         listing: Listing,
-        parked: set[int],
+        set_aside: set[int],
         poll: float,
         wake: Callable[[], None],
     ) -> None:
-        self._engine, self._parked, self._wake = engine, parked, wake
+        self._engine, self._set_aside, self._wake = engine, set_aside, wake
         self._listing, self._clock_offset = listing, math.inf
-        self._reported: set[str] = set()
+        self._notifier, self._reported = engine.owner.notifier, set[str]()
         self._stopped = threading.Event()
         chores = {self._revisit: 1, self._repair: _POLLS_A_REPAIR, self._probe: _POLLS_A_PROBE}
         if engine.chores:
@@ -49,19 +53,19 @@ class Upkeep:
 
     def start(self) -> None:
         """Each chore has a thread, since a repair or a probe may take any time."""
-        self._engine.signal.listeners.add(self._on_change)
+        self._notifier.subscribe(self._on_change, {WORK})
         for chore, interval in self._intervals.items():
             repeat = functools.partial(self._repeat, chore, interval)
-            threading.Thread(target=repeat, name="journal-upkeep", daemon=True).start()
+            threads.start_daemon(repeat, "journal-upkeep")
 
     def stop(self) -> None:
-        self._engine.signal.listeners.discard(self._on_change)
+        self._notifier.unsubscribe(self._on_change)
         self._stopped.set()
         for call in self._calls.values():
             call.set()
 
     def _on_change(self) -> None:
-        if self._parked:  # What they wait for may have just happened.
+        if self._set_aside:  # What they wait for may have just happened.
             self._calls[self._revisit].set()
 
     def catch_up(self) -> None:
@@ -89,16 +93,16 @@ class Upkeep:
             log.warning("the worker's upkeep will be tried again: %s", error, exc_info=trace)
 
     def _revisit(self) -> None:
-        """Move on the rows that no search finds: orphaned, expired, parked, or timed wrongly."""
+        """Move on the rows that no search finds: orphaned, expired, set aside, or timed wrongly."""
         engine = self._engine
         offset, suspects = engine.database.read(self._suspects)
         for start in range(0, len(suspects), _ROWS_A_TRANSACTION):
-            if engine.calls.closing:
+            if engine.owner.closing:
                 return
             some = suspects[start : start + _ROWS_A_TRANSACTION]
             if movable := engine.database.read(functools.partial(self._movable, some)):
                 self._move(movable)
-                self._parked.difference_update(movable)
+                self._set_aside.difference_update(movable)
                 self._wake()
         self._clock_offset = offset
 
@@ -111,19 +115,19 @@ class Upkeep:
         found += due.expired(tx, engine.domain)
         if offset < self._clock_offset - _SETBACK_S:
             found += due.timed_by_old_clock(tx, engine.domain)
-        return offset, list(dict.fromkeys([*found, *self._parked.copy()]))
+        return offset, list(dict.fromkeys([*found, *self._set_aside.copy()]))
 
     def _movable(self, ids: list[int], tx: Tx) -> list[int]:
         movable = []
         for intent_id in ids:
             try:
                 row = intents.peek(tx, intent_id)
-                decided = None if row is None else ledger.assess(self._engine, tx, row)
+                decided = None if row is None else assess(self._engine, tx, row)
             except Exception as error:
                 self.warn_once(f"intent {intent_id} cannot be read, and is kept: {error}")
                 continue
             if decided is None or decided.row.is_settled:
-                self._parked.discard(intent_id)
+                self._set_aside.discard(intent_id)
             elif decided.decision.action != "wait":
                 movable.append(intent_id)
         return movable
@@ -131,10 +135,10 @@ class Upkeep:
     def _move(self, ids: list[int]) -> None:
         engine = self._engine
 
-        def advance(tx: Tx) -> list[ledger.Decided]:
+        def advance(tx: Tx) -> list[Decided]:
             found = []
             for row in filter(None, (due.lock_if_free(tx, each) for each in ids)):
-                found.append(ledger.advance(engine, tx, row, None))
+                found.append(moves.advance(engine, tx, row))
                 row = found[-1].row
                 looks_early = row.state == "pending" and (row.next_attempt_at or 0) > tx.now
                 if looks_early and is_due(row, tx.now):
@@ -143,7 +147,9 @@ class Upkeep:
             return found
 
         try:
-            run_sync(attempt.claim(engine, BLOCKING, advance, "the worker's upkeep"))
+            for decided in engine.database.write(advance, "the worker's upkeep"):
+                if decided.moved:
+                    log_ending(decided.row)
         except Exception as error:
             if len(ids) == 1:
                 self.warn_once(f"intent {ids[0]} could not be moved on: {error}")
@@ -175,10 +181,13 @@ class Upkeep:
         engine = self._engine
         for why in engine.database.read(self._unhandled):
             self.warn_once(why)
-        for intent_id in engine.database.read(lambda tx: due.in_doubt(tx, engine.domain)):
-            row = engine.read(functools.partial(intents.peek, intent_id=intent_id))
-            if row is not None and run_sync(attempt.probe_again(engine, BLOCKING, row)) is not row:
-                engine.signal.fire()
+        caller = Caller(engine, BLOCKING)
+        try:
+            for intent_id in engine.database.read(lambda tx: due.in_doubt(tx, engine.domain)):
+                if row := engine.read(functools.partial(intents.peek, intent_id=intent_id)):
+                    run_sync(probe_again(caller, row))
+        finally:
+            caller.leave()
 
     def _unhandled(self, tx: Tx) -> list[str]:
         """A sentence for each kind and version that no worker can run, from one row of each."""

@@ -18,7 +18,7 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.pregel import Pregel
 from langgraph.types import Command, StateSnapshot
 
-from journal import Intent, InvalidInput, current_intent
+from journal import Intent, InvalidInput, Step, current_intent
 from journal.integrations.calls import digest, label
 from journal.integrations.identity import outline
 from journal.integrations.langgraph import context
@@ -81,6 +81,9 @@ def _setting(variable: Any, value: object) -> Iterator[None]:
         variable.reset(token)
 
 
+_RESULT = Step("result", resumes=True)
+
+
 class Resuming(Graph):
     def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
         invoke = super().invoke
@@ -98,7 +101,7 @@ class Resuming(Graph):
                 return outcome.record(invoke(*left, **options))
 
             then = intent.step("start", standing)
-            return outcome.of(intent.step("result", finish))
+            return outcome.of(intent.step(_RESULT, finish))
 
     async def ainvoke(
         self, input: Any, config: RunnableConfig | None = None, **options: Any
@@ -118,7 +121,7 @@ class Resuming(Graph):
                 return outcome.record(await invoke(*left, **options))
 
             then = await intent.astep("start", standing)
-            return outcome.of(await intent.astep("result", finish))
+            return outcome.of(await intent.astep(_RESULT, finish))
 
     @contextlib.contextmanager
     def _call(

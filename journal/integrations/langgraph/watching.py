@@ -54,7 +54,8 @@ def refuse_inside_step(interrupt: GraphInterrupt) -> None:
         module = frame.f_globals.get("__name__", "")
         if module.startswith("langgraph.pregel"):
             return  # From here on it is a subgraph's.
-        if module.startswith("journal.") and not module.startswith("journal.integrations."):
+        is_only_carrying = module.startswith(("journal.integrations.", "journal.engine.context"))
+        if module.startswith("journal.") and not is_only_carrying:
             raise InvalidInput(
                 f"interrupt() cannot be called inside a step, {_WHY}; call it between steps"
             ) from interrupt

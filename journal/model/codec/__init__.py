@@ -91,23 +91,19 @@ class Codec:
             raise InvalidInput(f"{what} cannot be stored: {_why(error)}") from error
         return text, decoded
 
-    def decode(self, text: str) -> Any:
-        """The value of stored text, or a `ValueError`."""
+    def decode(self, text: str, *, whole: bool = False) -> Any:
+        """The value of stored text, or a `ValueError`.
+
+        With `whole`, a field that the declared type would drop is an error too.
+        """
         try:
-            return self._decode(text) if self._is_plain else self._read(text)
+            value = self._decode(text) if self._is_plain else self._read(text)
+            if whole and self._reader.has_records:
+                check_none_dropped(text, value, self._read)
         except msgspec.DecodeError:
             raise
         except Exception as error:
             raise msgspec.DecodeError(_why(error)) from error
-
-    def decode_whole(self, text: str) -> Any:
-        """As `decode`, but a field that the declared type would drop is a `ValueError`."""
-        value = self.decode(text)
-        if self._reader.has_records:
-            try:
-                check_none_dropped(text, value, self._read)
-            except Exception as error:
-                raise msgspec.DecodeError(_why(error)) from error
         return value
 
     def encode_with_surrogates(self, value: Any, what: str) -> str:

@@ -1,10 +1,10 @@
-"""What an operator's retry asks and changes, besides making a row due."""
+"""What an operator's retry asks about a row."""
 
 import sqlalchemy as sa
 
 from journal.model.records import Row
 from journal.store.database import Tx
-from journal.store.schema.core import history, intents
+from journal.store.schema.core import history
 from journal.store.sql import Statement, param
 
 _h = history.c
@@ -17,13 +17,6 @@ _HOLDS = Statement(
         .limit(1)
     )
 )
-_ALLOW_UNDO = Statement(
-    lambda: (
-        intents.update()
-        .where(intents.c.id == param("id"), intents.c.skip_undo)
-        .values(skip_undo=sa.false())
-    )
-)
 
 
 def is_held(tx: Tx, row: Row) -> bool:
@@ -31,8 +24,3 @@ def is_held(tx: Tx, row: Row) -> bool:
     if row.state != "pending" or row.error is None:
         return False
     return tx.one(_HOLDS, id=row.id, error=row.error) is not None
-
-
-def allow_undo(tx: Tx, intent_id: int) -> None:
-    """Forget that an earlier cancellation asked for no undo."""
-    tx.run(_ALLOW_UNDO, id=intent_id)

@@ -64,7 +64,7 @@ class Postgres(Database):
 
     def _reset(self) -> None:
         self.pool.reset()
-        self._writes = Writes(self.pool)
+        self._writes = Writes(self.pool, lambda topics: self.on_commit and self.on_commit(topics))
 
     def connect(self) -> Connection:
         """A new connection in autocommit mode, which the caller closes."""

@@ -1,7 +1,7 @@
 """A transaction on PostgreSQL: the journal's own, or one borrowed from the caller."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from journal.model.errors import InvalidInput
@@ -38,7 +38,7 @@ class PostgresTx(Tx):
     ) -> None:
         self._run_sql, self.writing, self.now = run_sql, writing, now
         self._locked: set[int] = set()
-        self.has_news = False
+        self.topics = []
 
     def execute(self, statement: Statement, params: dict[str, Any]) -> Any:
         return self._run_sql(statement.text["postgresql"], params)
@@ -46,6 +46,10 @@ class PostgresTx(Tx):
     def insert(self, statement: Statement, params: dict[str, Any]) -> int | None:
         row = self._run_sql(statement.text["postgresql"] + " RETURNING id", params).fetchone()
         return row[0] if row else None
+
+    def insert_all(self, statement: Statement, params: dict[str, Any]) -> Sequence[int]:
+        rows = self._run_sql(statement.text["postgresql"] + " RETURNING id", params).fetchall()
+        return sorted(row[0] for row in rows)
 
     def lock(self, *names: str) -> None:
         if len(self._locked) > _MOST_NAMES or not (keys := {*map(lock_key, names)} - self._locked):
@@ -57,8 +61,18 @@ class PostgresTx(Tx):
             self._run_sql(_LOCK_NAMES, {"all": _ALL_NAMES, "names": f"{{{in_order}}}"})
         self._locked |= keys
 
-    def announce(self) -> None:
-        self.has_news = True
+
+class _OwnTx(PostgresTx):
+    def __init__(self, cursor: Any, writing: bool, now: float) -> None:
+        super().__init__(cursor.execute, writing, now)
+        self._cursor = cursor
+
+    def run_each(self, statement: Statement, each: Sequence[dict[str, Any]]) -> int:
+        if len(each) < 2:
+            return super().run_each(statement, each)
+        self._cursor.executemany(statement.text["postgresql"], each)  # In one round trip.
+        count: int = self._cursor.rowcount
+        return count
 
 
 def begin(connection: Connection, opening: str, *, writing: bool) -> PostgresTx:
@@ -67,7 +81,7 @@ def begin(connection: Connection, opening: str, *, writing: bool) -> PostgresTx:
     while cursor.nextset():
         pass
     [(now,)] = cursor.fetchall()
-    return PostgresTx(cursor.execute, writing, now)
+    return _OwnTx(cursor, writing, now)
 
 
 class CallersTx(PostgresTx):

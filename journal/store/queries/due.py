@@ -1,4 +1,4 @@
-"""What a worker asks besides its lanes: what has expired, and when to look again."""
+"""What a worker asks besides its queue partitions: what has expired, and when to look again."""
 
 from collections.abc import Iterable
 
@@ -50,6 +50,14 @@ _A_RETRY = Statement(
         .limit(1)
     )
 )
+_NEXT_RESUMPTION = Statement(
+    lambda: sa.select(epoch(sa.func.min(_c.next_attempt_at))).where(
+        _later(),
+        _c.started_at.is_not(None),
+        runs_here(),
+        sa.func.coalesce(among(_c.kind, "kinds"), sa.false()),
+    )
+)
 _EXPIRED = Statement(
     lambda: sa.select(_c.id).where(
         _c.domain == param("domain"),
@@ -92,6 +100,15 @@ def lock_if_free(tx: Tx, intent_id: int) -> Row | None:
 def seconds_to_next(tx: Tx, domain: str) -> float | None:
     """How long until the next pending row falls due."""
     [(when,)] = tx.all(_NEXT_TIME, domain=domain, now=tx.now)
+    return None if when is None else max(when - tx.now, 0.001)
+
+
+def seconds_to_resumption(
+    tx: Tx, domain: str, machine: str | None, kinds: Iterable[str]
+) -> float | None:
+    """How long until a backoff, a sleep or a timeout ends for a row of these kinds."""
+    params = {"domain": domain, "machine": machine, "now": tx.now, "kinds": text_list(kinds)}
+    [(when,)] = tx.all(_NEXT_RESUMPTION, **params)
     return None if when is None else max(when - tx.now, 0.001)
 
 

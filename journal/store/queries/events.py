@@ -21,7 +21,7 @@ class Emitted(NamedTuple):
     """The path of the step that emitted it, or of the handler or its undo."""
     value: str
     in_order: bool = False
-    """Emitted by the handler's own task or thread, so a replay knows it by its position."""
+    """Emitted by the handler's own task or thread."""
     reset: bool = False
 
 
@@ -47,14 +47,17 @@ _AFTER = Statement(
     )
 )
 _SCOPES = Statement(lambda: sa.select(_c.scope).where(_of_intent()).distinct())
-_IN_SCOPE = Statement(
-    lambda: sa.select(_c.value, _c.in_order).where(_of_intent(), _c.scope == param("scope"))
-)
+_IN_SCOPE = Statement(lambda: sa.select(_c.value).where(_of_intent(), _c.scope == param("scope")))
+
+
+def topic(intent_id: int) -> str:
+    return f"stream:{intent_id}"
 
 
 def append(tx: Tx, intent_id: int, emitted: Iterable[Emitted]) -> None:
     """Add events. The caller must have locked the intent's row, to keep other writers out."""
     tx.announce_progress()
+    tx.topics.append(topic(intent_id))
     [(cursor,)] = tx.all(_LAST, intent_id=intent_id)
     cursors = itertools.count((cursor or 0) + 1)
     # Insert many rows with one statement, since each statement releases the GIL and waits for it.
@@ -74,6 +77,5 @@ def scopes(tx: Tx, intent_id: int) -> set[str]:
     return {each for (each,) in tx.all(_SCOPES, intent_id=intent_id)}
 
 
-def in_scope(tx: Tx, intent_id: int, scope: str) -> list[tuple[str, bool]]:
-    """Each value of one scope, and whether it was emitted in order."""
-    return tx.all(_IN_SCOPE, intent_id=intent_id, scope=scope)
+def in_scope(tx: Tx, intent_id: int, scope: str) -> list[str]:
+    return [each for (each,) in tx.all(_IN_SCOPE, intent_id=intent_id, scope=scope)]

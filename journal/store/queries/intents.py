@@ -1,6 +1,9 @@
 """Reading and changing intents and their history."""
 
+import functools
+import itertools
 import operator
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -9,9 +12,20 @@ from msgspec.structs import asdict
 from journal.model.records import Row
 from journal.model.text import storable
 from journal.store.database import Tx
-from journal.store.queries import catalog
+from journal.store.queries import pauses
 from journal.store.schema.core import history, intents
-from journal.store.sql import Statement, assignments, param, readable, time_param, unless_present
+from journal.store.sql import (
+    Statement,
+    among_ids,
+    as_json,
+    assignments,
+    entries,
+    param,
+    readable,
+    time_param,
+    unless_present,
+    value_at,
+)
 
 _c = intents.c
 _FIELDS = Row.__struct_fields__
@@ -20,20 +34,40 @@ _CHANGING = (
     *("backoff_s", "deadline_at", "settled_at", "result", "error", "crashes", "in_doubt"),
     *("cancel_requested", "ending", "undo_attempt", "waiting_for", "waiting_on", "has_probe"),
     *("linked", "woken", "abandoned", "interrupt", "timeout_at", "awaited"),
-    *("limit_name", "awaited_limit"),
+    *("limit_name", "awaited_limit", "skip_undo"),
 )
-# Most rows are added with only these set. Binding the rest would take a sixth of a submit's time.
-_USUAL = (
-    *_FIELDS[1:10],
-    "next_attempt_at",
-    "nonce",
-    "parent_id",
-    "awaited",
-    "linked",
-    "waiting_on",
+_SET_BY_CLAIM = (
+    *("state", "attempt", "undo_attempt", "fence", "owner_id", "started_at", "timeout_at"),
+    *("next_attempt_at", "waiting_for", "waiting_on", "woken", "limit_name", "has_probe"),
+    *("has_undo", "at_most_once", "max_attempts", "default_retry"),
 )
-_unusual = operator.attrgetter(*(name for name in _FIELDS[1:] if name not in _USUAL))
-_NOTHING_UNUSUAL = _unusual(Row(0, "", "", None, "pending", "", 0, None, False, 0.0))
+_claimed_values = operator.attrgetter(*_SET_BY_CLAIM)
+
+# A new row binds only the columns that differ from their defaults, so that an option which it
+# does not use costs it nothing.
+_BLANK = Row(0, "", "", None, "pending", "", 1, None, False, 0.0)
+_NEVER_NEW = (
+    *("id", "backoff_s", "settled_at", "result", "error", "crashes", "in_doubt", "ending"),
+    *("cancel_requested", "undo_attempt", "waiting_for", "woken", "abandoned", "interrupt"),
+    *("needs_format", "awaited_limit", "skip_undo"),
+)
+_ALWAYS = ("domain", "kind", "created_at", "nonce")
+_CONSTANT = (
+    *("state", "attempt", "fence", "at_most_once", "awaited", "linked", "attended"),
+    *("has_probe", "has_undo", "default_retry"),
+)
+"""These have few values, which go into the statement's text: SQLite is slow to bind a boolean."""
+_OPTIONAL = tuple(
+    name for name in _FIELDS if name not in (*_NEVER_NEW, *_ALWAYS, *_CONSTANT, "key", "payload")
+)
+_constants, _options = operator.attrgetter(*_CONSTANT), operator.attrgetter(*_OPTIONAL)
+_DEFAULTS = _options(_BLANK)
+_shared_values = operator.attrgetter(*_ALWAYS, *_CONSTANT, *_OPTIONAL)
+
+_LONGEST_SHARED_CHARS = 2000
+"""A longer payload or result gains nothing from a statement that it shares with other rows."""
+_MOST_RESULTS = 128
+"""SQLite finds each result of a shared statement by a walk through the JSON."""
 
 
 def select_rows() -> sa.Select[Any]:
@@ -46,13 +80,13 @@ def open_in_domain() -> sa.ColumnElement[bool]:
     return sa.and_(_c.settled_at.is_(None), _c.domain == param("domain"))
 
 
-def still_held() -> sa.ColumnElement[bool]:
+def still_held(fence: str = "fence") -> sa.ColumnElement[bool]:
     # The state is wrapped so that no planner prefers the index over open rows to the id.
     running = sa.func.coalesce(_c.state, "") == "running"
-    return sa.and_(_c.id == param("id"), _c.fence == param("fence"), running)
+    return sa.and_(_c.id == param("id"), _c.fence == param(fence), running)
 
 
-class Standing(NamedTuple):
+class Status(NamedTuple):
     """What a running handler must know of its own row."""
 
     cancel_requested: bool
@@ -60,12 +94,88 @@ class Standing(NamedTuple):
     linked: bool
 
 
-def _select_standing() -> sa.Select[Any]:
-    return sa.select(*(_c[name] for name in Standing._fields)).where(still_held())
+def _select_status() -> sa.Select[Any]:
+    return sa.select(*(_c[name] for name in Status._fields)).where(still_held())
 
 
-_INSERT = unless_present(lambda: intents.insert().values(assignments(intents, _FIELDS[1:])))
-_INSERT_USUAL = unless_present(lambda: intents.insert().values(assignments(intents, _USUAL)))
+@functools.cache
+def _insertion(
+    constants: tuple[Any, ...], is_set: tuple[bool, ...], is_keyed: bool, is_many: bool
+) -> Statement:
+    """For many rows, `payload` is a JSON object: from each key, or any name, to its payload."""
+    values = assignments(intents, (*_ALWAYS, *itertools.compress(_OPTIONAL, is_set)))
+    values |= {name: _constant(each) for name, each in zip(_CONSTANT, constants, strict=True)}
+    conditions: list[sa.ColumnElement[bool]] = [sa.true()]
+    if constants[0] == "running":
+        conditions = [~sa.exists().where(pauses.of_kind())]
+    key, values["payload"] = param("key"), param("payload")
+    if is_many:
+        each = entries("payload")
+        key, values["payload"] = each.c.key, each.c.value
+        if is_keyed:  # All or none, since the ids would not tell which were skipped.
+            same_kind = _c.domain == param("domain"), _c.kind == param("kind")
+            keys = sa.select(entries("payload").c.key)
+            conditions.append(~sa.exists().where(*same_kind, _c.key.in_(keys)))
+    if is_keyed:
+        values["key"] = key
+    chosen = sa.select(*(value.label(name) for name, value in values.items())).where(*conditions)
+    insert = intents.insert().from_select(list(values), chosen)
+    return unless_present(lambda: insert) if is_keyed else Statement(lambda: insert)
+
+
+def _constant(value: Any) -> sa.ColumnElement[Any]:
+    return sa.null() if value is None else sa.literal(value)
+
+
+def _success(*, is_many: bool, is_linked: bool) -> sa.Update:
+    update = intents.update().values(state="done", error=sa.null(), in_doubt=sa.false())
+    update = update.values(settled_at=time_param("now"))
+    if is_many:
+        update = update.where(_held_among()).values(result=value_at(_c.id, "results"))
+    else:
+        update = update.where(still_held()).values(result=param("result"))
+    if is_linked:
+        return update.values(abandoned=sa.false())
+    return update.where(~_c.linked, ~_c.abandoned)
+
+
+def _held_among(state: str = "running") -> sa.ColumnElement[bool]:
+    """Like `still_held`, for several rows that have the same fence."""
+    in_state = sa.func.coalesce(_c.state, "") == state
+    return sa.and_(among_ids(_c.id, "ids"), _c.fence == param("fence"), in_state)
+
+
+_SUCCEED = {
+    (many, linked): Statement(functools.partial(_success, is_many=many, is_linked=linked))
+    for many in (False, True)
+    for linked in (False, True)
+}
+_SUCCEEDED = Statement(lambda: sa.select(_c.id).where(_held_among("done")))
+_CLAIM = Statement(
+    lambda: (
+        intents.update().where(among_ids(_c.id, "ids")).values(assignments(intents, _SET_BY_CLAIM))
+    )
+)
+_BY_IDS = Statement(lambda: select_rows().where(among_ids(_c.id, "ids")).order_by(_c.id))
+_LOCK_BY_IDS = Statement(
+    lambda: select_rows().where(among_ids(_c.id, "ids")).order_by(_c.id).with_for_update()
+)
+_WITH_CHILDREN = Statement(
+    lambda: sa.select(_c.parent_id).where(among_ids(_c.parent_id, "ids")).distinct()
+)
+_UNBLOCK = Statement(
+    lambda: (
+        intents.update()
+        .where(among_ids(_c.id, "ids"), sa.func.coalesce(_c.state, "") == "pending", ~_c.abandoned)
+        .values(waiting_for=sa.null(), waiting_on=sa.null())
+        .values(
+            next_attempt_at=sa.case(
+                (_c.next_attempt_at < time_param("now"), _c.next_attempt_at),
+                else_=time_param("now"),
+            )
+        )
+    )
+)
 _BY_ID = Statement(lambda: select_rows().where(_c.id == param("id")))
 _LOCK_BY_ID = Statement(lambda: select_rows().where(_c.id == param("id")).with_for_update())
 _BY_KEY = Statement(
@@ -98,17 +208,12 @@ _KEYED_CHILDREN = Statement(
     # Wrapped, so that the index over keys is not preferred to the parent's.
     lambda: select_rows().where(_c.parent_id == param("id"), sa.func.length(_c.key) > 0)
 )
-_BETWEEN = Statement(
-    lambda: select_rows().where(
-        _c.parent_id == param("id"), _c.id.between(param("first"), param("last"))
-    )
-)
 _INTERRUPTED = Statement(
     lambda: sa.select(_c.id).where(open_in_domain(), _c.state == "running", _c.interrupt)
 )
 _PARENT = Statement(lambda: sa.select(_c.parent_id).where(_c.id == param("id"), _c.awaited))
-_STANDING = Statement(lambda: _select_standing())
-_LOCK_STANDING = Statement(lambda: _select_standing().with_for_update())
+_STATUS = Statement(lambda: _select_status())
+_LOCK_STATUS = Statement(lambda: _select_status().with_for_update())
 _LINK = Statement(lambda: intents.update().where(_c.id == param("id")).values(linked=sa.true()))
 _OVERDUE = Statement(
     lambda: intents.update().where(still_held()).values(timeout_at=time_param("when"))
@@ -141,12 +246,89 @@ def _TRIM_EVENTS() -> sa.ClauseElement:
     )
 
 
-def insert(tx: Tx, row: Row) -> int | None:
-    """Add a row and return its id, or None if its key is taken."""
-    new_id = tx.insert(_INSERT_USUAL if _unusual(row) == _NOTHING_UNUSUAL else _INSERT, asdict(row))
-    if new_id and catalog.begins_block(new_id):
-        catalog.note_kinds(tx, new_id)
-    return new_id
+def insert(tx: Tx, rows: Sequence[Row]) -> None:
+    """Add rows, and set their ids. Rows that differ only in key and payload share a statement.
+
+    A row keeps the id 0 if its key is taken, or if it is `running` and its kind is paused.
+    """
+    for alike in [rows] if len(rows) == 1 else _alike(tx, rows):
+        first, params = alike[0], asdict(alike[0])
+        is_set = tuple(map(operator.ne, _options(first), _DEFAULTS))
+        form = _constants(first), is_set, first.key is not None
+        if len(alike) == 1:
+            first.id = tx.insert(_insertion(*form, False), params) or 0
+            continue
+        payloads = {row.key or str(number): row.payload for number, row in enumerate(alike)}
+        params["payload"] = as_json(payloads)
+        ids = tx.insert_all(_insertion(*form, True), params) if len(payloads) == len(alike) else ()
+        for row, new_id in zip(alike, ids, strict=False):
+            row.id = new_id
+        for row in () if ids else alike:
+            insert(tx, [row])
+
+
+def _alike(tx: Tx, rows: Sequence[Row]) -> list[Sequence[Row]]:
+    def likeness(row: Row) -> object:
+        # On PostgreSQL another transaction could take one of the keys at the same moment.
+        may_share = row.key is None or tx.dialect == "sqlite"
+        is_small = len(row.payload) <= _LONGEST_SHARED_CHARS
+        return (_shared_values(row), row.key is None) if may_share and is_small else object()
+
+    return [list(group) for _, group in itertools.groupby(rows, likeness)]
+
+
+def save_claims(tx: Tx, rows: Sequence[Row]) -> None:
+    """Write what a claim has changed in rows that this transaction has locked."""
+    alike: dict[object, list[Row]] = {}
+    for row in rows:
+        alike.setdefault(_claimed_values(row), []).append(row)
+    for group in alike.values():
+        tx.execute(_CLAIM, asdict(group[0]) | {"ids": as_json([row.id for row in group])})
+
+
+def save_successes(tx: Tx, rows: Sequence[Row]) -> set[int]:
+    """Write what `transitions.succeeded` has changed, with no read. Returns the ids written.
+
+    A row is left as it is if its fence has moved on, or if it has been linked to others since its
+    claim, so that the caller does not know all that its end entails.
+    """
+    written: set[int] = set()
+    alike: dict[object, list[Row]] = {}
+    for row in rows:
+        is_small = len(row.result or "") <= _LONGEST_SHARED_CHARS
+        alike.setdefault((row.fence, row.linked) if is_small else row.id, []).append(row)
+    for group in alike.values():
+        for start in range(0, len(group), _MOST_RESULTS):
+            some = group[start : start + _MOST_RESULTS]
+            first, is_many = some[0], len(some) > 1
+            params = {"id": first.id, "fence": first.fence, "result": first.result, "now": tx.now}
+            ids: Collection[int] = (first.id,)
+            if is_many:
+                ids = results = {row.id: row.result for row in some}
+                params |= {"ids": as_json(list(results)), "results": as_json(results)}
+            if tx.execute(_SUCCEED[is_many, first.linked], params).rowcount == len(some):
+                written.update(ids)
+            elif is_many:  # Whoever else settles a row moves its fence on.
+                written.update(each for (each,) in tx.all(_SUCCEEDED, **params))
+    return written
+
+
+def unblock(tx: Tx, ids: Sequence[int]) -> None:
+    """Make these rows due, if they are parked."""
+    tx.run(_UNBLOCK, ids=as_json(ids), now=tx.now)
+    tx.topics += ids
+    tx.announce()
+
+
+def load_all(tx: Tx, ids: Sequence[int]) -> list[Row]:
+    """Those of these rows that exist, in the order given; in a writing transaction, locked."""
+    found = tx.all(_LOCK_BY_IDS if tx.writing else _BY_IDS, ids=as_json(ids)) if ids else ()
+    rows = {values[0]: Row(*values) for values in found}
+    return [rows[each] for each in ids if each in rows]
+
+
+def with_children(tx: Tx, ids: Sequence[int]) -> set[int]:
+    return {each for (each,) in tx.all(_WITH_CHILDREN, ids=as_json(ids))}
 
 
 def load(tx: Tx, intent_id: int) -> Row | None:
@@ -200,11 +382,6 @@ def keyed_children(tx: Tx, parent_id: int) -> list[Row]:
     return [Row(*values) for values in tx.all(_KEYED_CHILDREN, id=parent_id)]
 
 
-def children_between(tx: Tx, parent_id: int, first: int, last: int) -> dict[int, Row]:
-    found = tx.all(_BETWEEN, id=parent_id, first=first, last=last)
-    return {values[0]: Row(*values) for values in found}
-
-
 def interrupted(tx: Tx, domain: str) -> set[int]:
     """The running rows whose handlers are to be cancelled where they wait."""
     return {each for (each,) in tx.all(_INTERRUPTED, domain=domain)}
@@ -218,10 +395,10 @@ def with_waiting_ancestors(tx: Tx, intent_id: int) -> list[int]:
     return chain
 
 
-def standing(tx: Tx, row: Row) -> Standing | None:
+def status(tx: Tx, row: Row) -> Status | None:
     """None if the row's fence has moved on. In a writing transaction, it then cannot."""
-    values = tx.one(_LOCK_STANDING if tx.writing else _STANDING, id=row.id, fence=row.fence)
-    return Standing(*values) if values else None
+    values = tx.one(_LOCK_STATUS if tx.writing else _STATUS, id=row.id, fence=row.fence)
+    return Status(*values) if values else None
 
 
 def link(tx: Tx, intent_id: int) -> None:

@@ -1,6 +1,7 @@
-"""Stored limits, and the places and starts that count against them."""
+"""Stored limits, and the permits and starts that count against them."""
 
 from collections.abc import Callable
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -19,7 +20,7 @@ def _of_limit(table: sa.Table) -> sa.ColumnElement[bool]:
     return sa.and_(table.c.domain == param("domain"), table.c.name == param("name"))
 
 
-def _place() -> sa.ColumnElement[bool]:
+def _permit() -> sa.ColumnElement[bool]:
     return sa.and_(_p.intent_id == param("intent_id"), _p.path == param("path"))
 
 
@@ -45,14 +46,32 @@ _HOLDERS = Statement(
     lambda: (
         sa.select(intents.c.owner_id, _p.group_name, sa.func.count())
         .select_from(places.join(intents, intents.c.id == _p.intent_id))
-        # Wrapped, so that the planner starts from the few places.
+        # Wrapped, so that the planner starts from the few permits.
         .where(_of_limit(places), sa.func.coalesce(intents.c.state, "") == "running")
         .group_by(intents.c.owner_id, _p.group_name)
     )
 )
-_WINDOW = Statement(
-    lambda: sa.select(sa.func.count(), epoch(sa.func.min(_s.at))).where(
-        _of_limit(starts), _in_window()
+
+
+@Statement
+def _WINDOW() -> sa.ClauseElement:
+    """Counting the starts in the window would cost each start as much as all before it. So the
+    limit keeps a total, and only the few outside the window are counted."""
+
+    def among(value: sa.ColumnElement[Any], when: sa.ColumnElement[bool]) -> sa.ColumnElement[Any]:
+        return sa.select(value).where(_of_limit(starts), when).scalar_subquery()
+
+    expired = among(sa.func.count(), _s.at <= time_param("since"))
+    too_late = among(sa.func.count(), _s.at > time_param("until"))
+    oldest = epoch(among(sa.func.min(_s.at), _in_window()))
+    return sa.select(_l.starts_kept - expired - too_late, oldest).where(_of_limit(limits))
+
+
+_COUNT_STARTS = Statement(
+    lambda: (
+        limits.update()
+        .where(_of_limit(limits))
+        .values(starts_kept=_l.starts_kept + param("change"))
     )
 )
 _FORGET_STARTS = Statement(
@@ -60,22 +79,25 @@ _FORGET_STARTS = Statement(
 )
 _ADD_START = Statement(lambda: starts.insert().values(assignments(starts, _s.keys()[1:])))
 _DROP_START = Statement(
-    lambda: starts.delete().where(_s.id == sa.select(_p.start_id).where(_place()).scalar_subquery())
+    lambda: starts.delete().where(
+        _s.id == sa.select(_p.start_id).where(_permit()).scalar_subquery()
+    )
 )
 _START_TIME = Statement(
     lambda: (
         sa.select(epoch(_s.at))
         .select_from(places.outerjoin(starts, _s.id == _p.start_id))
-        .where(_place(), _p.start_id.is_not(None))
+        .where(_permit(), _p.start_id.is_not(None))
     )
 )
-_ADD_PLACE = Statement(
+_ADD_PERMIT = Statement(
     lambda: places.insert().values(assignments(places, _p.keys())),
     " ON CONFLICT (intent_id, path) DO UPDATE SET start_id = excluded.start_id",
 )
-_HAS_PLACE = Statement(lambda: sa.select(_p.name).where(_place()))
-_LEAVE = Statement(lambda: places.delete().where(_place()))
-_LEAVE_ALL = Statement(lambda: places.delete().where(_p.intent_id == param("intent_id")))
+_HAS_PERMIT = Statement(lambda: sa.select(_p.name).where(_permit()))
+_HELD = Statement(lambda: sa.select(_p.name).where(_p.intent_id == param("intent_id")))
+_RELEASE = Statement(lambda: places.delete().where(_permit()))
+_RELEASE_ALL = Statement(lambda: places.delete().where(_p.intent_id == param("intent_id")))
 
 
 def lock(tx: Tx, domain: str, *names: str) -> None:
@@ -85,7 +107,7 @@ def lock(tx: Tx, domain: str, *names: str) -> None:
 def define(tx: Tx, domain: str, limit: Limit) -> None:
     """Create or change a limit. A deferral that it is under stays."""
     tx.execute(_DEFINE, {"domain": domain} | limit._asdict())
-    tx.announce()
+    _announce_room(tx, limit.name)
 
 
 def names(tx: Tx, domain: str) -> list[str]:
@@ -102,7 +124,7 @@ def defer(tx: Tx, domain: str, name: str, until: float, why: str | None) -> None
 
 
 def usage(tx: Tx, domain: str, name: str, is_gone: Callable[[int], bool]) -> Usage | None:
-    """None if the limit is not defined. The places of an owner that `is_gone` are free."""
+    """None if the limit is not defined. The permits of an owner that `is_gone` are free."""
     if (limit := load(tx, domain, name)) is None:
         return None
     used = Usage(limit)
@@ -117,31 +139,48 @@ def usage(tx: Tx, domain: str, name: str, is_gone: Callable[[int], bool]) -> Usa
     return used
 
 
-def enter(tx: Tx, row: Row, path: str, limit: Limit, starts_at: float | None) -> None:
-    """Take a place, and count a start if it is one. The caller has seen that there is room."""
+def take_permit(tx: Tx, row: Row, key: str, limit: Limit, starts_at: float | None) -> None:
+    """Take a permit, and count a start if it is one. The caller has seen that there is room."""
     of_limit, start_id = {"domain": row.domain, "name": limit.name}, None
     if starts_at is not None and limit.rate is not None:
-        tx.run(_FORGET_STARTS, since=tx.now - limit.per, **of_limit)
+        forgotten = tx.run(_FORGET_STARTS, since=tx.now - limit.per, **of_limit)
         start_id = tx.insert(_ADD_START, of_limit | {"at": starts_at})
-    place = {"intent_id": row.id, "path": path, "group_name": row.group_name}
-    tx.run(_ADD_PLACE, start_id=start_id, **place, **of_limit)
+        tx.run(_COUNT_STARTS, change=1 - forgotten, **of_limit)
+    permit = {"intent_id": row.id, "path": key, "group_name": row.group_name}
+    tx.run(_ADD_PERMIT, start_id=start_id, **permit, **of_limit)
 
 
-def has_place(tx: Tx, intent_id: int, path: str) -> bool:
-    return tx.one(_HAS_PLACE, intent_id=intent_id, path=path) is not None
+def has_permit(tx: Tx, intent_id: int, key: str) -> bool:
+    return tx.one(_HAS_PERMIT, intent_id=intent_id, path=key) is not None
 
 
-def start_time(tx: Tx, intent_id: int, path: str) -> float | None:
-    """The date of a place's start; 0 if that is long past, and None if it counted none."""
-    found = tx.one(_START_TIME, intent_id=intent_id, path=path)
+def start_time(tx: Tx, intent_id: int, key: str) -> float | None:
+    """The date of a permit's start; 0 if that is long past, and None if it counted none."""
+    found = tx.one(_START_TIME, intent_id=intent_id, path=key)
     return None if found is None else found[0] or 0.0
 
 
-def drop_start(tx: Tx, intent_id: int, path: str) -> None:
-    tx.run(_DROP_START, intent_id=intent_id, path=path)
+def drop_start(tx: Tx, row: Row, key: str, name: str) -> None:
+    if tx.run(_DROP_START, intent_id=row.id, path=key):
+        tx.run(_COUNT_STARTS, change=-1, domain=row.domain, name=name)
 
 
-def leave(tx: Tx, intent_id: int, path: str | None = None) -> None:
-    """Give up one of a row's places, or all."""
-    if tx.run(_LEAVE_ALL if path is None else _LEAVE, intent_id=intent_id, path=path):
-        tx.announce()
+def release_permit(tx: Tx, intent_id: int, key: str, name: str) -> None:
+    if tx.run(_RELEASE, intent_id=intent_id, path=key):
+        _announce_room(tx, name)
+
+
+def release_permits(tx: Tx, intent_id: int) -> None:
+    if held := tx.all(_HELD, intent_id=intent_id):
+        tx.run(_RELEASE_ALL, intent_id=intent_id)
+        for (name,) in held:
+            _announce_room(tx, name)
+
+
+def topic(name: str) -> str:
+    return f"limit:{name}"
+
+
+def _announce_room(tx: Tx, name: str) -> None:
+    tx.topics.append(topic(name))
+    tx.announce()

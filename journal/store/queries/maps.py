@@ -1,5 +1,6 @@
 """The children of each map that have not ended. Those past its concurrency are `held`."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -7,7 +8,7 @@ import sqlalchemy as sa
 from journal.model.transitions import MESSAGE_TOPIC
 from journal.store.database import Tx
 from journal.store.schema.core import intents, map_members, waits
-from journal.store.sql import Statement, assignments, epoch, param, time_param
+from journal.store.sql import Statement, among_ids, as_json, assignments, epoch, param, time_param
 
 _c, _i = map_members.c, intents.c
 
@@ -33,19 +34,25 @@ def _NOTABLE() -> sa.ClauseElement:
     awaits_a_row = sa.exists().where(waits.c.intent_id == _i.id, waits.c.topic < MESSAGE_TOPIC)
     is_due = sa.or_(_i.next_attempt_at <= time_param("now"), _i.woken, _i.abandoned)
     notable = sa.or_(_i.state != "pending", is_due, _i.backoff_s > 0, awaits_a_row)
-    return _active(_c.intent_id).where(notable).order_by(_c.intent_id).limit(param("most"))
+    later = _c.intent_id > param("after")
+    return _active(_c.intent_id).where(notable, later).order_by(_c.intent_id).limit(param("most"))
 
 
 _ADD = Statement(lambda: map_members.insert().values(assignments(map_members, Member._fields)))
-_BY_ID = Statement(
-    lambda: sa.select(*(_c[name] for name in Member._fields)).where(_c.intent_id == param("id"))
+_BY_IDS = Statement(
+    lambda: sa.select(*(_c[name] for name in Member._fields)).where(among_ids(_c.intent_id, "ids"))
 )
-_REMOVE = Statement(lambda: map_members.delete().where(_c.intent_id == param("id")))
+_REMOVE = Statement(lambda: map_members.delete().where(among_ids(_c.intent_id, "ids")))
 _FIRST = Statement(
-    lambda: sa.select(_c.intent_id).where(_in_map(param("held"))).order_by(_c.intent_id).limit(1)
+    lambda: (
+        sa.select(_c.intent_id)
+        .where(_in_map(param("held")))
+        .order_by(_c.intent_id)
+        .limit(param("most"))
+    )
 )
 _LET_IN = Statement(
-    lambda: map_members.update().where(_c.intent_id == param("id")).values(held=sa.false())
+    lambda: map_members.update().where(among_ids(_c.intent_id, "ids")).values(held=sa.false())
 )
 _NEXT_TIME = Statement(
     lambda: _active(epoch(sa.func.min(_i.next_attempt_at))).where(
@@ -54,31 +61,37 @@ _NEXT_TIME = Statement(
 )
 
 
-def add(tx: Tx, member: Member) -> None:
-    tx.execute(_ADD, member._asdict())
+def add(tx: Tx, members: Sequence[Member]) -> None:
+    tx.run_each(_ADD, [member._asdict() for member in members])
+
+
+def members(tx: Tx, ids: Sequence[int]) -> list[Member]:
+    return [Member(*values) for values in tx.all(_BY_IDS, ids=as_json(ids))]
 
 
 def member(tx: Tx, intent_id: int) -> Member | None:
-    values = tx.one(_BY_ID, id=intent_id)
-    return Member(*values) if values else None
+    return next(iter(members(tx, [intent_id])), None)
 
 
-def remove(tx: Tx, intent_id: int) -> None:
-    tx.run(_REMOVE, id=intent_id)
+def remove(tx: Tx, ids: Sequence[int]) -> None:
+    tx.run(_REMOVE, ids=as_json(ids))
 
 
-def first(tx: Tx, parent_id: int, map: str, *, held: bool) -> int | None:
-    found = tx.one(_FIRST, parent_id=parent_id, map=map, held=held)
-    return found[0] if found else None
+def has_ended(tx: Tx, parent_id: int, map: str) -> bool:
+    return not tx.all(_FIRST, parent_id=parent_id, map=map, held=False, most=1)
 
 
-def let_in(tx: Tx, intent_id: int) -> None:
-    tx.run(_LET_IN, id=intent_id)
+def let_in(tx: Tx, parent_id: int, map: str, most: int) -> list[int]:
+    """Let in the next members that are held, and return their ids."""
+    ids = [each for (each,) in tx.all(_FIRST, parent_id=parent_id, map=map, held=True, most=most)]
+    if ids:
+        tx.run(_LET_IN, ids=as_json(ids))
+    return ids
 
 
-def notable(tx: Tx, parent_id: int, map: str, most: int) -> list[int]:
+def notable(tx: Tx, parent_id: int, map: str, after: int, most: int) -> list[int]:
     """The members that were let in, less those that only a time or a message can wake."""
-    found = tx.all(_NOTABLE, parent_id=parent_id, map=map, now=tx.now, most=most)
+    found = tx.all(_NOTABLE, parent_id=parent_id, map=map, now=tx.now, after=after, most=most)
     return [each for (each,) in found]
 
 

@@ -1,4 +1,4 @@
-"""Pending rows by lane. A lane's rows are held back together, so a search can skip them unread."""
+"""Pending rows by partition. These are held back together, so a search can skip them unread."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -17,8 +17,8 @@ _c = intents.c
 _AFTER_ALL_TIMES = "'9999-12-31 23:59:59.999'"
 
 
-class Track(NamedTuple):
-    """What the lanes of all groups have in common."""
+class Queue(NamedTuple):
+    """What the partitions of all groups have in common."""
 
     kind: str
     version: int
@@ -26,27 +26,29 @@ class Track(NamedTuple):
     awaited_limit: str
 
 
-Head = tuple[Track, str, float]
-"""A lane, as its track and its group, and when the first of its rows fell due."""
+Head = tuple[Queue, str, float]
+"""A partition, as its queue and its group, and when the first of its rows fell due."""
 
 
 def _pending(table: sa.FromClause) -> sa.ColumnElement[bool]:
-    # With no word on `settled_at`, only the index over lanes can answer it.
+    # With no word on `settled_at`, only the index over partitions can answer it.
     has_due_time = table.c.next_attempt_at.is_not(None)
     return sa.and_(table.c.state == "pending", has_due_time, table.c.domain == param("domain"))
 
 
 def _heads() -> sa.CTE:
-    """Hops along the index, from each lane's first row to the next lane's."""
+    """Hops along the index, from each partition's first row to the next partition's."""
     columns, other = (*PARTITION, "next_attempt_at"), intents.alias("other")
     in_order = [other.c[name] for name in columns]
     first = sa.select(other.c.id).where(_pending(other)).order_by(*in_order).limit(1)
     chosen = [_c[name] for name in ("id", *columns)]
     heads = sa.select(*chosen).where(_c.id == first.scalar_subquery()).cte("heads", recursive=True)
-    # SQLite would step through the whole lane if the comparison stopped short of the time, or if
-    # it had bare columns on both sides, of which it seeks by the first alone.
-    lane = (each + (0 if isinstance(each.type, sa.Integer) else "") for each in heads.c[PARTITION])
-    end = sa.tuple_(*lane, sa.literal_column(_AFTER_ALL_TIMES))
+    # SQLite would step through the whole partition if the comparison stopped short of the time,
+    # or if it had bare columns on both sides, of which it seeks by the first alone.
+    partition = (
+        each + (0 if isinstance(each.type, sa.Integer) else "") for each in heads.c[PARTITION]
+    )
+    end = sa.tuple_(*partition, sa.literal_column(_AFTER_ALL_TIMES))
     following = first.where(sa.tuple_(*in_order) > end).correlate(heads).scalar_subquery()
     return heads.union_all(sa.select(*chosen).select_from(heads.join(intents, _c.id == following)))
 
@@ -72,8 +74,8 @@ def _ARRIVALS() -> sa.ClauseElement:
     # The order keeps the planner on the index by time.
     recent = recent.where(is_due(), _c.next_attempt_at >= time_param("since"))
     rows = recent.order_by(_c.next_attempt_at).limit(2**62).subquery()
-    lane = [rows.c[name] for name in PARTITION]
-    return sa.select(*lane, epoch(sa.func.min(rows.c.next_attempt_at))).group_by(*lane)
+    partition = [rows.c[name] for name in PARTITION]
+    return sa.select(*partition, epoch(sa.func.min(rows.c.next_attempt_at))).group_by(*partition)
 
 
 def _runnable() -> sa.Select[Any]:
@@ -97,9 +99,9 @@ _LOCK_RUNNABLE = Statement(lambda: _runnable().with_for_update(skip_locked=True,
 
 
 def heads(tx: Tx, domain: str, since: float | None = None) -> list[Head]:
-    """The lanes that have a due row, or one that fell due at `since` or later."""
+    """The partitions that have a due row, or one that fell due at `since` or later."""
     found = tx.all(_HEADS if since is None else _ARRIVALS, domain=domain, now=tx.now, since=since)
-    return [(Track(*values[:4]), values[4], values[5]) for values in found]
+    return [(Queue(*values[:4]), values[4], values[5]) for values in found]
 
 
 def samples(tx: Tx, domain: str) -> dict[tuple[str, int], int]:
@@ -110,14 +112,14 @@ def samples(tx: Tx, domain: str) -> dict[tuple[str, int], int]:
 def runnable(
     tx: Tx, domain: str, machine: str | None, head: Head, skipped: Iterable[int], most: int
 ) -> list[Row]:
-    """A lane's due rows from `head` on that have no one ahead in line, longest due first.
+    """A partition's due rows from `head` on that no subject holds back, longest due first.
 
     A writing transaction locks them, and passes over those that another has locked.
     """
-    track, group, since = head
+    queue, group, since = head
     found = tx.all(
         _LOCK_RUNNABLE if tx.writing else _RUNNABLE,
-        **track._asdict(),
+        **queue._asdict(),
         group_name=group,
         domain=domain,
         machine=machine,

@@ -1,19 +1,40 @@
 """The records of durable calls."""
 
+import functools
+from collections.abc import Sequence
+from typing import Any
+
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
-from journal.model.replay import Entry
+from journal.model.history import CallRecord
+from journal.model.records import Row
 from journal.store.database import Tx
-from journal.store.schema.core import steps
+from journal.store.queries.intents import still_held
+from journal.store.schema.core import intents, steps
 from journal.store.sql import Statement, assignments, param, readable
 
-_FIELDS = Entry.__struct_fields__
+_FIELDS = CallRecord.__struct_fields__
 _REPLACED = ", ".join(f"{name} = excluded.{name}" for name in _FIELDS[1:])
 
-_SAVE = Statement(
-    lambda: steps.insert().values(assignments(steps, ("intent_id", *_FIELDS))),
-    f" ON CONFLICT (intent_id, name) DO UPDATE SET {_REPLACED}",
+
+def _save(*, if_wanted: bool) -> sa.Insert:
+    values: dict[str, Any] = assignments(steps, _FIELDS) | {"intent_id": param("id")}
+    if not if_wanted:
+        return steps.insert().values(values)
+    wanted = sa.select(intents.c.id).where(
+        still_held(fence="held"), ~intents.c.cancel_requested, ~intents.c.abandoned
+    )
+    chosen = sa.select(*values.values()).where(wanted.with_for_update().exists())
+    return steps.insert().from_select(list(values), chosen)
+
+
+_SAVE, _SAVE_IF_WANTED = (
+    Statement(
+        functools.partial(_save, if_wanted=if_wanted),
+        f" ON CONFLICT (intent_id, name) DO UPDATE SET {_REPLACED}",
+    )
+    for if_wanted in (False, True)
 )
 _ALL = Statement(
     lambda: sa.select(*readable(steps, _FIELDS)).where(steps.c.intent_id == param("id"))
@@ -23,15 +44,29 @@ _DROP = Statement(
 )
 
 
-def save(tx: Tx, intent_id: int, entry: Entry) -> None:
-    tx.execute(_SAVE, asdict(entry) | {"intent_id": intent_id})
+def save(tx: Tx, records: Sequence[tuple[Row, CallRecord]], *, if_wanted: bool = False) -> int:
+    """Add or replace records, each for the row beside it, and return how many were written.
+
+    `if_wanted` skips those whose row has lost its fence, or has been told to stop. That spares
+    the caller a read of the row.
+    """
+    each = []
+    for row, record in records:
+        each.append(params := asdict(record))
+        params["id"], params["held"] = row.id, row.fence
+        params["finished_at"] = record.finished_at or tx.now
+    statement = _SAVE_IF_WANTED if if_wanted else _SAVE
+    count: int = (
+        tx.execute(statement, params).rowcount if len(each) == 1 else tx.run_each(statement, each)
+    )
+    return count
 
 
 def drop(tx: Tx, intent_id: int, name: str) -> None:
     tx.run(_DROP, id=intent_id, name=name)
 
 
-def entries(tx: Tx, intent_id: int) -> list[Entry]:
-    """In the order in which the calls began."""
-    found = [Entry(*values) for values in tx.all(_ALL, id=intent_id)]
-    return sorted(found, key=lambda entry: (entry.seq, entry.finished_at))
+def records(tx: Tx, intent_id: int) -> list[CallRecord]:
+    """In the order in which the calls first began."""
+    found = [CallRecord(*values) for values in tx.all(_ALL, id=intent_id)]
+    return sorted(found, key=lambda record: (record.seq, record.finished_at))

@@ -1,8 +1,8 @@
-"""The line that open intents form on each subject.
+"""The queue that open intents form on each subject.
 
-A place is a string of digits, and the line is their sorted order. A nested intent's place
-extends its ancestor's, so it comes before everyone behind that ancestor, and ignores the
-ancestor itself. A delayed intent has no place until it falls due.
+A position (column `place`) is a string of digits, and the queue is their sorted order. A nested
+intent's position extends its ancestor's, so it comes before everyone behind that ancestor, and
+ignores the ancestor itself. A delayed intent has no position until it falls due.
 """
 
 import hashlib
@@ -22,7 +22,7 @@ _WIDTH = 12
 _c = lines.c
 
 
-def _in_line() -> sa.ColumnElement[bool]:
+def _in_queue() -> sa.ColumnElement[bool]:
     return sa.and_(_c.domain == param("domain"), _c.subject == param("subject"))
 
 
@@ -49,25 +49,33 @@ def _BLOCKER() -> sa.ClauseElement:
 
 
 _ADD = Statement(lambda: lines.insert().values(assignments(lines, lines.c.keys())))
-_LAST = Statement(lambda: sa.select(sa.func.max(_c.place)).where(_in_line()))
-_PLACE = Statement(lambda: sa.select(_c.place).where(_entry()))
+_LAST = Statement(lambda: sa.select(sa.func.max(_c.place)).where(_in_queue()))
+_POSITION = Statement(lambda: sa.select(_c.place).where(_entry()))
 _FALLEN_DUE = Statement(
     lambda: (
         sa.select(_c.intent_id)
-        .where(_in_line(), _c.place.is_(None), _c.joins_at <= time_param("now"))
+        .where(_in_queue(), _c.place.is_(None), _c.joins_at <= time_param("now"))
         .order_by(_c.joins_at, _c.intent_id)
     )
 )
 _ADMIT = Statement(
     lambda: lines.update().where(_entry()).values(place=param("place"), joins_at=sa.null())
 )
+_DELAYED_IN = Statement(
+    lambda: sa.select(_c.domain, _c.subject).where(
+        _c.intent_id == param("intent_id"), _c.place.is_(None)
+    )
+)
 _LEAVE = Statement(lambda: lines.delete().where(_c.intent_id == param("intent_id")))
 _MEMBERS = Statement(
-    lambda: sa.select(_c.intent_id).where(_in_line(), _c.place.is_not(None)).order_by(_c.place)
+    lambda: sa.select(_c.intent_id).where(_in_queue(), _c.place.is_not(None)).order_by(_c.place)
 )
 _HEAD = Statement(
     lambda: (
-        sa.select(_c.intent_id).where(_in_line(), _c.place.is_not(None)).order_by(_c.place).limit(1)
+        sa.select(_c.intent_id)
+        .where(_in_queue(), _c.place.is_not(None))
+        .order_by(_c.place)
+        .limit(1)
     )
 )
 
@@ -82,12 +90,12 @@ def subjects_of(row: Row) -> list[str]:
 
 
 def lock(tx: Tx, domain: str, subjects: Sequence[str]) -> None:
-    """Keep others from joining these lines until the transaction ends."""
+    """Keep others from joining these queues until the transaction ends."""
     tx.lock(*(f"line {domain} {_indexable(subject)}" for subject in subjects))
 
 
 def join(tx: Tx, row: Row, *, within: Sequence[int] = (), joins_at: float | None = None) -> None:
-    """Enter a row's lines: at the back, at the place of a row it runs `within`, or later."""
+    """Enter a row's queues: at the back, at the position of a row it runs `within`, or later."""
     subjects = subjects_of(row)
     lock(tx, row.domain, subjects)
     catalog.note_subjects(tx, row.domain, row.id, subjects)
@@ -105,19 +113,28 @@ def join(tx: Tx, row: Row, *, within: Sequence[int] = (), joins_at: float | None
         )
 
 
-def admit_delayed(tx: Tx, row: Row) -> None:
-    """Give a place to a delayed row that is due, after those that fell due before it."""
+def rejoin_at_front(tx: Tx, row: Row) -> None:
+    """Put a row that had reached the head of its queues back there."""
     for subject in map(_indexable, subjects_of(row)):
-        if tx.one(_PLACE, intent_id=row.id, subject=subject) == (None,):
+        front = f"{0:0{_WIDTH}}{row.id:0{_WIDTH}}"
+        tx.run(
+            _ADD, intent_id=row.id, subject=subject, domain=row.domain, place=front, joins_at=None
+        )
+
+
+def admit_delayed(tx: Tx, row: Row) -> None:
+    """Give a position to a delayed row that is due, after those that fell due before it."""
+    for subject in map(_indexable, subjects_of(row)):
+        if tx.one(_POSITION, intent_id=row.id, subject=subject) == (None,):
             lock(tx, row.domain, [subject])
             back = _back(tx, row.domain, subject)
-            if tx.one(_PLACE, intent_id=row.id, subject=subject) == (None,):  # Made due early.
+            if tx.one(_POSITION, intent_id=row.id, subject=subject) == (None,):  # Made due early.
                 tx.run(_ADMIT, intent_id=row.id, subject=subject, place=back)
 
 
 def _inherited(tx: Tx, subject: str, ancestors: Sequence[int], intent_id: int) -> str | None:
     for ancestor in ancestors:
-        if (entry := tx.one(_PLACE, intent_id=ancestor, subject=subject)) and entry[0]:
+        if (entry := tx.one(_POSITION, intent_id=ancestor, subject=subject)) and entry[0]:
             return f"{entry[0]}{intent_id:0{_WIDTH}}"
     return None
 
@@ -132,9 +149,15 @@ def _back(tx: Tx, domain: str, subject: str) -> str:
 
 
 def blocker(tx: Tx, intent_id: int) -> int | None:
-    """The row at the head of a line in which this one must still wait."""
+    """The row at the head of a queue in which this one must still wait."""
     heads = (head for (head,) in tx.all(_BLOCKER, intent_id=intent_id) if head is not None)
     return min(heads, default=None)
+
+
+def ahead_or_will_be(tx: Tx, intent_id: int) -> list[int]:
+    """The rows that this one waits for in its queues, or will once its delay is over."""
+    heads = [head(tx, *each) for each in tx.all(_DELAYED_IN, intent_id=intent_id)]
+    return [each for each in (blocker(tx, intent_id), *heads) if each is not None]
 
 
 def leave(tx: Tx, intent_id: int) -> None:
@@ -142,7 +165,7 @@ def leave(tx: Tx, intent_id: int) -> None:
 
 
 def members(tx: Tx, domain: str, subject: str) -> list[int]:
-    """The open rows in a line, in order."""
+    """The open rows in a queue, in order."""
     return [each for (each,) in tx.all(_MEMBERS, domain=domain, subject=_indexable(subject))]
 
 

@@ -1,11 +1,13 @@
-"""What parked rows wait for, by topic. A waiter that has been woken for a topic is `roused`."""
+"""What parked rows wait for, by topic. Column `roused`: it has been woken for that topic."""
+
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
 from journal.model.transitions import MESSAGE_TOPIC
 from journal.store.database import Tx
-from journal.store.schema.core import waits
-from journal.store.sql import Statement, assignments, param
+from journal.store.schema.core import seen, waits
+from journal.store.sql import Statement, among, among_ids, as_json, assignments, param
 
 _c = waits.c
 
@@ -30,7 +32,18 @@ _SOME_OF = Statement(
 )
 _CLEAR = Statement(lambda: waits.delete().where(_c.intent_id == param("intent_id")))
 _DROP = Statement(lambda: waits.delete().where(_entry()))
-_WAITERS = Statement(lambda: sa.select(_c.intent_id).where(_on_topic()))
+_WAITERS = Statement(
+    lambda: sa.select(_c.topic, _c.intent_id).where(
+        _c.domain == param("domain"), among(_c.topic, "topics")
+    )
+)
+_WAITING = Statement(
+    lambda: sa.select(_c.intent_id).where(among_ids(_c.intent_id, "ids")).distinct()
+)
+_ADD_SEEN = Statement(
+    lambda: seen.insert().values(assignments(seen, ("intent_id", "seen_id"))),
+    " ON CONFLICT DO NOTHING",
+)
 _FIRST = Statement(
     lambda: (
         sa.select(_c.intent_id)
@@ -39,7 +52,7 @@ _FIRST = Statement(
         .limit(1)
     )
 )
-_ROUSE = Statement(lambda: waits.update().where(_entry()).values(roused=sa.true()))
+_MARK_WOKEN = Statement(lambda: waits.update().where(_entry()).values(roused=sa.true()))
 
 
 def add(tx: Tx, domain: str, intent_id: int, topic: str) -> None:
@@ -47,7 +60,7 @@ def add(tx: Tx, domain: str, intent_id: int, topic: str) -> None:
 
 
 def topics(tx: Tx, intent_id: int) -> dict[str, bool]:
-    """A row's topics, each with whether it was roused for it."""
+    """A row's topics, each with whether it was woken for it."""
     return dict(tx.all(_OF, intent_id=intent_id))
 
 
@@ -65,14 +78,24 @@ def drop(tx: Tx, intent_id: int, topic: str) -> None:
     tx.run(_DROP, intent_id=intent_id, topic=topic)
 
 
-def waiters(tx: Tx, domain: str, topic: str) -> list[int]:
-    return [each for (each,) in tx.all(_WAITERS, domain=domain, topic=topic)]
+def waiters(tx: Tx, domain: str, topics: Sequence[str]) -> list[tuple[str, int]]:
+    """Each topic that is waited for, with the id of a row that waits for it."""
+    return tx.all(_WAITERS, domain=domain, topics=as_json(topics))
 
 
-def first(tx: Tx, domain: str, topic: str, *, roused: bool) -> int | None:
-    found = tx.one(_FIRST, domain=domain, topic=topic, roused=roused)
+def waiting_among(tx: Tx, ids: Sequence[int]) -> set[int]:
+    return {each for (each,) in tx.all(_WAITING, ids=as_json(ids))}
+
+
+def note_seen(tx: Tx, intent_id: int, seen_id: int) -> None:
+    """Keep `seen_id` from being pruned or erased while a replay of `intent_id` may ask for it."""
+    tx.run(_ADD_SEEN, intent_id=intent_id, seen_id=seen_id)
+
+
+def first(tx: Tx, domain: str, topic: str, *, woken: bool) -> int | None:
+    found = tx.one(_FIRST, domain=domain, topic=topic, roused=woken)
     return found[0] if found else None
 
 
-def rouse(tx: Tx, intent_id: int, topic: str) -> None:
-    tx.run(_ROUSE, intent_id=intent_id, topic=topic)
+def mark_woken(tx: Tx, intent_id: int, topic: str) -> None:
+    tx.run(_MARK_WOKEN, intent_id=intent_id, topic=topic)

@@ -51,23 +51,33 @@ class Connection(sqlite3.Connection):
             else:
                 if self._unchanged:
                     return
-            self._unchanged = []
-            stamps, now = [(each, os.stat(each)) for each in self._directories], time.time()
         except OSError:
-            self._unchanged, stamps, now = [], [], 0
+            pass
+        self._unchanged, stamps, now = [], [], time.time()
+        with contextlib.suppress(OSError):
+            for directory in self._directories:
+                seen = os.stat(directory)
+                # Only a change so old that the next is sure to get a different timestamp will do.
+                # Some file systems count only whole seconds.
+                if now - seen.st_ctime > (0.05 if seen.st_ctime_ns % 10**9 else 2.5):
+                    stamps.append((directory, seen.st_ino, seen.st_ctime_ns))
         if id(self) not in _open and not self._note_files():
             return
-        self.check_each_file()
-        if all(_is_past(seen, now) for _, seen in stamps):
-            self._unchanged = [(each, seen.st_ino, seen.st_ctime_ns) for each, seen in stamps]
+        if moved := self._moved():
+            raise self._displaced(moved)
+        if len(stamps) == len(self._directories):
+            self._unchanged = stamps
 
     def check_each_file(self) -> None:
         """The slower check, which another thread may make while this connection is in use."""
         if moved := self._moved():
-            raise Displaced(
-                f"journal {self._names[0]}: {moved[0]} was deleted or moved while in use; "
-                "put it back if you can, or stop every process that has the journal open"
-            )
+            raise self._displaced(moved)
+
+    def _displaced(self, moved: list[str]) -> Displaced:
+        return Displaced(
+            f"journal {self._names[0]}: {moved[0]} was deleted or moved while in use; "
+            "put it back if you can, or stop every process that has the journal open"
+        )
 
     def _note_files(self) -> bool:
         """Remember the inodes of the open files. False if the database is not in WAL mode yet."""
@@ -82,8 +92,14 @@ class Connection(sqlite3.Connection):
         return True
 
     def _moved(self) -> list[str]:
-        pairs = zip(self._names, _open.get(id(self), ()), strict=False)
-        return [name for name, opened in pairs if opened is None or _inode(name) != opened]
+        moved = []
+        for name, opened in zip(self._names, _open.get(id(self), ()), strict=False):
+            try:
+                if opened != ((seen := os.stat(name)).st_dev, seen.st_ino):
+                    moved.append(name)
+            except OSError:
+                moved.append(name)
+        return moved
 
     def close(self) -> None:
         with contextlib.ExitStack() as after:
@@ -123,11 +139,3 @@ def _inode(name: str) -> Inode:
     except OSError:
         return None
     return seen.st_dev, seen.st_ino
-
-
-def _is_past(directory: os.stat_result, now: float) -> bool:
-    """Whether the last change is so old that the next is sure to get a different timestamp.
-
-    Some file systems count only whole seconds.
-    """
-    return now - directory.st_ctime > (0.05 if directory.st_ctime_ns % 10**9 else 2.5)

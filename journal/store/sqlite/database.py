@@ -1,4 +1,4 @@
-"""The journal in a SQLite file under WAL: one writing and one reading connection per process."""
+"""The journal in a SQLite file under WAL: a connection each to write, read and checkpoint."""
 
 import contextlib
 import logging
@@ -18,14 +18,14 @@ from journal.model import crash_points
 from journal.model.errors import Closed, InvalidInput, StorageError, Unsettled
 from journal.store import threads
 from journal.store.callers_connection import CallersConnection
-from journal.store.commit_queue import CommitQueue, Job
-from journal.store.database import Database, Pending, Routine, Tx, caution
+from journal.store.commit_queue import CommitQueue, Job, grouped, run_group
+from journal.store.database import Batch, Database, Pending, Tx, caution
 from journal.store.schema.core import VERSION_TABLE
 from journal.store.sqlite import file as sqlite_file
 from journal.store.sqlite.connection import Connection, Displaced
 from journal.store.sqlite.file import explain, patiently
 from journal.store.sqlite.notifier import Notifier
-from journal.store.sqlite.tx import SqliteTx
+from journal.store.sqlite.tx import NeedsTransaction, SqliteTx
 
 T = TypeVar("T")
 
@@ -50,6 +50,7 @@ class Sqlite(Database):
         self._busy_timeout, self._read_only = busy_timeout, read_only
         self._writer: Connection | None = None
         self._reader: Connection | None = None
+        self._checkpointer: Connection | None = None
         self._closed = False
         self._flushing: bool | None = True
         self._serial = 0
@@ -109,12 +110,47 @@ class Sqlite(Database):
             raise explain(self.path, error) from error
 
     def write(self, work: Callable[[Tx], T], what: str, flush: bool = True) -> T:
-        value: Any = None
-        if type(work) is Routine:
-            value = self._queue.if_free(self._commit_statement, work, what, flush)
-        if value is None:
-            value = self._queue.run(Job(work, what, flush))
-        return value  # type: ignore[no-any-return]
+        """Work that is one statement is its own transaction, unless others are committing."""
+        queue = self._queue
+        is_lone = type(work) is Batch and work.is_one_statement
+        if is_lone and not (queue.is_draining or queue.turn.locked()):
+            with queue.turn:
+                began, changes, writer = time.monotonic(), None, self._writer
+                try:
+                    queue.committer = threading.get_ident()
+                    if writer is None:
+                        raise NeedsTransaction
+                    if flush != self._flushing:
+                        self._set_flushing(writer, flush)
+                    writer.check_in_place()
+                    if crash_points.watcher:
+                        crash_points.reached("before committing {}", what)
+                    changes = writer.total_changes
+                    batch: Any = work
+                    value: T = batch.function(tx := SqliteTx(writer.execute, True, 1), batch.items)
+                except (Displaced, NeedsTransaction):
+                    pass
+                except (sqlite3.Error, OSError) as error:
+                    self._raise_unless_busy(error, what, changes)
+                else:
+                    self._unmeasured_s += max(time.monotonic() - began, _LEAST_COMMIT_S)
+                    if tx.topics and self.on_commit:
+                        self.on_commit(tx.topics)
+                    has_sequel = crash_points.watcher or self._unmeasured_s >= _MEASURE_WAL_EVERY_S
+                    if has_sequel and (lost := self._after_commit(writer, what)):
+                        raise Displaced(f"{lost}. This may be lost: {what}")
+                    return value
+                finally:
+                    queue.committer = None
+        return queue.run(Job(work, what, flush))  # type: ignore[no-any-return]
+
+    def _raise_unless_busy(self, error: Exception, what: str, changes: int | None) -> None:
+        """A lone statement has failed. `changes` is the writer's count just before it ran."""
+        if sqlite_file.code_of(error) != sqlite3.SQLITE_BUSY:
+            # SQLite counts a statement's changes only once they are committed.
+            is_unchanged = self._writer is not None and changes == self._writer.total_changes
+            known = changes is None or (is_unchanged and self._overwrite())
+            raise self._failure(what, error, known) from error
 
     def start_write(
         self, work: Callable[[Tx], Any], what: str, flush: bool, done: Callable[[], object]
@@ -129,31 +165,6 @@ class Sqlite(Database):
     def listen_awhile(self, wake: Callable[[], None]) -> None:
         self._notifier.listen(wake)
 
-    def _commit_statement(self, routine: Routine[T], what: str, flush: bool) -> T | None:
-        """Let a shortcut's one statement be its own transaction. None if it changed nothing."""
-        if (writer := self._writer) is None:
-            return None
-        began, changes = time.monotonic(), None
-        try:
-            if flush != self._flushing:
-                self._set_flushing(writer, flush)
-            writer.check_in_place()
-            if crash_points.watcher:
-                crash_points.reached("before committing {}", what)
-            changes = writer.total_changes
-            [value] = routine.shortcut(SqliteTx(writer.execute, True), (routine.item,))
-        except Displaced:
-            return None
-        except (sqlite3.Error, OSError) as error:
-            if sqlite_file.code_of(error) == sqlite3.SQLITE_BUSY:
-                return None
-            # SQLite counts a statement's changes only once they are committed.
-            known = changes is None or (changes == writer.total_changes and self._overwrite())
-            raise self._failure(what, error, known) from error
-        if value is not None and (lost := self._after_commit(writer, what, began)):
-            raise Displaced(f"{lost}. This may be lost: {what}")
-        return value
-
     def _commit(self, batch: list[Job]) -> None:
         """Commit the batch as one transaction, leaving each job its value or its error."""
         committing, began = False, time.monotonic()
@@ -162,9 +173,11 @@ class Sqlite(Database):
             # Taken only now, so that a caller can withdraw while the lock is awaited.
             batch = [job for job in batch if job.take()]
             changes = writer.total_changes
-            while not self._run_jobs(writer, tx := SqliteTx(writer.execute, True), batch):
+            groups = grouped(batch)
+            while not self._run_jobs(writer, tx := SqliteTx(writer.execute, True), groups):
                 writer.rollback()
                 batch = [job for job in batch if job.error is None]
+                groups = [[job] for job in batch]  # One job's fault must not be another's.
                 self._begin(bool(self._flushing))
             if not batch or writer.total_changes == changes:
                 writer.rollback()
@@ -187,13 +200,16 @@ class Sqlite(Database):
         except BaseException:
             self._abandon()
             raise
+        if tx.topics and self.on_commit:
+            self.on_commit(tx.topics)
         if tx.has_news:
             self._notifier.notify()
-        if lost := self._after_commit(writer, batch[0].what, began):
+        self._unmeasured_s += max(time.monotonic() - began, _LEAST_COMMIT_S)
+        if lost := self._after_commit(writer, batch[0].what):
             for job in batch:
                 job.error = Displaced(f"{lost}. This may be lost: {job.what}")
 
-    def _after_commit(self, writer: Connection, what: str, began: float) -> Displaced | None:
+    def _after_commit(self, writer: Connection, what: str) -> Displaced | None:
         """Keep the WAL small. Returns the error, if the files turn out to be no longer in place."""
         if crash_points.watcher:
             # An error injected here stands for a lost reply, for which the answer is known.
@@ -201,8 +217,6 @@ class Sqlite(Database):
                 crash_points.reached("after committing {}", what)
         # Not after every commit: once a file's times have been read, Linux makes its next write
         # dearer. The time spent writing bounds how far the WAL can have grown meanwhile.
-        took = time.monotonic() - began
-        self._unmeasured_s += took if took > _LEAST_COMMIT_S else _LEAST_COMMIT_S
         if self._unmeasured_s < _MEASURE_WAL_EVERY_S:
             return None
         self._unmeasured_s = 0.0
@@ -243,21 +257,24 @@ class Sqlite(Database):
         writer.check_in_place()  # Before writing: a stale index would overwrite others' commits.
         return writer
 
-    def _run_jobs(self, writer: sqlite3.Connection, tx: Tx, batch: list[Job]) -> bool:
-        """False if a job failed after changing something, so the others must start afresh."""
-        for job in _left_by_shortcuts(writer, tx, batch) if len(batch) > 1 else batch:
-            changes = writer.total_changes
+    def _run_jobs(self, writer: sqlite3.Connection, tx: Tx, groups: list[list[Job]]) -> bool:
+        """False if something failed that makes the other jobs start afresh."""
+        for group in groups:
+            changes, job = writer.total_changes, group[0]
             try:
-                job.value = job.work(tx)
+                run_group(tx, group)
             except sqlite3.Error as error:
                 # SQLite may have rolled back by itself; going on would commit piecemeal.
-                if len(batch) == 1 or not writer.in_transaction:
+                if len(groups) == len(group) == 1 or not writer.in_transaction:
                     raise
-                job.error = StorageError(f"{job.what} was not recorded: {error}")
+                if len(group) == 1:
+                    job.error = StorageError(f"{job.what} was not recorded: {error}")
                 return False
             except (KeyboardInterrupt, SystemExit):
                 raise
             except BaseException as error:  # `Superseded` too is this job's alone.
+                if len(group) > 1:
+                    return False
                 job.error = explain(self.path, error) if isinstance(error, OSError) else error
                 if writer.total_changes != changes or not writer.in_transaction:
                     return False
@@ -323,12 +340,13 @@ class Sqlite(Database):
 
     def _checkpoint(self) -> None:
         writer = self._open_writer()
-        with contextlib.closing(self.connect()) as checkpointer:
-            try:
-                sqlite_file.take_write_lock(writer)  # No commit may race the checkpoint.
-                checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
-            finally:
-                writer.rollback()
+        checkpointer = self._checkpointer = self._checkpointer or self.connect()
+        try:
+            sqlite_file.take_write_lock(writer)  # No commit may race the checkpoint.
+            checkpointer.check_in_place()
+            checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        finally:
+            writer.rollback()
         sqlite_file.restart_wal(writer)
 
     def _trim_wal_soon(self) -> None:
@@ -405,30 +423,10 @@ class Sqlite(Database):
             self._disconnect()
 
     def _disconnect(self) -> None:
-        for connection in self._reader, self._writer:
+        for connection in self._checkpointer, self._reader, self._writer:
             if connection is not None:
                 connection.close()
-        self._reader = self._writer = None
-
-
-def _left_by_shortcuts(writer: sqlite3.Connection, tx: Tx, batch: list[Job]) -> list[Job]:
-    """Run each shortcut once, for all the jobs that have it. Returns those still to be done."""
-    groups: dict[Callable[..., Any], list[tuple[Job, Any]]] = {}
-    for job in batch:
-        job.value = None
-        if type(work := job.work) is Routine:
-            groups.setdefault(work.shortcut, []).append((job, work.item))
-    for shortcut, group in groups.items():
-        changes = writer.total_changes
-        try:
-            values = shortcut(tx, [item for _, item in group])
-        except sqlite3.Error:  # One job's fault must not be another's, so each is tried by itself.
-            if changes != writer.total_changes or not writer.in_transaction:
-                raise
-        else:
-            for (job, _), value in zip(group, values, strict=True):
-                job.value = value
-    return [job for job in batch if job.value is None]
+        self._checkpointer = self._reader = self._writer = None
 
 
 @contextlib.contextmanager

@@ -1,30 +1,42 @@
-"""A transaction on SQLite: the journal's own, or one borrowed from the caller."""
+"""A transaction on SQLite: the journal's own, or the caller's."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import msgspec
+
 from journal.model import clock
-from journal.store.database import Tx
+from journal.store.database import Topic, Tx
 from journal.store.sql import Statement
 
 
-class SqliteTx(Tx):
-    dialect = "sqlite"
-    has_news = False
+class NeedsTransaction(Exception):
+    """Work that is usually one statement has more to do this time."""
 
-    def __init__(self, run_sql: Callable[[str, dict[str, Any]], Any], writing: bool) -> None:
-        self._run_sql = run_sql
-        self.writing = writing
-        self.now = clock.now()
+
+class SqliteTx(Tx, msgspec.Struct, dict=True):
+    run_sql: Callable[[str, dict[str, Any]], Any]
+    writing: bool
+    statements_left: float = math.inf
+    """1 for a statement that is its own transaction."""
+    topics: list[Topic] = []
+    now: float = msgspec.field(default_factory=clock.now)
+    dialect = "sqlite"
 
     def execute(self, statement: Statement, params: dict[str, Any]) -> Any:
-        return self._run_sql(statement.text["sqlite"], params)
+        if not self.statements_left:
+            raise NeedsTransaction
+        self.statements_left -= 1
+        return self.run_sql(statement.text["sqlite"], params)
 
     def insert(self, statement: Statement, params: dict[str, Any]) -> int | None:
-        cursor = self._run_sql(statement.text["sqlite"], params)
+        cursor = self.execute(statement, params)
         return cursor.lastrowid if cursor.rowcount else None
 
-    def announce(self) -> None:
-        self.has_news = True
+    def insert_all(self, statement: Statement, params: dict[str, Any]) -> Sequence[int]:
+        cursor = self.execute(statement, params)  # With one writer, the ids are consecutive.
+        return range(cursor.lastrowid - cursor.rowcount + 1, cursor.lastrowid + 1)
 
-    announce_progress = announce
+    def announce_progress(self) -> None:
+        self.has_news = True

@@ -1,1 +1,0 @@
-"""Pauses and shared limits: who may start, and who holds a place."""

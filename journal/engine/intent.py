@@ -1,0 +1,291 @@
+"""What a handler gets: its row's identity, and its durable calls."""
+
+import contextlib
+import hashlib
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from datetime import datetime
+from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, overload
+
+import msgspec
+import sqlalchemy as sa
+
+from journal.engine import context
+from journal.engine.handler import children, maps, receiving, streams, timers
+from journal.engine.handler.steps import run_step
+from journal.engine.handler.transact import TransactTry
+from journal.engine.operation import Operation, kind_of
+from journal.engine.replay import naming
+from journal.engine.replay.execution import Execution, Scope, current
+from journal.engine.runners import ASYNCIO, BLOCKING, Runner, run_sync
+from journal.model import paths
+from journal.model.codec import Codec
+from journal.model.errors import IntentError
+from journal.model.records import Row, as_datetime
+from journal.model.step import Step, as_step
+from journal.model.text import check_name
+from journal.store.queries import intents
+
+T = TypeVar("T")
+Payload = TypeVar("Payload")
+P = ParamSpec("P")
+
+
+def current_intent() -> "Intent | None":
+    """The `Intent` of the operation that this code runs in, or None."""
+    scope = current.get()
+    while scope is not None and scope.execution.kind.is_built_in and not scope.is_outlived:
+        scope = scope.outer
+    intent: Intent | None = None if scope is None or scope.is_outlived else scope.execution.intent
+    return intent
+
+
+class Intent(msgspec.Struct, eq=False, weakref=True):
+    """One run of one recorded operation."""
+
+    journal: Any
+    """The `Journal` that it is in."""
+    _root: Scope
+    _execution: Execution
+    _row: Row
+
+    def __repr__(self) -> str:
+        return f"<{self._row.label}>"
+
+    @property
+    def id(self) -> int:
+        """The same on every attempt, and never reused in this journal."""
+        return self._row.id
+
+    @property
+    def token(self) -> str:
+        """For another system's idempotency key: the same on every attempt, and nowhere else."""
+        row = self._row
+        unique = row.nonce or (round(row.created_at * 1000), row.kind)
+        return hashlib.sha256(f"{row.id} {unique}".encode()).hexdigest()[:32]
+
+    @property
+    def key(self) -> str | None:
+        return self._row.key
+
+    @property
+    def attempt(self) -> int:
+        """Counts from 1. In an undo, it counts the undo's attempts."""
+        return self._row.attempt if self._row.ending is None else self._row.undo_attempt
+
+    @property
+    def fence(self) -> int:
+        """Rises with every claim and takeover, so another system can refuse an older run."""
+        return self._row.fence
+
+    @property
+    def scheduled_for(self) -> datetime | None:
+        """The tick that it was recorded for, if a schedule recorded it."""
+        return as_datetime(self._row.scheduled_for)
+
+    @property
+    def path(self) -> str:
+        """The steps and scopes around the calling code; empty at the top of the handler."""
+        return self._here().path
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether this run should stop: cancelled, timed out or taken over. Reads the row.
+
+        Once it has told of a cancellation, the intent ends as cancelled whatever is returned.
+        """
+        return run_sync(self._should_stop(BLOCKING))
+
+    async def acancelled(self) -> bool:
+        return await self._should_stop(ASYNCIO)
+
+    def step(
+        self, name: str | Step, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Call `function` and record its result. On a replay, return that result instead."""
+        if (scope := current.get()) is None or scope.execution is not self._execution:
+            scope = self._here()
+        value: T = run_sync(run_step(scope, BLOCKING, name, function, args, kwargs))
+        return value
+
+    @overload
+    async def astep(
+        self,
+        name: str | Step,
+        function: Callable[P, Awaitable[T]],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T: ...
+    @overload
+    async def astep(
+        self, name: str | Step, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T: ...
+    async def astep(
+        self, name: str | Step, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+    ) -> Any:
+        """`step` for async handlers. A plain function runs in a thread."""
+        return await run_step(self._here(), ASYNCIO, name, function, args, kwargs)
+
+    def transact(
+        self,
+        name: str | Step,
+        function: Callable[Concatenate[sa.Connection, P], T],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """A step that gets a connection to the journal's database, and commits exactly once."""
+        value: T = run_sync(
+            run_step(self._here(), BLOCKING, name, function, args, kwargs, TransactTry)
+        )
+        return value
+
+    async def atransact(
+        self,
+        name: str | Step,
+        function: Callable[Concatenate[sa.Connection, P], T],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """`transact` for async handlers. The function is a plain one, and runs in a thread."""
+        value: T = await run_step(self._here(), ASYNCIO, name, function, args, kwargs, TransactTry)
+        return value
+
+    def sleep(self, name: str | Step, seconds: float) -> None:
+        """Go on `seconds` after this was first reached, holding no thread meanwhile."""
+        run_sync(timers.sleep(self._here(), BLOCKING, as_step(name), seconds))
+
+    async def asleep(self, name: str | Step, seconds: float) -> None:
+        await timers.sleep(self._here(), ASYNCIO, as_step(name), seconds)
+
+    def receive(self, name: str, *, timeout: float | None = None, returns: Any = Any) -> Any:
+        """Return the body of the next message sent to `name`, or None after `timeout` seconds."""
+        return run_sync(receiving.receive(self._here(), BLOCKING, name, timeout, returns))
+
+    async def areceive(self, name: str, *, timeout: float | None = None, returns: Any = Any) -> Any:
+        return await receiving.receive(self._here(), ASYNCIO, name, timeout, returns)
+
+    @overload
+    def map(
+        self,
+        name: str | Step,
+        operation: Operation[Payload, T],
+        payloads: Iterable[Payload],
+        *,
+        concurrency: int | None = None,
+        return_exceptions: Literal[False] = False,
+    ) -> list[T]: ...
+    @overload
+    def map(
+        self,
+        name: str | Step,
+        operation: Operation[Payload, T],
+        payloads: Iterable[Payload],
+        *,
+        concurrency: int | None = None,
+        return_exceptions: bool,
+    ) -> list[T | IntentError]: ...
+    def map(
+        self,
+        name: str | Step,
+        operation: Operation[Any, Any],
+        payloads: Iterable[Any],
+        *,
+        concurrency: int | None = None,
+        return_exceptions: bool = False,
+    ) -> list[Any]:
+        """Run a child for each payload, `concurrency` at once, and return their results in order.
+
+        Once all have ended, the first error is raised; or each stands in its result's place.
+        """
+        return run_sync(
+            self._map(BLOCKING, name, operation, payloads, concurrency, return_exceptions)
+        )
+
+    @overload
+    async def amap(
+        self,
+        name: str | Step,
+        operation: Operation[Payload, T],
+        payloads: Iterable[Payload],
+        *,
+        concurrency: int | None = None,
+        return_exceptions: Literal[False] = False,
+    ) -> list[T]: ...
+    @overload
+    async def amap(
+        self,
+        name: str | Step,
+        operation: Operation[Payload, T],
+        payloads: Iterable[Payload],
+        *,
+        concurrency: int | None = None,
+        return_exceptions: bool,
+    ) -> list[T | IntentError]: ...
+    async def amap(
+        self,
+        name: str | Step,
+        operation: Operation[Any, Any],
+        payloads: Iterable[Any],
+        *,
+        concurrency: int | None = None,
+        return_exceptions: bool = False,
+    ) -> list[Any]:
+        return await self._map(ASYNCIO, name, operation, payloads, concurrency, return_exceptions)
+
+    def result(self, id: int, *, timeout: float | None = None) -> Any:
+        """Wait durably for another intent, then return or raise as `run` does."""
+        return run_sync(children.result(self._here(), BLOCKING, id, timeout))
+
+    async def aresult(self, id: int, *, timeout: float | None = None) -> Any:
+        return await children.result(self._here(), ASYNCIO, id, timeout)
+
+    def emit(self, value: Any) -> None:
+        """Add a value to this intent's stream, without waiting for the disk. See `follow`."""
+        run_sync(streams.emit(self._here(), BLOCKING, value))
+
+    async def aemit(self, value: Any) -> None:
+        await streams.emit(self._here(), ASYNCIO, value)
+
+    @contextlib.contextmanager
+    def scope(self, name: str) -> Iterator[None]:
+        """Put the calls inside the block under a name, as a step would, recording nothing."""
+        outer = self._here()
+        path = paths.join(outer.path, check_name(name, "a scope's name"))
+        task, home = context.this_task(), outer.home or outer
+        with context.inside(Scope(self._execution, path, current.get(), task, outer.call, home)):
+            yield
+
+    def unique_name(self, label: str, *, about: Any = None) -> str:
+        """A name that starts with `label`, new in this scope, and the same again on a replay.
+
+        Among tasks and threads, which start in any order, calls are told apart by `about`.
+        """
+        text = None if about is None else Codec.by_example(about, 2**62).encode(about, "about")[0]
+        return naming.unique_name(self._here(), check_name(label, "label"), text)
+
+    def _here(self) -> Scope:
+        """Code that has lost the context counts as at the top of the handler."""
+        scope = current.get()
+        while scope is not None and scope.execution is not self._execution:
+            scope = scope.outer
+        return scope or self._root
+
+    async def _map(
+        self, runner: Runner, name: str | Step, operation: object, *options: Any
+    ) -> list[Any]:
+        kind = kind_of(self._execution.engine, operation)
+        return await maps.run_map(self._here(), runner, as_step(name), kind, *options)
+
+    async def _should_stop(self, runner: Runner) -> bool:
+        execution, row = self._execution, self._row
+        if time.monotonic() > execution.due_by:
+            return True
+        status = await runner.read(execution.owner.database, lambda tx: intents.status(tx, row))
+        if status is None or row.ending is not None:
+            return status is None
+        if status.cancel_requested and execution.may_be_stopped:
+            execution.attempt.is_cancelled = True
+        return bool(status.cancel_requested or status.abandoned)

@@ -1,0 +1,165 @@
+"""The order in which a worker takes due rows: by priority, then groups in turn, then the oldest.
+
+Pending rows that agree in kind, version, priority and awaited limit form a queue, and each group's
+part of that is a partition. A partition's rows lie together in one index and are held back
+together, so those that a pause or a limit holds back are never read.
+"""
+
+import itertools
+import math
+import time
+from collections import OrderedDict, deque
+from collections.abc import Callable, Collection, Iterator
+
+from journal.engine.core import Engine
+from journal.engine.limits import Limits, WorkerLimits, needed
+from journal.model.decision import Decision
+from journal.model.records import Row
+from journal.store.database import Tx
+from journal.store.queries import partitions
+from journal.store.queries.partitions import Queue
+
+_MOST_ROWS_A_QUERY = 128
+# A search that was slow is not begun afresh for a multiple of its time. That bounds the share of
+# time spent on very many partitions, or on rows that stand behind others in a queue.
+_CHEAP_SEARCH_S, _REST_FACTOR, _LONGEST_REST_S = 0.002, 20, 5.0
+# A row may be committed this long after the time that it is due at.
+_COMMIT_S = 0.05
+
+_Groups = OrderedDict[str, float]
+"""A queue's groups in the order of their turns, each with the time to read on from."""
+
+
+class Partitions:
+    def __init__(self, engine: Engine, warn: Callable[[str], None]) -> None:
+        self._engine, self._warn = engine, warn
+        self._queues: dict[int, dict[Queue, _Groups]] = {}
+        """By priority, highest first."""
+        self._served: dict[str, int] = {}
+        self._turns = itertools.count()
+        self._listed_at = self._spent = self._looked_at = 0.0
+        self.room_in: float | None = None
+        """If the last search met a full limit: the seconds until it has room, or infinity."""
+        self.deferral_ends_in: float | None = None
+
+    def rest_left(self) -> float | None:
+        """How long until a search starts afresh; None if the next one does."""
+        rest = min(self._spent * _REST_FACTOR, _LONGEST_REST_S)
+        left = self._listed_at + rest - time.monotonic()
+        return left if left > 0 and self._spent > _CHEAP_SEARCH_S else None
+
+    def start_afresh(self) -> None:
+        self._spent = 0.0
+
+    def pages(
+        self, tx: Tx, wanted: Callable[[], int], own: WorkerLimits, skipped: set[int]
+    ) -> Iterator[list[Row]]:
+        """Due rows in order, each once, while more are `wanted`.
+
+        Where partitions take turns, or a limit may fill, they come one at a time.
+        """
+        if not wanted():
+            return
+        self._list(tx)
+        self.room_in = self.deferral_ends_in = None
+        limits = Limits(self._engine, tx)
+        for queues in self._queues.values():
+            waiting, read = dict(queues), dict[tuple[Queue, str], deque[Row]]()
+            while waiting:
+                if not (count := wanted()):
+                    return
+                if (partition := self._next_partition(limits, waiting, own.has_room)) is None:
+                    break
+                queue, group = partition
+                groups = waiting[queue]
+                if not (rows := read.get(partition)):
+                    most = min(math.ceil(count / len(groups)), _MOST_ROWS_A_QUERY)
+                    rows = read[partition] = self._read(tx, queue, group, skipped, most)
+                    if not rows:
+                        del groups[group]
+                        continue
+                is_limited = queue.awaited_limit or self._engine.kinds[queue.kind].limit
+                is_alone = len(waiting) == len(groups) == 1 and queue.kind not in own.by_kind
+                size = min(len(rows), count) if is_alone and not is_limited else 1
+                page = [rows.popleft() for _ in range(size)]
+                groups[group] = (rows[0] if rows else page[-1]).next_attempt_at or 0.0
+                if tx.writing:
+                    groups.move_to_end(group)
+                    self._served[group] = next(self._turns)
+                skipped.update([row.id for row in page])
+                yield page
+
+    def _next_partition(
+        self, limits: Limits, queues: dict[Queue, _Groups], has_room: Callable[[str], bool]
+    ) -> tuple[Queue, str] | None:
+        """The partition whose turn it is. Queues that cannot go are taken out of `queues`."""
+        best: tuple[tuple[int, float], Queue, str] | None = None
+        for queue, groups in list(queues.items()):
+            group = self._first_free(limits, queue, groups) if has_room(queue.kind) else None
+            if group is None:
+                del queues[queue]
+            elif best is None or (self._served[group], groups[group]) < best[0]:
+                best = (self._served[group], groups[group]), queue, group
+        return None if best is None else best[1:]
+
+    def _first_free(self, limits: Limits, queue: Queue, groups: _Groups) -> str | None:
+        names = needed(self._engine.kinds[queue.kind].limit, queue.awaited_limit)
+        if not groups or self._is_held(limits.held_back(queue.kind, names)):
+            return None
+        for group in groups:
+            if not (group and names and self._is_held(limits.held_back("", names, group))):
+                return group
+        return None
+
+    def _is_held(self, decision: Decision | None) -> bool:
+        if decision is None:
+            return False
+        seconds = decision.due_in or math.inf
+        if decision.cause == "limit":
+            self.room_in = min(self.room_in or math.inf, seconds)
+        elif decision.cause == "deferral":
+            self.deferral_ends_in = min(self.deferral_ends_in or math.inf, seconds)
+        elif decision.cause == "undefined":
+            self._warn(f"intents are held back: {decision.reason}")
+        return True
+
+    def _read(
+        self, tx: Tx, queue: Queue, group: str, skipped: Collection[int], most: int
+    ) -> deque[Row]:
+        engine, began = self._engine, time.monotonic()
+        head = queue, group, self._queues[queue.priority][queue][group]
+        rows = partitions.runnable(tx, engine.domain, engine.machine, head, skipped, most)
+        if not rows or (rows[0].next_attempt_at or 0.0) > head[2] + 0.002:
+            self._spent += time.monotonic() - began  # It has read past rows that cannot run.
+        return deque(rows)
+
+    def _list(self, tx: Tx) -> None:
+        """Find the partitions with due rows: all of them, or during a rest those with new rows."""
+        began, is_afresh = time.monotonic(), self.rest_left() is None
+        since = None if is_afresh else min(self._looked_at, tx.now) - _COMMIT_S
+        self._looked_at, found = tx.now, dict[Queue, dict[str, float]]()
+        for queue, group, at in partitions.heads(tx, self._engine.domain, since):
+            kind = self._engine.kinds.get(queue.kind)
+            if kind is not None and not kind.passive and queue.version <= kind.version:
+                found.setdefault(queue, {})[group] = at
+        known = {queue: groups for each in self._queues.values() for queue, groups in each.items()}
+        if is_afresh:
+            present = {group for heads in found.values() for group in heads}
+            self._served = {each: turn for each, turn in self._served.items() if each in present}
+            known = {
+                queue: OrderedDict((each, math.inf) for each in known[queue] if each in heads)
+                for queue, heads in found.items()
+                if queue in known
+            }
+        for queue, heads in found.items():
+            groups = known.setdefault(queue, OrderedDict())
+            for group, at in sorted(heads.items(), key=lambda head: head[1]):
+                groups[group] = min(at, groups.get(group, at))
+                if group not in self._served:
+                    self._served[group] = next(self._turns)
+        self._queues = {}
+        for queue in sorted(known, key=lambda each: -each.priority):
+            self._queues.setdefault(queue.priority, {})[queue] = known[queue]
+        if is_afresh:
+            self._listed_at = time.monotonic()
+            self._spent = self._listed_at - began
