@@ -331,6 +331,11 @@ def outcome_of_error(root: Scope, error: BaseException) -> Outcome:
         return Outcome("failed", f"a step gave up; last error: {outcome.text}", error)
     if was_only_replayed:
         return Outcome("deferred")  # Nothing was tried: the error was an earlier attempt's.
+    may_be_final = not (
+        execution.row.at_most_once or execution.row.attended or execution.row.ending
+    )
+    if may_be_final and not execution.kind.retry.allows(error):
+        return Outcome("failed", f"retry_if ruled out a retry: {outcome.text}", error)
     if execution.kept_errors and execution.row.on_last_attempt:
         outcome.text += (
             f" (the error of {execution.kept_errors[0]!r} was caught, so it was replayed and not "

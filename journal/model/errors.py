@@ -1,7 +1,10 @@
 """Every error that the journal raises, and the signals that a handler may raise."""
 
-import math
+from datetime import timedelta
 from typing import TypeVar
+
+Duration = float | timedelta
+"""A number stands for seconds."""
 
 
 class JournalError(Exception):
@@ -77,7 +80,7 @@ class Defer(JournalError):
     limit: str | None = None
     why = ""
 
-    def __init__(self, seconds: float, *, limit: str | None = None, why: str = "") -> None:
+    def __init__(self, seconds: Duration, *, limit: str | None = None, why: str = "") -> None:
         super().__init__(seconds)
         self.seconds = check_seconds(seconds, "Defer's seconds")
         if limit is not None and not (isinstance(limit, str) and limit.isprintable() and limit):
@@ -88,9 +91,12 @@ class Defer(JournalError):
 LONGEST_WAIT_S = 100 * 365 * 86_400
 
 
-def check_seconds(value: float, what: str) -> float:
-    """Return a length of time that every database can add to a date, or refuse it."""
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    if not is_number or not 0 <= value <= LONGEST_WAIT_S or math.isnan(value):
-        raise InvalidInput(f"{what} must be a number of seconds, from 0 to 100 years: {value!r}")
-    return float(value)
+def check_seconds(value: Duration, what: str) -> float:
+    """Return a length of time as seconds that every database can add to a date, or refuse it."""
+    seconds = value.total_seconds() if isinstance(value, timedelta) else value
+    is_number = isinstance(seconds, int | float) and not isinstance(seconds, bool)
+    if not is_number or not 0 <= seconds <= LONGEST_WAIT_S:
+        raise InvalidInput(
+            f"{what} must be a number of seconds or a timedelta, from 0 to 100 years: {value!r}"
+        )
+    return float(seconds)

@@ -1,10 +1,13 @@
 """How often an operation is tried, and how long it waits between tries."""
 
+import inspect
+import logging
 import math
 import random
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from journal.model.errors import InvalidInput, check_seconds
+from journal.model.errors import Duration, InvalidInput, check_seconds
 
 _MOST_ATTEMPTS = 2**31 - 1
 
@@ -12,25 +15,59 @@ _MOST_ATTEMPTS = 2**31 - 1
 _random = random.SystemRandom()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class RetryPolicy:
     """Up to `attempts` starts (None: no limit), with waits that double from `delay`.
 
     No wait is longer than `max_delay`. With `jitter`, each is drawn from the upper half of its
-    range, so that rows which failed together do not return together.
+    range, so that rows which failed together do not return together. An error for which
+    `retry_if` returns false is not retried.
     """
 
-    attempts: int | None = 5
-    delay: float = 0.5
-    max_delay: float = 60.0
-    jitter: bool = True
+    attempts: int | None
+    delay: float
+    max_delay: float
+    jitter: bool
+    retry_if: Callable[[Exception], object] | None
 
-    def __post_init__(self) -> None:
-        attempts = self.attempts
+    def __init__(
+        self,
+        attempts: int | None = 5,
+        delay: Duration = 0.5,
+        max_delay: Duration = 60.0,
+        jitter: bool = True,
+        retry_if: Callable[[Exception], object] | None = None,
+    ) -> None:
         if attempts is not None and not (type(attempts) is int and 1 <= attempts <= _MOST_ATTEMPTS):
             raise InvalidInput(f"attempts must be 1 or more, or None for no limit: {attempts!r}")
-        check_seconds(self.delay, "delay")
-        check_seconds(self.max_delay, "max_delay")
+        is_function = callable(retry_if) and not isinstance(retry_if, type)
+        if retry_if is not None and (not is_function or inspect.iscoroutinefunction(retry_if)):
+            raise InvalidInput(
+                "retry_if takes a plain function of the error, such as "
+                f"lambda error: isinstance(error, OSError), not {retry_if!r:.80}"
+            )
+        vars(self).update(
+            attempts=attempts,
+            delay=check_seconds(delay, "delay"),
+            max_delay=check_seconds(max_delay, "max_delay"),
+            jitter=jitter,
+            retry_if=retry_if,
+        )
+
+    def allows(self, error: BaseException) -> bool:
+        """Whether this error may be retried. A group may, if any of its members may."""
+        if self.retry_if is None or not isinstance(error, Exception):
+            return True
+        if isinstance(error, ExceptionGroup):
+            return any(map(self.allows, error.exceptions))
+        try:
+            return bool(self.retry_if(error))
+        except Exception as fault:
+            # With no traceback, which could show what the operation redacts.
+            logging.getLogger("journal").error(
+                "retry_if raised %s, so it counts as yes", type(fault).__name__
+            )
+            return True
 
     def backoff(self, attempt: int) -> float:
         """The seconds to wait after attempt number `attempt` fails."""

@@ -288,7 +288,8 @@ class Try(msgspec.Struct):
         ending: Ending = "uncertain" if step.at_most_once else None
         tries, record.tries = record.tries + (not was_only_replayed), 0
         if step.retry and outcome.verdict == "error" and not any(each.ending for each in causes):
-            if step.retry.attempts is None or tries < step.retry.attempts:
+            has_tries = step.retry.attempts is None or tries < step.retry.attempts
+            if has_tries and step.retry.allows(error):
                 delay = 0.0 if was_only_replayed else step.retry.backoff(tries)
                 return await self._try_later(delay, tries, error)
             record.tries, ending = tries, "failed"
