@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 try:
-    import jinja2  # noqa: F401
     from starlette.applications import Starlette
 except ImportError as error:
     raise ModuleNotFoundError(
@@ -30,11 +29,12 @@ def app(
     hosts: Collection[str] = LOOPBACK,
     token: str | None = None,
 ) -> Starlette:
-    """The console of `journal`, to serve or to mount. Without `authorize` it is read-only.
+    """The console of `journal`, to serve or to mount. It needs `authorize`, `token` or both.
 
     `authorize(request, access)`, plain or async, is asked about "look" and then "act" on every
-    request. It allows one by returning True, or the name to record beside each action.
-    `hosts` are the names that it answers to. With `token`, a browser must first open `?token=`.
+    request. It allows one by returning True, or the name to record beside each action. Without it,
+    the console is read-only. With `token`, a browser must first open `?token=`. `hosts` are the
+    names that it answers to.
     """
     if not isinstance(journal, Journal):
         raise InvalidInput(f"the console shows a Journal, not a {type(journal).__name__}")
@@ -47,6 +47,11 @@ def app(
     if token is not None and not (isinstance(token, str) and len(token) >= _SHORTEST_TOKEN):
         raise InvalidInput(
             f"token needs {_SHORTEST_TOKEN} characters or more; use secrets.token_urlsafe()"
+        )
+    if authorize is None and token is None:
+        raise InvalidInput(
+            "the console shows payloads, so it needs authorize= or token=. If your application "
+            'already checks who reaches it, pass authorize=lambda request, access: access == "look"'
         )
     console = Starlette(
         routes=[

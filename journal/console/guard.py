@@ -50,6 +50,7 @@ class Guard:
                 headers.setdefault("Cache-Control", "no-store")
             await send(message)
 
+        scope = dict(scope)  # The application around this one must not see it change.
         request = Request(scope)
         stopped = (
             self._check_host(request)
@@ -70,25 +71,37 @@ class Guard:
         return _refuse(400, "The console does not answer to this host name; see its `hosts`.")
 
     def _check_token(self, request: Request) -> Response | None:
+        """Exchange the token for a cookie, and require that cookie afterwards.
+
+        A browser sends a cookie to every port of its host, so any local server could collect it.
+        It does respect the cookie's path. Over plain HTTP the console therefore moves below a path
+        that cannot be guessed. Over HTTPS, only servers with the host's certificate get a cookie.
+        """
         if self._token is None:
             return None
-        # Browsers share a host's cookies among its ports, and two consoles must not collide.
-        port = request.headers["host"].rpartition(":")[2]
-        cookie = f"journal-console-{port if port.isascii() and port.isdigit() else ''}"
-        in_address = request.query_params.get("token") if request.method == "GET" else None
-        given = request.cookies.get(cookie, "") if in_address is None else in_address
-        if not hmac.compare_digest(given.encode(errors="replace"), self._token.encode()):
-            return _refuse(401, "Open the address that `journal console` printed, with its token.")
-        if in_address is None:
-            return None
-        rest = urlencode(
-            [pair for pair in request.query_params.multi_items() if pair[0] != "token"]
-        )
-        path = quote("/" + request.scope["path"].lstrip("/"))
-        response = RedirectResponse(f"{path}?{rest}" if rest else path, 303)
-        secure = request.scope["scheme"] == "https"
-        response.set_cookie(cookie, self._token, httponly=True, samesite="lax", secure=secure)
-        return response
+        scope, is_secure = request.scope, request.scope["scheme"] == "https"
+        mount = scope.get("root_path", "")
+        prefix = "" if is_secure else "/" + self._derive("path")[:24]
+        path = scope["path"].removeprefix(mount)
+        is_inside = _same(path[: len(prefix) + 1], f"{prefix}/")
+        name, secret = f"journal-console-{self._derive('name')[:8]}", self._derive("cookie")
+
+        query = request.query_params
+        if request.method == "GET" and _same(query.get("token", ""), self._token):
+            page = path.removeprefix(prefix).lstrip("/")
+            rest = urlencode([pair for pair in query.multi_items() if pair[0] != "token"])
+            home = quote(f"{mount}{prefix}/")
+            response = RedirectResponse(home + quote(page) + (rest and f"?{rest}"), 303)
+            response.set_cookie(name, secret, path=home, httponly=True, secure=is_secure)
+            return response
+        if not (is_inside and _same(request.cookies.get(name, ""), secret)):
+            return _refuse(401, "Open the console's address with its token, as in /?token=...")
+        scope["root_path"] = mount + prefix
+        return None
+
+    def _derive(self, purpose: str) -> str:
+        """A value that every process with the token agrees on, and that does not reveal it."""
+        return hmac.new((self._token or "").encode(), purpose.encode(), "sha256").hexdigest()
 
     async def _check_access(self, request: Request) -> Response | None:
         if self._authorize is not None and not await self._ask(request, "look"):
@@ -120,6 +133,10 @@ def _check_origin(request: Request) -> Response | None:
     ):
         return None
     return _refuse(403, "This request did not come from the console's pages. Nothing was changed.")
+
+
+def _same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
 
 
 def _refuse(status: int, why: str) -> Response:

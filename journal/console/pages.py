@@ -1,10 +1,8 @@
 """The pages. Each asks `journal.admin`, and hands the answer to its template."""
 
 import itertools
-from importlib import resources
 from typing import Any
 
-from markupsafe import Markup
 from msgspec.structs import replace
 from starlette.responses import RedirectResponse, Response
 
@@ -83,14 +81,13 @@ def _find(visit: Visit) -> Response:
 def _intent(visit: Visit) -> Response:
     journal, intent_id = visit.journal, visit.intent_id
     details = admin.show(journal, intent_id)
-    family = views.family(journal, intent_id, lambda each: visit.url(f"/intents/{each}"))
+    family = views.family(journal, intent_id)
     skipped = max(family.last_cursor - _MOST_EMITTED, 0)
     emitted = admin.stream(journal, intent_id, after=skipped) if family.last_cursor else []
     return visit.render(
         "intent",
         details=details,
         family=family,
-        chart=Markup(family.chart),
         passages=_passages(emitted),
         skipped=skipped,
     )
@@ -125,11 +122,6 @@ def _tasks(visit: Visit) -> Response:
     return visit.render("tasks", tree=views.tasks(visit.journal, limit=200))
 
 
-def _shared_styles(visit: Visit) -> Response:
-    sheet = resources.files("journal.admin.reporting") / "timeline.css"
-    return Response(sheet.read_bytes(), media_type="text/css")
-
-
 ROUTES = [
     route("/", _overview),
     route("/failures", _failures),
@@ -138,5 +130,4 @@ ROUTES = [
     route("/find", _find),
     route("/workers", _workers),
     route("/tasks", _tasks),
-    route("/static/timeline.css", _shared_styles),
 ]

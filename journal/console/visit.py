@@ -13,11 +13,10 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from journal.admin.reporting.templates import TEMPLATES, visible
 from journal.app import Journal
 from journal.console import progress
-from journal.console.rendering import TEMPLATES
 from journal.model.errors import InvalidInput, JournalError, StorageError
-from journal.model.text import printable
 
 _MOST_FORM_BYTES = 1 << 20
 
@@ -97,7 +96,7 @@ def route(path: str, handler: Handler, method: str = "GET") -> Route:
             return handler(visit)
         except JournalError as error:
             status = 503 if isinstance(error, StorageError) else 400
-            why = printable(str(error))
+            why = visible(str(error))
             if visit.is_partial or method != "GET":
                 return PlainTextResponse(why, status)
             return visit.render("problem", status, why=why)

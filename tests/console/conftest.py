@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from console.serving import TOKEN, serving
+from console.serving import anyone, serving
 from journal import console
 
 _QUIET = [
@@ -66,7 +66,5 @@ def browse(browser):
 
 @pytest.fixture
 def page(browse, journal):
-    """A tab that has presented the token, and may act."""
-    tab = browse(console.app(journal, token=TOKEN, authorize=lambda request, access: True))
-    tab.request.get(f"/static/icon.svg?token={TOKEN}")
-    return tab
+    """A tab that may act."""
+    return browse(console.app(journal, authorize=anyone))

@@ -14,6 +14,10 @@ TOKEN = "a-token-for-the-tests"
 HOSTILE = "</td></pre>\"'><script>alert(1)</script><img src=x onerror=alert(1)>&amp;<hx-partial>"
 
 
+def anyone(request, access):
+    return True
+
+
 @contextlib.contextmanager
 def serving(application):
     """Yields the address of an ASGI application."""

@@ -39,8 +39,9 @@ def test_it_serves_loopback_behind_the_token_that_it_prints(journal, target, fla
         assert home.startswith("http://127.0.0.1:")
         with httpx.Client(base_url=home, headers={"Origin": home}, trust_env=False) as client:
             assert client.get("/").status_code == 401
-            assert "the provider is down" in client.get(address, follow_redirects=True).text
-            client.post("/intents/1/retry", data={"reason": "it is back"})
+            overview = client.get(address, follow_redirects=True)
+            assert "the provider is down" in overview.text
+            client.post(f"{overview.url}intents/1/retry", data={"reason": "it is back"})
     assert states(target) == [state]
 
 

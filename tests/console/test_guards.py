@@ -11,16 +11,12 @@ from starlette.responses import HTMLResponse
 from starlette.routing import Mount, Route
 from starlette.testclient import TestClient
 
-from console.serving import TOKEN, fail, interventions, states
+from console.serving import TOKEN, anyone, fail, interventions, states
 from journal import InvalidInput, console
 
 HOME = "http://127.0.0.1:8642"
 OWN = {"Origin": HOME, "Sec-Fetch-Site": "same-origin"}
 FORM = {"reason": "the provider is back", "last_id": "1"}
-
-
-def anyone(request, access):
-    return True
 
 
 def client_of(journal, **options):
@@ -29,7 +25,7 @@ def client_of(journal, **options):
 
 def every(journal, method):
     """An address for each route, so that none can be added without its guard."""
-    routes = [each for each in console.app(journal).routes if isinstance(each, Route)]
+    routes = [each for each in console.app(journal, token=TOKEN).routes if type(each) is Route]
     paths = [re.sub(r"\{.*?\}", "1", each.path) for each in routes if method in each.methods]
     assert len(paths) > 5
     return [f"{path}?state=failed" for path in paths]
@@ -39,28 +35,45 @@ def every(journal, method):
 def signed_in(journal):
     fail(journal, "k")
     client = client_of(journal, token=TOKEN, authorize=anyone)
-    client.get(f"/?token={TOKEN}")
+    client.base_url = client.get(f"/?token={TOKEN}").url
     return client
 
 
-def test_the_token_becomes_a_cookie_and_leaves_the_address(journal):
-    client = client_of(journal, token=TOKEN)
-    answer = client.get(f"/intents?state=failed&token={TOKEN}", follow_redirects=False)
-    assert answer.headers["location"] == "/intents?state=failed"
-    assert "HttpOnly" in answer.headers["set-cookie"]
-    assert client.get("/").status_code == 200
-    doubled = client.get(f"{HOME}//elsewhere/?token={TOKEN}", follow_redirects=False)
+@pytest.mark.parametrize("mount", ["", "/ops/journal"])
+def test_the_token_becomes_a_cookie_that_no_other_port_is_sent(journal, mount):
+    fail(journal, "k")
+    application = Starlette(routes=[Mount(mount, console.app(journal, token=TOKEN))])
+    client = TestClient(application, base_url=HOME)
+    answer = client.get(f"{mount}/intents?state=failed&token={TOKEN}")
+    assert re.fullmatch(rf"{HOME}{mount}/\w{{24}}/intents\?state=failed", str(answer.url))
+    assert "provider is down" in answer.text
+    cookie = answer.history[0].headers["set-cookie"]
+    assert "HttpOnly" in cookie and TOKEN not in cookie + str(answer.url)
+    for path in "/", f"{mount}/", f"{mount}/intents/1":
+        assert "cookie" not in client.build_request("GET", f"http://127.0.0.1:9{path}").headers
+    assert client.get(f"{mount}/").status_code == 401  # It must not tell where the console is.
+    doubled = client.get(f"{HOME}{mount}//elsewhere/?token={TOKEN}", follow_redirects=False)
+    assert re.fullmatch(rf"{mount}/\w{{24}}/elsewhere/", doubled.headers["location"])
+    assert TestClient(application).get(f"{answer.url}&token={TOKEN}").url == answer.url
+
+
+def test_over_https_addresses_stay_as_they_are(journal):
+    client = TestClient(console.app(journal, token=TOKEN), base_url="https://localhost")
+    answer = client.get(f"/intents?token={TOKEN}")
+    assert (answer.status_code, answer.url.path) == (200, "/intents")
+    assert "Secure" in answer.history[0].headers["set-cookie"]
+    doubled = client.get(f"https://localhost//elsewhere/?token={TOKEN}", follow_redirects=False)
     assert doubled.headers["location"] == "/elsewhere/"
 
 
-@pytest.mark.parametrize("cookie", ["", "journal-console-8642=wrong", f"journal-console-1={TOKEN}"])
-def test_without_the_token_nothing_is_shown_or_changed(journal, target, cookie):
-    fail(journal, "k")
-    client, headers = client_of(journal, token=TOKEN, authorize=anyone), OWN | {"Cookie": cookie}
+@pytest.mark.parametrize("value", ["", "wrong", TOKEN])
+def test_without_the_cookie_nothing_is_shown_or_changed(signed_in, journal, target, value):
+    [name] = signed_in.cookies
+    headers = OWN | {"Cookie": f"{name}={value}"}
     for path in *every(journal, "GET"), "/static/console.js", "/?token=", "/?token=%C3%A9":
-        assert client.get(path, headers=headers).status_code == 401
+        assert signed_in.get(path, headers=headers).status_code == 401
     for path in every(journal, "POST"):
-        assert client.post(path, data=FORM, headers=headers).status_code == 401
+        assert signed_in.post(path, data=FORM, headers=headers).status_code == 401
     assert states(target) == ["failed"]
 
 
@@ -98,7 +111,8 @@ def test_no_get_changes_anything(signed_in, journal, target):
 
 
 def test_only_the_named_hosts_are_answered(journal):
-    local, named = client_of(journal), client_of(journal, hosts=["Ops.example.test"])
+    local = client_of(journal, authorize=anyone)
+    named = client_of(journal, authorize=anyone, hosts=["Ops.example.test"])
     for host in "localhost", "127.0.0.1:9", "[::1]:8642":
         assert local.get("/", headers={"Host": host}).status_code == 200
     for host in "", "other.test", "localhost.other.test", "[", "ops.example.test":
@@ -116,7 +130,8 @@ def test_every_answer_carries_the_strict_policy(signed_in):
 
 def test_without_a_hook_it_is_read_only(journal, target):
     fail(journal, "k")
-    client = client_of(journal)
+    client = client_of(journal, token=TOKEN)
+    client.base_url = client.get(f"/?token={TOKEN}").url
     for path in "/", "/failures", "/intents?state=failed", "/intents/1":
         assert "Retry" not in client.get(path).text
     for path in every(journal, "POST"):
@@ -178,6 +193,11 @@ def test_options_that_would_weaken_a_guard_are_refused(journal, options):
         console.app(journal, **options)
 
 
+def test_a_console_that_anyone_could_read_is_refused(journal):
+    with pytest.raises(InvalidInput, match="needs authorize= or token="):
+        console.app(journal)
+
+
 def test_htmx_is_the_file_that_its_note_names():
     static = resources.files("journal.console") / "static"
     note = (static / "htmx-LICENSE.txt").read_text("utf-8")
@@ -185,14 +205,19 @@ def test_htmx_is_the_file_that_its_note_names():
 
 
 @pytest.mark.slow
-def test_a_form_on_another_port_changes_nothing_though_it_has_the_cookie(
-    page, browse, journal, target
-):
+def test_another_port_gets_no_cookie_and_its_form_changes_nothing(browse, journal, target):
+    def other_server(request):
+        cookies.append(request.headers.get("cookie"))
+        return HTMLResponse(form)
+
     fail(journal, "k")
-    form = f'<form method="post" action="{page.address}/intents/1/retry">'
+    page, cookies = browse(console.app(journal, token=TOKEN, authorize=anyone)), []
+    page.goto(f"/intents/1?token={TOKEN}")
+    form = f'<form method="post" action="{page.url}/retry">'
     form += '<input name="reason" value="none"><button>Go</button></form>'
-    other = browse(Starlette(routes=[Route("/", lambda request: HTMLResponse(form))]))
+    other = browse(Starlette(routes=[Route("/", other_server)]))
     page.goto(other.address)
+    assert cookies == [None]
     page.get_by_role("button").click()
     expect(page.locator("body")).to_contain_text("did not come from the console's pages")
     assert states(target) == ["failed"]

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 from support import eventually, sql
 
-from console.serving import HOSTILE, fail, leave_uncertain, working
+from console.serving import HOSTILE, anyone, fail, leave_uncertain, working
 from journal import Journal, RetryPolicy, admin, console
 from journal.tasks import Tasks
 
@@ -254,7 +254,7 @@ def test_markup_stays_text_and_long_text_fits_a_narrow_screen(browse, target):
         fail(journal, long, kind=long, error=long, payload={long: long})
         leave_uncertain(journal, long, kind=HOSTILE)
         admin.retry(journal, 1, reason=long)
-        page = browse(console.app(journal, authorize=lambda request, access: True))
+        page = browse(console.app(journal, authorize=anyone))
         page.set_viewport_size({"width": 360, "height": 700})
         with working(journal):
             eventually(lambda: journal.get(long, long).state == "failed")
@@ -301,7 +301,7 @@ def test_an_erased_intent_says_so(page, journal):
 def test_a_missing_intent_or_journal_is_explained(page, browse, tmp_path):
     page.goto("/intents/9")
     expect(page.locator("main")).to_contain_text("there is no intent 9")
-    absent = browse(console.app(Journal(tmp_path / "absent.db")))
+    absent = browse(console.app(Journal(tmp_path / "absent.db"), authorize=anyone))
     assert absent.goto("/").status == 503
     expect(absent.locator("main")).to_contain_text("no such file")
     assert not (tmp_path / "absent.db").exists()

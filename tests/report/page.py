@@ -13,7 +13,7 @@ class Page:
         self.body = ElementTree.fromstring(re.search(r"<body>.*</body>", self.source, re.S)[0])
 
     def section(self, name):
-        return self.body.find(f"section[@id='{name}']")
+        return self.body.find(f"main/section[@id='{name}']")
 
     def rows(self, name):
         return cells(self.section(name))
@@ -28,7 +28,7 @@ class Page:
 
 
 def text(element):
-    return "".join(element.itertext())
+    return " ".join("".join(element.itertext()).split())
 
 
 def cells(element):

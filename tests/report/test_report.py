@@ -36,7 +36,7 @@ def test_real_crashes_show_as_attempts_takeovers_and_lost_processes(target, tmp_
     stage(target, tmp_path)
     page = Page(Journal(target))
 
-    assert page.body.find("section").get("id") == "stuck"
+    assert page.body.find("main/section").get("id") == "stuck"
     charge, refund, task = page.rows("stuck")
     assert charge[0].endswith("charge order-42") and "journal resolve" in charge[3]
     assert refund[0].endswith("refund order-40") and "which is uncertain" in refund[2]
@@ -70,7 +70,7 @@ def test_a_crash_that_no_one_has_recovered_is_stuck_and_looking_changes_nothing(
     before = [each.read_bytes() for each in files]
     page = Page(Journal(path))
     [[name, state, why, remedy]] = page.rows("stuck")
-    assert (name, state, remedy) == ("#1 ship ", "running", "journal recover")
+    assert (name, state, remedy) == ("#1 ship", "running", "journal recover")
     assert "owner 1 is gone" in why
     assert drawn(page.lanes["ship"], "bar") == ["crash"]
     assert [each.read_bytes() for each in files] == before
@@ -99,7 +99,7 @@ def test_stored_text_is_shown_as_text_and_payloads_are_not_shown(target):
         leave_uncertain(journal, HOSTILE, kind=HOSTILE, error=f"{HOSTILE}\x1b[2J\u202e")
         page = Page(journal)
     [[name, _, why, _]] = page.rows("stuck")
-    assert name.endswith(f"{HOSTILE} {HOSTILE}")
+    assert name == f"#1 {HOSTILE} {HOSTILE}"
     assert f"{HOSTILE}\\x1b[2J\\u202e" in why
     assert not {"script", "img", "style"} & {element.tag for element in page.body.iter()}
     assert "card 4242" not in page.source

@@ -14,8 +14,8 @@ def tasks(journal, tmp_path):
 
 
 def outline(page):
-    names = page.section("tasks").iterfind(".//td/span[@style]")
-    return [(int(name.get("style").partition(":")[2]), text(name)) for name in names]
+    cells = page.section("tasks").iterfind(".//td[1]")
+    return [(int(cell[0].get("style").partition(":")[2]), text(cell)) for cell in cells]
 
 
 def test_the_tree_shows_who_waits_for_whom(journal, tasks):
@@ -25,12 +25,12 @@ def test_the_tree_shows_who_waits_for_whom(journal, tasks):
     tasks.delete("scrap")
     page = Page(journal)
     assert outline(page) == [(0, "release"), (1, "build"), (1, "test"), (2, "unit")]
-    assert [row[1:4] for row in page.rows("tasks")[:3]] == [
-        ["delegated", "waits for test", ""],
-        ["completed", "failed: <b>no</b> compiler", ""],
-        ["delegated", "waits for unit", ""],
+    assert [row[1:3] for row in page.rows("tasks")[:3]] == [
+        ["delegated", "waits for test"],
+        ["failed", "<b>no</b> compiler"],
+        ["delegated", "waits for unit"],
     ]
-    assert page.rows("tasks")[3][3] == "<i>ask</i>"
+    assert page.rows("tasks")[3][2].endswith("pending action <i>ask</i>")
     assert text(page.section("stuck")) == "Nothing is stuck"
     assert "Only" not in text(page.section("tasks"))
 
@@ -55,7 +55,7 @@ def test_a_large_tree_is_cut_and_says_so(journal, tasks):
     task = tasks.create("t00")
     for depth in range(1, 20):
         task = tasks.delegate(task, f"t{depth:02}")
-    assert outline(Page(journal))[-1] == (16, "t19 under t18")
+    assert outline(Page(journal))[-1] == (8, "t19 under t18")
     page = Page(journal, limit=3)
     assert len(outline(page)) == 6
     assert "Only 6 are shown" in text(page.section("tasks"))

@@ -1,1 +1,1 @@
-"""The report: one page of HTML that shows what happened when."""
+"""What the post-mortem report and the console share: timelines, task trees and templates."""

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from journal.admin.reporting.lanes import liveness
+from journal.admin.reporting.timeline import liveness
 from journal.engine.core import Engine
 from journal.store.database import Tx
 from journal.store.operator import report
@@ -17,6 +17,12 @@ class Node(NamedTuple):
     reason: str
     remedy: str | None
     """For a task that nothing will move by itself."""
+
+    @property
+    def status(self) -> str:
+        """A task that failed is stored as completed, with an error."""
+        has_failed = self.task.status == "completed" and self.task.error is not None
+        return "failed" if has_failed else self.task.status
 
 
 class Tree(NamedTuple):
@@ -47,7 +53,7 @@ def task_tree(engine: Engine, tx: Tx, limit: int) -> Tree:
 
     if is_full := len(found) == most:
         found.popitem()
-    nodes = [Node(task, depth, *_standing(engine, tx, task)) for task, depth in _walk(found)]
+    nodes = [Node(task, depth, *_explain(engine, tx, task)) for task, depth in _walk(found)]
     return Tree(nodes, is_full or len(seeds) > limit)
 
 
@@ -66,13 +72,14 @@ def _walk(tasks: dict[str, TaskFacts]) -> Iterator[tuple[TaskFacts, int]]:
             stack += [(child, depth + 1) for child in reversed(children[task_id])]
 
 
-def _standing(engine: Engine, tx: Tx, task: TaskFacts) -> tuple[str, str | None]:
+def _explain(engine: Engine, tx: Tx, task: TaskFacts) -> tuple[str, str | None]:
+    """Why a task has its status, and the remedy if it needs one."""
     if task.status == "completed":
-        return "" if task.error is None else f"failed: {task.error}", None
+        return task.error or "", None
     if task.status == "delegated":
         return "waits for " + task.awaiting.strip("[]").replace('"', ""), None
     if task.status == "quarantined":
-        return task.reason or "", "mend its file, then journal tasks adopt"
+        return task.reason or "", "repair its file, then adopt it"
     if task.status != "active":
         return task.reason or "", "resume or abandon it" if task.lost else None
     if task.handoff is not None:
@@ -82,5 +89,5 @@ def _standing(engine: Engine, tx: Tx, task: TaskFacts) -> tuple[str, str | None]
     if task.external or task.owner_id is None:
         return "run from outside", None
     if liveness(engine, tx, task.owner_id) == "exited":
-        return f"its owner {task.owner_id} is gone", "journal recover --app"
+        return f"its owner {task.owner_id} is gone", "start a worker, or run a recovery"
     return f"run by owner {task.owner_id}", None

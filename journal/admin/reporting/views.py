@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 from journal.admin import access
 from journal.admin.access import JournalLike
-from journal.admin.reporting.chart import Link, chart
-from journal.admin.reporting.html import Html
-from journal.admin.reporting.lanes import family_lanes
+from journal.admin.reporting.chart import Chart
 from journal.admin.reporting.tasks import Tree, task_tree
+from journal.admin.reporting.timeline import family_lanes
 from journal.store.database import Tx
 from journal.store.operator import report
 
@@ -15,22 +14,19 @@ _MOST_LANES = 60
 
 
 class Family(NamedTuple):
-    chart: Html
+    chart: Chart
     """An intent and its descendants on one time axis."""
-    shown: int
     is_cut: bool
     last_cursor: int
     """Where the intent's own stream ends."""
 
 
-def family(journal: JournalLike, id: int, link: Link) -> Family:
+def family(journal: JournalLike, id: int) -> Family:
     engine = journal._engine
 
     def draw(tx: Tx) -> Family:
         lanes, is_cut = family_lanes(engine, tx, access.row_of(engine, tx, id).id, _MOST_LANES)
-        return Family(
-            chart(lanes, [], tx.now, link), len(lanes), is_cut, report.last_cursor(tx, id)
-        )
+        return Family(Chart(lanes, [], tx.now), is_cut, report.last_cursor(tx, id))
 
     return access.look(journal, draw)
 

@@ -147,15 +147,13 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
-// The content security policy forbids `style` attributes, so places arrive as numbers.
-function place() {
-  for (const each of all("[data-left]")) each.style.left = `${Number(each.dataset.left)}%`;
-  for (const each of all("[data-width]")) each.style.width = `${Number(each.dataset.width)}%`;
-  for (const each of all("[data-depth]")) each.style.setProperty("--depth", +each.dataset.depth);
+// The content security policy forbids `style` attributes, but lets a script set the same rules.
+function applyStyles() {
+  for (const each of all("[data-style]")) each.style.cssText = each.dataset.style;
 }
-new MutationObserver(place).observe(document.body, {
+new MutationObserver(applyStyles).observe(document.body, {
   subtree: true,
   childList: true,
-  attributeFilter: ["data-left", "data-width", "data-depth"],
+  attributeFilter: ["data-style"],
 });
-place();
+applyStyles();

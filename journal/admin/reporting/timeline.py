@@ -28,12 +28,14 @@ _ALWAYS_ENDS = {
 }
 # These may instead follow an attempt that has already ended.
 _MAY_END = {"uncertain": "uncertain", "undoing": "rejected", "probed": "stopped"}
+_MARKS = {"taken over": "takeover", "step finished": "step", "step failed": "step"}
 
 
 class Bar(NamedTuple):
     start: float
     end: float
-    look: str
+    style: str
+    """A CSS class."""
     caption: str
 
 
@@ -46,6 +48,15 @@ class IntentLane(NamedTuple):
     is_cut: bool
     """Earlier events were left out."""
     depth: int = 0
+
+    @property
+    def marks(self) -> list[tuple[str, Event]]:
+        """The events that are drawn as points, each with its style."""
+        styled = (
+            ("operator" if each.event.startswith("operator") else _MARKS.get(each.event), each)
+            for each in self.events
+        )
+        return [(style, each) for style, each in styled if style and each.at is not None]
 
 
 class ProcessLane(NamedTuple):
@@ -130,12 +141,12 @@ def _hider(tx: Tx, veil: Veil, intent: IntentFacts) -> Callable[[str], str]:
 def _ended_attempts(history: list[Event]) -> Iterator[Bar]:
     drawn = None
     for event in history:
-        look = _ALWAYS_ENDS.get(event.event)
-        if look is None and event.started_at != drawn:
-            look = _MAY_END.get(event.event)
-        if look and event.started_at is not None and event.at is not None:
+        style = _ALWAYS_ENDS.get(event.event)
+        if style is None and event.started_at != drawn:
+            style = _MAY_END.get(event.event)
+        if style and event.started_at is not None and event.at is not None:
             drawn = event.started_at
-            yield _bar(event, event.started_at, event.at, look)
+            yield _bar(event, event.started_at, event.at, style)
 
 
 def _was_resolved(intent: IntentFacts, history: list[Event]) -> bool:
@@ -145,13 +156,13 @@ def _was_resolved(intent: IntentFacts, history: list[Event]) -> bool:
     return history[-1].event in ("probed", "operator resolve: done")
 
 
-def _bar(event: Event, start: float, end: float, look: str) -> Bar:
+def _bar(event: Event, start: float, end: float, style: str) -> Bar:
     caption = f"attempt {event.attempt}, owner {event.owner_id}: {event.event}. {event.detail}"
-    return _span(start, end, look, caption.strip())
+    return _span(start, end, style, caption.strip())
 
 
-def _span(start: float, end: float, look: str, caption: str) -> Bar:
-    return Bar(start, max(start, end), look, caption)  # The clock may have been set back.
+def _span(start: float, end: float, style: str, caption: str) -> Bar:
+    return Bar(start, max(start, end), style, caption)  # The clock may have been set back.
 
 
 def process_lanes(engine: Engine, tx: Tx, lanes: Iterable[IntentLane]) -> list[ProcessLane]:
