@@ -9,14 +9,18 @@ from journal.admin import access
 from journal.admin.access import JournalLike
 from journal.admin.decisions import reason_for, troubles
 from journal.admin.overview import Entry, entries
-from journal.admin.privacy import Veil
 from journal.engine.core import Engine
-from journal.model.records import Record, Row, as_datetime
+from journal.engine.redactor import Redactor
+from journal.model.errors import InvalidInput
+from journal.model.records import Record, Row, as_datetime, plain
 from journal.model.redaction import ERASED
 from journal.store.database import Tx
 from journal.store.operator import contents, error_groups, inspection
+from journal.store.queries import families
 
 MOST_EVENTS, MOST_STEPS, MOST_FAILURES, MOST_CHILDREN = 1000, 200, 20, 100
+
+_HOLD_IDS_OR_TIMES = "sleep", "alarm", "map", "children"
 
 
 class Event(msgspec.Struct, frozen=True):
@@ -38,6 +42,8 @@ class StepEntry(msgspec.Struct, frozen=True):
     started_at: datetime | None
     finished_at: datetime | None
     tries: int
+    timed_out: bool = False
+    """It is a receive or a claim to which no message came in time."""
 
 
 class Failure(msgspec.Struct, frozen=True):
@@ -64,9 +70,10 @@ class Details(msgspec.Struct, frozen=True):
     subjects: list[str]
     erased: bool
     steps: list[StepEntry]
-    """The latest of them, oldest first. So are the failures."""
+    """A page of them, oldest first."""
     step_count: int
     failures: list[Failure]
+    """The latest of them, oldest first."""
     failure_count: int
     children: list[Entry]
     """The first of them."""
@@ -76,47 +83,63 @@ class Details(msgspec.Struct, frozen=True):
     trouble: str | None
     """If it is stuck: the word that `journal_stuck` has for it."""
     remedy: str | None
+    steps_skipped: int
+    """How many steps come before the page."""
+    forked_from: int | None
+    forks: list[int]
 
 
-def show(journal: JournalLike, id: int) -> Details:
-    """One intent, with everything that has happened to it."""
+def show(journal: JournalLike, id: int, *, steps_before: int | None = None) -> Details:
+    """One intent, with everything that has happened to it.
+
+    It has the latest 200 steps. For the page before, pass its `steps_skipped` as `steps_before`.
+    """
+    if steps_before is not None and (type(steps_before) is not int or steps_before < 0):
+        raise InvalidInput(f"steps_before must be a whole number, not {steps_before!r}")
     engine = journal._engine
-    return access.look(journal, lambda tx: _details(engine, tx, access.row_of(engine, tx, id)))
+    return access.look(
+        journal, lambda tx: _details(engine, tx, access.row_of(engine, tx, id), steps_before)
+    )
 
 
-def _details(engine: Engine, tx: Tx, row: Row) -> Details:
-    veil = Veil(engine, tx)
-    steps, step_count = contents.latest_steps(tx, row.id, MOST_STEPS)
-    veil.learn(row, *(step[3] for step in steps))
+def _details(engine: Engine, tx: Tx, row: Row, steps_before: int | None) -> Details:
+    redactor = Redactor(engine, tx)
+    scrub = redactor.secrets(row).scrub
+    steps, step_count = contents.latest_steps(tx, row.id, MOST_STEPS, steps_before)
+    end = step_count if steps_before is None else min(steps_before, step_count)
     failures = error_groups.latest_of(tx, row.id, MOST_FAILURES)
     events, event_count = inspection.timeline(tx, row.id, MOST_EVENTS)
     stuck, is_parked = troubles(engine, tx, [row])[row.id], row.state == "pending"
+    children = contents.first_children(tx, row.id, MOST_CHILDREN)
     return Details(
-        intent=veil.record(row),
-        reason=veil.text(row, reason_for(engine, tx, row, stuck)),
+        intent=redactor.record(row),
+        reason=scrub(reason_for(engine, tx, row, stuck)),
         timeline=[
-            Event(as_datetime(at), event, attempt, owner_id, detail and veil.text(row, detail))
+            Event(as_datetime(at), event, attempt, owner_id, detail and scrub(detail))
             for at, event, attempt, owner_id, detail in events
         ],
-        waiting_on=veil.text(row, row.waiting_on) if is_parked and row.waiting_on else None,
-        waits=contents.topics(tx, row.id, MOST_CHILDREN) if is_parked else [],
+        waiting_on=scrub(row.waiting_on) if is_parked and row.waiting_on else None,
+        waits=list(map(scrub, contents.topics(tx, row.id, MOST_CHILDREN))) if is_parked else [],
         subjects=_subjects(row),
         erased=row.payload == ERASED,
-        steps=[_step(veil, row, *values) for values in steps],
+        steps=[_step(redactor, tx, row, each) for each in steps],
         step_count=step_count,
         failures=[
             Failure(
                 *(as_datetime(each.at), each.attempt, each.error_group, each.error_type),
-                *(each.site, veil.text(row, each.message), veil.text(row, each.traceback)),
+                *(each.site, scrub(each.message), scrub(each.traceback)),
             )
             for each in failures
         ],
         failure_count=failures[-1].number if failures else 0,
-        children=entries(engine, tx, contents.first_children(tx, row.id, MOST_CHILDREN)),
+        children=entries(engine, tx, children),
         child_counts=contents.child_counts(tx, row.id),
         event_count=event_count,
         trouble=stuck and stuck.trouble,
-        remedy=stuck and stuck.remedy,
+        remedy=stuck and scrub(stuck.remedy),
+        steps_skipped=end - len(steps),
+        forked_from=min(families.originals(tx, [row.id]), default=None),
+        forks=families.forks(tx, row.id),
     )
 
 
@@ -127,21 +150,24 @@ def _subjects(row: Row) -> list[str]:
         return [str(row.subjects)]
 
 
-def _step(
-    veil: Veil,
-    row: Row,
-    name: str,
-    sort: str,
-    state: str,
-    result: str,
-    error: str | None,
-    started_at: float | None,
-    finished_at: float | None,
-    tries: int,
-) -> StepEntry:
-    outcome = (
-        (veil.stored(row, result) if state == "done" else None),
-        error and veil.text(row, error),
+def _step(redactor: Redactor, tx: Tx, row: Row, step: contents.StoredStep) -> StepEntry:
+    result = None
+    if step.state == "done":
+        is_ours = step.sort in _HOLD_IDS_OR_TIMES
+        result = plain(step.result) if is_ours else redactor.stored(row, step.result)
+    return StepEntry(
+        *(redactor.text(row, step.name), step.sort, step.state, result),
+        step.error and redactor.text(row, step.error),
+        *(as_datetime(step.started_at), as_datetime(step.finished_at), step.tries),
+        _timed_out(tx, row, step),
     )
-    times = as_datetime(started_at), as_datetime(finished_at)
-    return StepEntry(veil.text(row, name), sort, state, *outcome, *times, tries)
+
+
+def _timed_out(tx: Tx, row: Row, step: contents.StoredStep) -> bool:
+    if step.sort not in ("receive", "claim") or (step.state, step.result) != ("done", "null"):
+        return False
+    if step.sort == "claim":
+        return True
+    # A message's body may be None too, but that came before the alarm.
+    alarm = plain(contents.step_result(tx, row.id, f"{step.name} timeout"))
+    return isinstance(alarm, float) and alarm <= (step.finished_at or 0) + 0.001

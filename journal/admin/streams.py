@@ -7,14 +7,17 @@ import msgspec
 
 from journal.admin import access
 from journal.admin.access import JournalLike
-from journal.admin.privacy import Veil
 from journal.engine.core import Engine
 from journal.engine.reads import Reader
+from journal.engine.redactor import Redactor
 from journal.engine.runners import BLOCKING, run_sync
 from journal.model import paths
 from journal.model.errors import InvalidInput
+from journal.model.records import plain
 from journal.store.database import Tx
 from journal.store.operator import contents
+
+_MOST_NEIGHBOURS = 20_000
 
 
 class Emitted(msgspec.Struct, frozen=True):
@@ -24,11 +27,24 @@ class Emitted(msgspec.Struct, frozen=True):
     reset: bool
 
 
-def stream(journal: JournalLike, id: int, *, after: int = 0, limit: int = 1000) -> list[Emitted]:
-    """What an intent has emitted so far, after the cursor `after`. It does not wait for more."""
-    if not all(type(each) is int and 0 <= each < 2**63 for each in (after, limit)):
-        raise InvalidInput(f"after and limit must be whole numbers, not {after!r} and {limit!r}")
-    return access.look(journal, lambda tx: _page(journal._engine, tx, id, after, limit))
+def stream(
+    journal: JournalLike, id: int, *, after: int = 0, limit: int = 1000, last: int | None = None
+) -> list[Emitted]:
+    """What an intent has emitted so far, after the cursor `after`. It does not wait for more.
+
+    It returns the first `limit` of those values, or with `last`, that many from the end.
+    """
+    for name, number in ("after", after), ("limit", limit), ("last", last or 0):
+        if type(number) is not int or not 0 <= number < 2**62:
+            raise InvalidInput(f"{name} must be a whole number, not {number!r}")
+
+    def page(tx: Tx) -> list[Emitted]:
+        if last is None:
+            return _page(journal._engine, tx, id, after, limit)
+        end = contents.last_cursor(tx, access.row_of(journal._engine, tx, id).id)
+        return _page(journal._engine, tx, id, max(after, end - last), last)
+
+    return access.look(journal, page)
 
 
 def follow(journal: JournalLike, id: int, *, after: int = 0) -> Iterator[Emitted]:
@@ -42,13 +58,19 @@ def follow(journal: JournalLike, id: int, *, after: int = 0) -> Iterator[Emitted
 
 
 def _page(engine: Engine, tx: Tx, intent_id: int, after: int, limit: int) -> list[Emitted]:
-    row, veil = access.row_of(engine, tx, intent_id), Veil(engine, tx)
-    return [
+    row = access.row_of(engine, tx, intent_id)
+    secrets = Redactor(engine, tx).secrets(row)
+    # A secret may lie across the page's edges, a character to a value, among other steps' values.
+    margin = min(secrets.longest * 16, _MOST_NEIGHBOURS)
+    start = max(after - margin, 0)
+    found = contents.emitted(tx, intent_id, start, after - start + limit + margin)
+    values = [(scope, plain(value)) for _, value, scope, _ in found]
+    shown = secrets.hide_in_stream(values, is_open=row.state != "done")
+    page = [
         Emitted(
-            cursor,
-            veil.stored(row, value),
-            None if scope in ("", paths.UNDO) else veil.text(row, scope),
-            bool(reset),
+            cursor, value, None if scope in ("", paths.UNDO) else secrets.scrub(scope), bool(reset)
         )
-        for cursor, value, scope, reset in contents.emitted(tx, intent_id, after, limit)
+        for (cursor, _, scope, reset), value in zip(found, shown, strict=True)
+        if cursor > after
     ]
+    return page[:limit]

@@ -23,6 +23,7 @@ from journal.cli.common import (
     say_table,
 )
 from journal.cli.wording import counted, plain, shortened
+from journal.model.text import quoted
 
 
 def status(db: Db, domain: Domain = None, as_json: Json = False) -> None:
@@ -53,7 +54,7 @@ def status(db: Db, domain: Domain = None, as_json: Json = False) -> None:
         say_table(("HELD KIND", "DUE", "WHY"), ((h.kind, h.count, h.reason) for h in found.held))
     say("", f"{found.stuck_count:,} stuck:" if found.stuck_count else "nothing is stuck")
     for entry in found.stuck:
-        keyed = "" if entry.key is None else f" {entry.key!r}"
+        keyed = "" if entry.key is None else f" {quoted(entry.key)}"
         say(f"  intent {entry.id} ({entry.kind}{keyed}) {entry.state}: {entry.reason}")
         say(f"    next: {entry.remedy}")
     if more := found.stuck_count - len(found.stuck):

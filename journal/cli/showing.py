@@ -13,6 +13,7 @@ from journal.cli.common import App, Db, Domain, Json, find_journal, say, say_jso
 from journal.cli.looking import say_entries
 from journal.cli.wording import plain, shortened
 from journal.model.records import as_datetime
+from journal.model.text import duration, quoted
 
 
 def show(
@@ -21,11 +22,15 @@ def show(
     full: Annotated[
         bool, typer.Option("--full", help="Whole step results, and earlier tracebacks.")
     ] = False,
+    steps_before: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="The steps up to the Nth, not the latest."),
+    ] = None,
     domain: Domain = None,
     as_json: Json = False,
 ) -> None:
     """Show one intent, with its timeline, steps, children and latest traceback."""
-    details = admin.show(find_journal(db, domain), id)
+    details = admin.show(find_journal(db, domain), id, steps_before=steps_before)
     if as_json:
         return say_json(details)
     _say_intent(details)
@@ -38,8 +43,8 @@ def show(
         say("")
         rows = (_step_cells(step, full) for step in details.steps)
         say_table(("STEP", "SORT", "STATE", "TOOK", "RESULT OR ERROR"), rows)
-        if earlier := details.step_count - len(details.steps):
-            say(f"and {earlier:,} earlier steps, in the table journal_steps")
+        if earlier := details.steps_skipped:
+            say(f"and {earlier:,} earlier steps; see them with --steps-before {earlier}")
     if details.children:
         tally = ", ".join(f"{count:,} {state}" for state, count in details.child_counts.items())
         say("", f"children: {tally}")
@@ -58,6 +63,8 @@ def _say_intent(details: Details) -> None:
     for name in "payload", "result":
         fields[name] = None if fields[name] is None else _as_json(fields[name])
     fields["subjects"] = _as_json(details.subjects) if details.subjects else None
+    fields["forked_from"] = details.forked_from
+    fields["forks"] = ", ".join(map(str, details.forks)) or None
     fields["waiting_on"] = details.waiting_on
     fields["wakes_on"] = ", ".join(details.waits) if details.waits[1:] else None
     fields["reason"] = None if details.intent.settled_at else details.reason
@@ -71,7 +78,9 @@ def _as_json(value: Any) -> str:
 def _step_cells(step: StepEntry, full: bool) -> tuple[object, ...]:
     took = None
     if step.started_at and step.finished_at:
-        took = f"{(step.finished_at - step.started_at).total_seconds():.3f}s"
+        took = duration((step.finished_at - step.started_at).total_seconds())
+    if step.timed_out:
+        return step.name, step.sort, "timed out", took, "no message came"
     outcome = _as_json(step.result) if step.state == "done" else step.error or ""
     if step.sort in ("sleep", "alarm") and isinstance(step.result, float):
         outcome, took = f"until {plain(as_datetime(step.result))} UTC", None
@@ -92,7 +101,7 @@ def explain(db: Db, id: Id, domain: Domain = None, app: App = None, as_json: Jso
     found = admin.explain(find_journal(db, domain, app), id)
     if as_json:
         return say_json(found)
-    keyed = "" if found.key is None else f" {found.key!r}"
+    keyed = "" if found.key is None else f" {quoted(found.key)}"
     say(f"intent {found.id} ({found.kind}{keyed}) is {found.state}", "")
     _say_fields(
         {"decision": found.decision, "then": found.then, "with its handler": found.with_handler}

@@ -11,6 +11,7 @@ from journal.engine.kind import Kind
 from journal.engine.runners import Runner
 from journal.model.decision import Phase
 from journal.model.records import Row
+from journal.model.redaction import Scrub
 from journal.model.transitions import Outcome
 
 STORED: Any = object()
@@ -86,6 +87,8 @@ class Attempt(msgspec.Struct, eq=False):
     """What to store if it ended now."""
     execution: Any = None
     """The current run of its handler."""
+    scrub: Scrub = str
+    """Takes redacted values out of its error, for a log or a trace. `str` if there can be none."""
 
     permit: Permit | None = None
     """Under its operation's limit."""

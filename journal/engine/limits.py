@@ -12,7 +12,7 @@ from journal.model.decision import Decision
 from journal.model.errors import Defer
 from journal.model.flow import Usage
 from journal.model.records import Row
-from journal.model.text import storable
+from journal.model.text import duration, storable
 from journal.store.database import Tx
 from journal.store.queries import intents, limits, pauses
 
@@ -91,7 +91,7 @@ class Limits:
 
     def defer(self, row: Row, defer: Defer, why: str) -> None:
         """Put a `Defer`'s reason in the timeline, and hold back all who share its limit."""
-        tx, name, detail = self._tx, defer.limit, f"for {defer.seconds:g} s"
+        tx, name, detail = self._tx, defer.limit, f"for {duration(defer.seconds)}"
         if name is not None:
             usage, until = self.usage(name), round(tx.now + defer.seconds, 3)
             detail += f", with all under limit {name!r}"

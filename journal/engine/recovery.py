@@ -13,6 +13,7 @@ from journal.engine.caller import probe_again
 from journal.engine.core import Engine, log
 from journal.engine.eligibility import Decided, assess
 from journal.engine.kind import BUILT_IN_PREFIXES, Kind
+from journal.engine.redactor import Redactor
 from journal.engine.runners import Runner
 from journal.engine.scheduler import AttemptResult, Claim, Scheduler
 from journal.model import flow
@@ -41,6 +42,8 @@ async def recover(engine: Engine, runner: Runner) -> RecoveryReport:
             await runner.offload(engine.open)
             report = await recovery.run()
             await runner.offload(repair, engine, report)
+            if any(each.reason for each in (*report.settled, *report.waiting, *report.stuck)):
+                await runner.read(engine.database, lambda tx: Redactor(engine, tx).report(report))
     finally:
         recovery.leave()
     if report.settled or not report.ok:

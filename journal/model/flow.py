@@ -8,7 +8,7 @@ import msgspec
 
 from journal.model.decision import Decision, wait
 from journal.model.errors import InvalidInput, check_seconds
-from journal.model.text import check_name
+from journal.model.text import check_name, duration
 
 _LARGEST = 2**31 - 1
 
@@ -52,7 +52,9 @@ class Usage(msgspec.Struct):
         if is_start and limit.deferred_until is not None and limit.deferred_until > now:
             left = limit.deferred_until - now
             why = f" ({limit.deferred_why})" if limit.deferred_why else ""
-            return wait("deferral", self._words(f"deferred for {left:.1f} s{why}"), left)
+            return wait(
+                "deferral", self._words(f"deferred for {duration(round(left, 1))}{why}"), left
+            )
         if limit.concurrency is not None and self.in_use >= limit.concurrency:
             return wait("limit", self._words(f"{self.in_use} of {limit.concurrency} in use"))
         if group and limit.per_group is not None and self.groups[group] >= limit.per_group:
@@ -60,7 +62,7 @@ class Usage(msgspec.Struct):
             return wait("limit", self._words(share))
         if is_start and limit.rate is not None and self.starts >= limit.rate:
             left = max((self.oldest_start or now) + limit.per - now, 0.001)
-            spent = f"{self.starts} of {limit.rate} starts in {limit.per:g} s"
+            spent = f"{self.starts} of {limit.rate} starts in {duration(limit.per)}"
             return wait("limit", self._words(spent), left)
         return None
 

@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from journal.model.text import quoted
+
 State = Literal["pending", "running", "uncertain", "done", "rejected", "failed", "cancelled"]
 OPEN_STATES: tuple[State, ...] = ("pending", "running", "uncertain")
 SETTLED_STATES: tuple[State, ...] = ("done", "rejected", "failed", "cancelled")
@@ -99,7 +101,7 @@ class Row(msgspec.Struct, gc=False):
 
     @property
     def label(self) -> str:
-        keyed = "" if self.key is None else f" {self.key!r}"
+        keyed = "" if self.key is None else f" {quoted(self.key)}"
         return f"intent {self.id} ({self.kind}{keyed})"
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from journal.model.records import Row
-from journal.model.text import printable
+from journal.model.text import printable, quoted
 
 _MOST_LINES = 20
 
@@ -21,7 +21,7 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
     reason: str
 
     def __str__(self) -> str:
-        keyed = "" if self.key is None else f" {self.key!r}"
+        keyed = "" if self.key is None else f" {quoted(self.key)}"
         why = f": {self.reason}" if self.reason else ""
         return printable(f"intent {self.id} ({self.kind}{keyed}) {self.state}{why}")
 

@@ -1,6 +1,7 @@
 """Text on its way into a database or a terminal."""
 
 import re
+import unicodedata
 
 from journal.model.errors import InvalidInput
 
@@ -8,6 +9,10 @@ MAX_NAME_BYTES = 512
 MAX_ERROR_CHARS = 4000
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_ESCAPE = re.compile(r"\\(?:\\|x(\w{2})|u(\w{4})|U(\w{8}))")
+_JOINERS = "\u200c\u200d"
+_UNITS = (86_400, 86_400, "day"), (3600, 3600, "hour"), (120, 60, "minute")
+"""From how many seconds each is used, its length, and its name."""
 
 
 def check_name(value: str, what: str) -> str:
@@ -27,8 +32,34 @@ def storable(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that stored text cannot drive a terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    """Spell out the characters with which stored text could drive a terminal or reorder a line."""
+    if text.isprintable():
+        return text
+    return "".join(char if _is_harmless(char) else ascii(char)[1:-1] for char in text)
+
+
+def quoted(text: str | None) -> str:
+    """Like `repr`, but it spells out only what `printable` does."""
+
+    def restore(escape: re.Match[str]) -> str:
+        char = chr(int(escape[escape.lastindex], 16)) if escape.lastindex else "\0"
+        return char if _is_harmless(char) else escape[0]
+
+    return _ESCAPE.sub(restore, repr(text))
+
+
+def _is_harmless(char: str) -> bool:
+    """Unlike `isprintable`, it allows wide spaces and joiners, which many languages write."""
+    return char in _JOINERS or unicodedata.category(char) not in ("Cc", "Cf", "Cs", "Zl", "Zp")
+
+
+def duration(seconds: float) -> str:
+    """A length of time for people, such as "0.25 s", "90 s", "2.5 hours" or "30 days"."""
+    for least, length, unit in _UNITS:
+        if seconds >= least:
+            count = f"{seconds / length:,.1f}".removesuffix(".0")
+            return f"{count} {unit}{'' if count == '1' else 's'}"
+    return f"{round(seconds, 3):g} s"
 
 
 def describe(error: BaseException) -> str:

@@ -374,7 +374,7 @@ def test_a_retry_after_holds_back_everyone_under_the_limit(tmp_path, raised_in):
             ask.submit(n)
         report = journal.recover()
         assert (calls, len(report.waiting)) == ([0], 10)
-        assert "limit llm, deferred for 60.0 s (429 from the provider)" in report.waiting[5].reason
+        assert "limit llm, deferred for 60 s (429 from the provider)" in report.waiting[5].reason
         assert sql(path, "SELECT detail FROM journal_history WHERE event = 'deferred'") == [
             ("for 60 s, with all under limit 'llm': 429 from the provider",)
         ]

@@ -1,6 +1,6 @@
 """What hangs on one intent: its steps, its stream, its waits and its children."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -10,7 +10,17 @@ from journal.store.schema.core import events, history, intents, steps, waits
 from journal.store.sql import Statement, epoch, param, readable
 
 _s, _e, _c = steps.c, events.c, intents.c
-_STEP_FIELDS = "name", "sort", "state", "result", "error", "started_at", "finished_at", "tries"
+
+
+class StoredStep(NamedTuple):
+    name: str
+    sort: str
+    state: str
+    result: str
+    error: str | None
+    started_at: float | None
+    finished_at: float | None
+    tries: int
 
 
 def is_step() -> sa.ColumnElement[bool]:
@@ -24,14 +34,18 @@ def is_step() -> sa.ColumnElement[bool]:
 
 _STEPS = Statement(
     lambda: (
-        sa.select(*readable(steps, _STEP_FIELDS))
+        sa.select(*readable(steps, StoredStep._fields))
         .where(_s.intent_id == param("id"), is_step())
         .order_by(_s.seq.desc(), _s.finished_at.desc(), _s.name.desc())
         .limit(param("limit"))
+        .offset(param("skip"))
     )
 )
 _STEP_COUNT = Statement(
     lambda: sa.select(sa.func.count()).where(_s.intent_id == param("id"), is_step())
+)
+_STEP_RESULT = Statement(
+    lambda: sa.select(_s.result).where(_s.intent_id == param("id"), _s.name == param("name"))
 )
 _EMITTED = Statement(
     lambda: (
@@ -40,6 +54,9 @@ _EMITTED = Statement(
         .order_by(_e.cursor)
         .limit(param("limit"))
     )
+)
+_LAST_CURSOR = Statement(
+    lambda: sa.select(sa.func.max(_e.cursor)).where(_e.intent_id == param("id"))
 )
 _TOPICS = Statement(
     lambda: sa.select(waits.c.topic).where(waits.c.intent_id == param("id")).limit(param("limit"))
@@ -86,10 +103,23 @@ def _OPEN_BELOW() -> sa.ClauseElement:
     return sa.select(below.c.id).where(below.c.settled_at.is_(None)).order_by(below.c.id)
 
 
-def latest_steps(tx: Tx, intent_id: int, limit: int) -> tuple[list[tuple[Any, ...]], int]:
-    """Oldest first, and how many there are in all."""
-    found = tx.all(_STEPS, id=intent_id, limit=limit)
-    return found[::-1], tx.all(_STEP_COUNT, id=intent_id)[0][0]
+def latest_steps(
+    tx: Tx, intent_id: int, limit: int, before: int | None = None
+) -> tuple[list[StoredStep], int]:
+    """The latest of all, or of the first `before`, oldest first; and how many there are in all."""
+    [(count,)] = tx.all(_STEP_COUNT, id=intent_id)
+    skip = 0 if before is None else max(count - before, 0)
+    found = tx.all(_STEPS, id=intent_id, limit=limit, skip=skip)
+    return [StoredStep(*values) for values in reversed(found)], count
+
+
+def step_result(tx: Tx, intent_id: int, name: str) -> str | None:
+    found = tx.one(_STEP_RESULT, id=intent_id, name=name)
+    return found[0] if found else None
+
+
+def last_cursor(tx: Tx, intent_id: int) -> int:
+    return tx.all(_LAST_CURSOR, id=intent_id)[0][0] or 0
 
 
 def emitted(tx: Tx, intent_id: int, after: int, limit: int) -> list[tuple[Any, ...]]:

@@ -10,9 +10,7 @@ from journal.store.sql import Statement, assignments, param, unless_present
 
 _c = redactions.c
 _ADD = unless_present(lambda: redactions.insert().values(assignments(redactions, _c.keys())))
-_FIELDS = Statement(
-    lambda: sa.select(_c.field).where(_c.domain == param("domain"), _c.kind == param("kind"))
-)
+_FIELDS = Statement(lambda: sa.select(_c.kind, _c.field).where(_c.domain == param("domain")))
 
 
 def add(tx: Tx, domain: str, kind: str, fields: Iterable[str]) -> None:
@@ -21,5 +19,8 @@ def add(tx: Tx, domain: str, kind: str, fields: Iterable[str]) -> None:
         tx.run(_ADD, domain=domain, kind=kind, field=field)
 
 
-def fields_of(tx: Tx, domain: str, kind: str) -> list[str]:
-    return [each for (each,) in tx.all(_FIELDS, domain=domain, kind=kind)]
+def by_kind(tx: Tx, domain: str) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for kind, field in tx.all(_FIELDS, domain=domain):
+        found.setdefault(kind, set()).add(field)
+    return found
