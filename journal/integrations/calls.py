@@ -7,9 +7,13 @@ import secrets
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 from journal import Intent, InvalidInput, Step
+from journal.engine import context, loops
+from journal.engine.replay.execution import Scope
+
+T = TypeVar("T")
 
 _LONGEST_LABEL = 80
 
@@ -36,6 +40,20 @@ def step_options(options: object, whose: str) -> Mapping[str, Any]:
     except (TypeError, InvalidInput) as error:
         raise InvalidInput(f"{whose}: {error}") from error
     return options
+
+
+def block_on(call: Callable[[], Awaitable[T]]) -> T:
+    """Make an async call from a plain handler, on the one loop that shared clients can live on."""
+    outer: Scope = context.current.get()
+    is_own_task = outer.task == context.this_task()
+
+    async def in_place_of_the_thread() -> T:
+        task = context.this_task() if is_own_task else outer.task
+        scope = Scope(outer.execution, outer.path, outer, task, outer.call, outer.home or outer)
+        with context.inside(scope):
+            return await call()
+
+    return loops.block_on(in_place_of_the_thread())
 
 
 _running: ContextVar[set[asyncio.Event]] = ContextVar("journal_running_tools")
