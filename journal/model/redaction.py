@@ -28,7 +28,7 @@ Span = tuple[int, int]
 
 _SHORTEST = 3
 _WHOLE_WORD_BELOW = 8
-_OPENING = 24
+_OPENING = 12
 """A longer value is found by this many of its first characters, since errors quote it in part."""
 _SHORTEST_UNFINISHED = 4
 _WORD_CHARACTER = re.compile("[0-9A-Za-z]")  # Chinese and Thai put no space around a number.
@@ -98,7 +98,7 @@ class Secrets:
         if isinstance(value, list):
             return [self.hide(each, path) for each in value]
         if type(value) in (int, float):
-            return HIDDEN if str(value) in self._openings else value
+            return HIDDEN if self.scrub(str(value)) == HIDDEN else value
         return self.scrub(value) if isinstance(value, str) else value
 
     def hide_in_stream(self, events: Sequence[tuple[str, Any]], *, is_open: bool) -> list[Any]:
