@@ -2,9 +2,10 @@
 
 import functools
 import itertools
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Mapping
-from datetime import timedelta
-from typing import Any, Protocol, Self, Unpack, overload
+import threading
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Iterator, Mapping
+from types import EllipsisType
+from typing import Any, Protocol, Self, TypeVar, Unpack, overload
 
 from journal import system
 from journal.engine import closing, forking, moves, reads, recovery, scheduler
@@ -13,22 +14,35 @@ from journal.engine.intent import Intent
 from journal.engine.kind import BUILT_IN_PREFIXES, Kind, stand_in
 from journal.engine.operation import Operation, Payload, Result, SubmitOptions
 from journal.engine.runners import ASYNCIO, BLOCKING, in_thread, run_sync
+from journal.engine.settings import Options, Settings
 from journal.engine.worker import serving
 from journal.files import Files
 from journal.messages import Messages
 from journal.model import flow, redaction
 from journal.model.annotations import signature
-from journal.model.codec import MAX_BYTES, Codec
-from journal.model.errors import InvalidInput, check_seconds
+from journal.model.codec import Codec
+from journal.model.errors import (
+    Closed,
+    Duration,
+    InvalidInput,
+    check_seconds,
+    check_seconds_or_none,
+)
 from journal.model.records import Event, Record, StepRecord, snapshot
 from journal.model.report import RecoveryReport
 from journal.model.retry import RetryPolicy
+from journal.model.step import UNDECLARED
 from journal.model.text import check_name
 from journal.processes import Processes
 from journal.schedules import ScheduleOptions, Schedules
 from journal.store.database import Target
 from journal.store.opening import open_database
 from journal.store.queries import intents, limits, pauses
+from journal.store.unopened import Unopened
+
+T = TypeVar("T")
+
+_opening = threading.Lock()
 
 
 class _Decorator(Protocol):
@@ -45,47 +59,60 @@ class _Decorator(Protocol):
 class Journal:
     """A durable journal of operations in `target`: a SQLite path, or a SQLAlchemy URL.
 
-    Nothing is read or written until first use. One object serves any number of threads and
-    event loops, and any number of processes may open the same database. With `keep`, workers
-    prune what settled longer ago than that.
+    Nothing is read or written until first use. With no `target`, register operations now and call
+    `open` later. One object serves any number of threads and event loops, and any number of
+    processes may open the same database. With `keep`, workers prune what settled longer ago.
     """
 
     def __init__(
         self,
-        target: Target,
+        target: Target | EllipsisType = ...,
         domain: str = "default",
-        *,
-        migrate: bool = True,
-        max_payload: int = MAX_BYTES,
-        busy_timeout: float = 30.0,
-        lease: float = 30.0,
-        machine: str | None = None,
-        keep: timedelta | None = None,
+        **options: Unpack[Options],
     ) -> None:
-        if type(max_payload) is not int or max_payload < 1:
-            raise InvalidInput(f"max_payload must be a number of bytes, not {max_payload!r}")
-        if not check_seconds(lease, "lease"):
-            raise InvalidInput("lease must be more than 0 seconds")
-        if not (keep is None or (isinstance(keep, timedelta) and keep > timedelta(0))):
-            raise InvalidInput(
-                f"keep must be a positive timedelta, such as timedelta(days=30): {keep!r}"
-            )
         self._engine = engine = Engine(
-            open_database(target, busy_timeout=check_seconds(busy_timeout, "busy_timeout")),
-            check_name(domain, "domain"),
-            machine=system.machine_name() if machine is None else check_name(machine, "machine"),
-            lease=lease,
-            migrate=migrate,
-            max_bytes=max_payload,
+            Unopened(),
+            Settings().changed(check_name(domain, "domain"), options),
             make_intent=functools.partial(Intent, self),
             release_dropped=scheduler.release_dropped,
         )
-        if keep is not None:
-            engine.chores.append(functools.partial(_prune, engine, keep.total_seconds()))
+        self._target: Target | None = None
+        self._is_redirected = False
+        """A test has chosen its database, whatever the application asks for."""
         self.files = Files(engine)
         self.messages = Messages(engine)
         self.processes = Processes(engine)
         self._schedules = Schedules(engine)
+        if target is not ...:
+            self.open(target)
+
+    def open(self, target: Target, domain: str | None = None, **options: Unpack[Options]) -> Self:
+        """Choose the database of a journal that has none, or that was closed. Returns the journal.
+
+        Options that are left out stay as they were.
+        """
+        with _opening:
+            engine, owner = self._engine, self._engine.owner
+            settings = engine.settings.changed(domain, options)
+            if self._target is not None and not owner.closing:
+                if self._is_redirected:
+                    return self
+                raise InvalidInput(
+                    f"this journal is already open on {engine.database.name}; close it first, or "
+                    "make another Journal"
+                )
+            if owner.closing and (owner.calls or owner.when_idle is None):
+                raise Closed("the journal is still closing; open it once its handlers have ended")
+            if self._is_redirected and self._target is not None:
+                target, settings = self._target, engine.settings
+            database = open_database(target, busy_timeout=settings.busy_timeout)
+            engine.use(database, settings)
+            self._target = database.path or target
+            keep = settings.keep
+            engine.chores = (
+                [functools.partial(_prune, engine, keep.total_seconds())] if keep else []
+            )
+            return self
 
     def __repr__(self) -> str:
         return f"Journal({self._engine.database.name!r}, domain={self._engine.domain!r})"
@@ -98,7 +125,7 @@ class Journal:
         version: int = 1,
         at_most_once: bool = False,
         flush_result: bool = True,
-        attempt_timeout: float | None = None,
+        attempt_timeout: Duration | None = None,
         attended: bool = False,
         redact: Iterable[str] = (),
         priority: int | None = None,
@@ -112,7 +139,8 @@ class Journal:
         A higher `priority` starts first. Each attempt needs a place under `limit`.
         """
         _check_kind(kind, retry, version)
-        if attempt_timeout is not None and not check_seconds(attempt_timeout, "attempt_timeout"):
+        seconds = check_seconds_or_none(attempt_timeout, "attempt_timeout")
+        if seconds == 0:
             raise InvalidInput("attempt_timeout must be more than 0 seconds")
         if priority is not None:
             flow.check_priority(priority)
@@ -129,7 +157,7 @@ class Journal:
                 raise InvalidInput(f"a handler takes (intent, payload): {error}") from error
             engine, policy = self._engine, retry or RetryPolicy()
             rules = Kind(kind, handler, policy, version, at_most_once, flush_result)
-            rules.max_bytes, rules.attempt_timeout = engine.max_bytes, attempt_timeout
+            rules.max_bytes, rules.attempt_timeout = engine.max_bytes, seconds
             rules.attended, rules.redact = attended, hidden
             rules.priority, rules.limit = priority, limit
             return Operation(engine, engine.register(rules))
@@ -172,7 +200,7 @@ class Journal:
         concurrency: int = 8,
         limits: Mapping[str, int] | None = None,
         until_idle: bool = False,
-        poll: float = 0.5,
+        poll: Duration = 0.5,
     ) -> None:
         """Run due intents, and take over from dead owners, until the journal is closed.
 
@@ -188,18 +216,32 @@ class Journal:
         concurrency: int = 8,
         limits: Mapping[str, int] | None = None,
         until_idle: bool = False,
-        poll: float = 0.5,
+        poll: Duration = 0.5,
     ) -> None:
         """`work`, with async handlers on this loop. Cancelling it cancels them."""
         await serving.work(self._engine, ASYNCIO, concurrency, limits, until_idle, poll)
 
-    def get(self, kind: str, key: str) -> Record | None:
-        """The intent with this kind and key, or None."""
-        engine, names = self._engine, (check_name(kind, "kind"), check_name(key, "key"))
-        row = engine.read(lambda tx: intents.find(tx, engine.domain, *names))
-        return None if row is None else snapshot(row)
+    @overload
+    def get(self, id: int, /) -> Record | None: ...
+    @overload
+    def get(self, kind: str, key: str) -> Record | None: ...
+    def get(self, kind: Any, key: str | None = None) -> Record | None:
+        """The intent with this id, or with this kind and key. None if there is none."""
+        engine = self._engine
+        if key is not None:
+            names = check_name(kind, "kind"), check_name(key, "key")
+            row = engine.read(lambda tx: intents.find(tx, engine.domain, *names))
+        else:
+            if isinstance(kind, str):
+                raise InvalidInput("get takes an id, which is an int, or a kind and a key")
+            row = engine.read(functools.partial(intents.peek, intent_id=moves.check_id(kind)))
+        return snapshot(row) if row and row.domain == engine.domain else None
 
-    async def aget(self, kind: str, key: str) -> Record | None:
+    @overload
+    async def aget(self, id: int, /) -> Record | None: ...
+    @overload
+    async def aget(self, kind: str, key: str) -> Record | None: ...
+    async def aget(self, kind: Any, key: Any = None) -> Record | None:
         return await in_thread(self.get, kind, key)
 
     def submit(
@@ -241,12 +283,27 @@ class Journal:
             _, payload = Codec.by_example(payload, engine.max_bytes).encode(payload, "the payload")
         return Operation(engine, kind), payload
 
-    def result(self, id: int, *, timeout: float | None = None) -> Any:
-        """Wait until an intent has ended, then return or raise as `run` does. Runs nothing."""
-        return run_sync(reads.result(self._engine, BLOCKING, id, timeout))
+    @overload
+    def result(self, id: int, *, timeout: Duration | None = None, returns: type[T]) -> T: ...
+    @overload
+    def result(self, id: int, *, timeout: Duration | None = None, returns: Any = ...) -> Any: ...
+    def result(self, id: int, *, timeout: Duration | None = None, returns: Any = UNDECLARED) -> Any:
+        """Wait until an intent has ended, then return or raise as `run` does. Runs nothing.
 
-    async def aresult(self, id: int, *, timeout: float | None = None) -> Any:
-        return await reads.result(self._engine, ASYNCIO, id, timeout)
+        `returns` is the result's type, which is otherwise what its handler declares.
+        """
+        return run_sync(reads.result(self._engine, BLOCKING, id, timeout, returns))
+
+    @overload
+    async def aresult(self, id: int, *, timeout: Duration | None = None, returns: type[T]) -> T: ...
+    @overload
+    async def aresult(
+        self, id: int, *, timeout: Duration | None = None, returns: Any = ...
+    ) -> Any: ...
+    async def aresult(
+        self, id: int, *, timeout: Duration | None = None, returns: Any = UNDECLARED
+    ) -> Any:
+        return await reads.result(self._engine, ASYNCIO, id, timeout, returns)
 
     def steps(self, id: int) -> list[StepRecord]:
         """An intent's recorded steps, in the order in which they began."""
@@ -257,14 +314,33 @@ class Journal:
     async def asteps(self, id: int) -> list[StepRecord]:
         return await in_thread(self.steps, id)
 
-    def follow(self, id: int, after: int = 0) -> Iterator[Event]:
-        """What an intent emits, from the cursor `after` on, until it has settled."""
-        reader = reads.Reader(self._engine, BLOCKING, id, after)
+    @overload
+    def follow(self, id: int, after: int = 0, *, heartbeat: None = None) -> Iterator[Event]: ...
+    @overload
+    def follow(self, id: int, after: int = 0, *, heartbeat: Duration) -> Iterator[Event | None]: ...
+    def follow(
+        self, id: int, after: int = 0, *, heartbeat: Duration | None = None
+    ) -> Iterator[Event | None]:
+        """What an intent emits, from the cursor `after` on, until it has settled.
+
+        With `heartbeat`, it yields None whenever nothing has come for that long.
+        """
+        reader = reads.Reader(self._engine, BLOCKING, id, after, heartbeat)
         self._engine.read(lambda tx: moves.row_of(self._engine, tx, id))  # Refused at once.
         return itertools.chain.from_iterable(iter(lambda: run_sync(reader.read()), []))
 
-    async def afollow(self, id: int, after: int = 0) -> AsyncIterator[Event]:
-        reader = reads.Reader(self._engine, ASYNCIO, id, after)
+    @overload
+    def afollow(
+        self, id: int, after: int = 0, *, heartbeat: None = None
+    ) -> AsyncGenerator[Event, None]: ...
+    @overload
+    def afollow(
+        self, id: int, after: int = 0, *, heartbeat: Duration
+    ) -> AsyncGenerator[Event | None, None]: ...
+    async def afollow(
+        self, id: int, after: int = 0, *, heartbeat: Duration | None = None
+    ) -> AsyncGenerator[Event | None, None]:
+        reader = reads.Reader(self._engine, ASYNCIO, id, after, heartbeat)
         while found := await reader.read():
             for event in found:
                 yield event
@@ -313,7 +389,7 @@ class Journal:
         *,
         concurrency: int | None = None,
         rate: int | None = None,
-        per: float = 1.0,
+        per: Duration = 1.0,
         per_group: int | None = None,
     ) -> None:
         """Create or change a limit that all processes share. Safe to call at every start.
@@ -323,7 +399,9 @@ class Journal:
         """
         engine, limit = (
             self._engine,
-            flow.check_limit(flow.Limit(name, concurrency, rate, per, per_group)),
+            flow.check_limit(
+                flow.Limit(name, concurrency, rate, check_seconds(per, "per"), per_group)
+            ),
         )
         engine.write(lambda tx: limits.define(tx, engine.domain, limit), f"the limit {name!r}")
 
@@ -333,7 +411,7 @@ class Journal:
         *,
         concurrency: int | None = None,
         rate: int | None = None,
-        per: float = 1.0,
+        per: Duration = 1.0,
         per_group: int | None = None,
     ) -> None:
         await in_thread(
@@ -355,15 +433,17 @@ class Journal:
     async def aresume(self, kind: str | Operation[Any, Any]) -> None:
         await in_thread(self.resume, kind)
 
-    def close(self, timeout: float | None = 30.0) -> RecoveryReport:
+    def close(self, timeout: Duration | None = 30.0) -> RecoveryReport:
         """Refuse new work, wait up to `timeout` for running work, and report what is left."""
-        patience = None if timeout is None else check_seconds(timeout, "timeout")
-        return closing.close(self._engine, patience)
+        return closing.close(self._engine, check_seconds_or_none(timeout, "timeout"))
 
-    async def aclose(self, timeout: float | None = 30.0) -> RecoveryReport:
+    async def aclose(self, timeout: Duration | None = 30.0) -> RecoveryReport:
         return await in_thread(self.close, timeout)
 
     def __enter__(self) -> Self:
+        """Set up or upgrade the database. A journal that was closed is opened again."""
+        if self._engine.owner.closing and self._target is not None:
+            self.open(self._target)
         with self._engine.admit():
             self._engine.open()
         return self

@@ -52,7 +52,7 @@ def follow(journal: JournalLike, id: int, *, after: int = 0) -> Iterator[Emitted
     access.look(journal, lambda tx: access.row_of(journal._engine, tx, id))
     engine = journal._engine
     reader = Reader(engine, BLOCKING, id, after)
-    while found := run_sync(reader.read()):
+    while found := list(filter(None, run_sync(reader.read()))):
         start, count = found[0].cursor - 1, len(found)
         yield from engine.read(lambda tx: _page(engine, tx, id, start, count))  # noqa: B023
 

@@ -47,6 +47,8 @@ def find_journal(db: str, domain: str | None = None, app: str | None = None) -> 
         journal = Journal(db, "default" if domain is None else domain, migrate=False)
     else:
         journal = _load_app(app)
+        if journal._target is None:
+            journal.open(db, domain)
         _check_same(journal, db, domain, app)
     attach(journal)
     return journal

@@ -26,6 +26,7 @@ from journal.engine.scheduler import AttemptResult, Claim, Scheduler, existing, 
 from journal.engine.wait_graph import MOST_AT_ONCE, Survey, View
 from journal.engine.waits import Wait
 from journal.model import redaction, transitions
+from journal.model.codec import Codec
 from journal.model.endings import Suspended
 from journal.model.errors import (
     Cancelled,
@@ -353,14 +354,15 @@ def result_of(engine: Engine, result: AttemptResult) -> Any:
     raise error from (cause if isinstance(cause, BaseException) else None)
 
 
-def decoded(engine: Engine, kind: str, result: str, label: str) -> Any:
-    """A stored result: as its handler declares it, or as plain JSON if that is not here."""
+def decoded(engine: Engine, kind: str, result: str, label: str, codec: Codec | None = None) -> Any:
+    """A stored result: by `codec`, as its handler declares it, or as plain JSON with neither."""
     if result == redaction.ERASED:
         raise KeyConflict(f"{label} was erased, and its result with it")
     with contextlib.suppress(ValueError):
         known = engine.kinds.get(kind)
-        return known.results.decode(result) if known else msgspec.json.decode(result)
+        reader = codec or (known and known.results)
+        return reader.decode(result) if reader else msgspec.json.decode(result)
+    declared = "returns=" if codec else "the handler's return type"
     raise JournalError(
-        f"{label} is done, but its result does not fit the handler's return type; "
-        "read it with journal.get()"
+        f"{label} is done, but its result does not fit {declared}; read it with journal.get()"
     )

@@ -57,8 +57,8 @@ def close(engine: Engine, timeout: float | None) -> RecoveryReport:
 
 
 @atexit.register
-def _close_for_resting_handlers() -> None:
-    """A program may end right after `recover()`. A handler left waiting has then not crashed."""
+def _close_at_exit() -> None:
+    """A handler that `recover()` left waiting, or that was stopped just now, has not crashed."""
     for engine in list(engines):
-        if any(attempt.is_resting for attempt in list(engine.owner.attempts.values())):
+        if any(each.is_resting or each.is_dropped for each in list(engine.owner.attempts.values())):
             close(engine, _WAITS_IN_PLACE_S)

@@ -11,6 +11,7 @@ from journal import system
 from journal.engine import context
 from journal.engine.kind import Kind
 from journal.engine.owner import Owner
+from journal.engine.settings import Settings
 from journal.model.decision import Phase
 from journal.model.errors import InvalidInput, SchemaError
 from journal.model.records import Row
@@ -55,16 +56,11 @@ class Engine:
     def __init__(
         self,
         database: Database,
-        domain: str,
+        settings: Settings,
         *,
-        machine: str,
-        lease: float,
-        migrate: bool,
-        max_bytes: int,
         make_intent: Callable[[Any, Any, Row], Any],
         release_dropped: Callable[["Engine"], None],
     ) -> None:
-        self.domain, self.max_bytes = domain, max_bytes
         self.kinds: dict[str, Kind] = {}
         self.sources: dict[str, Source] = {}
         """By the prefix of their topics."""
@@ -74,13 +70,20 @@ class Engine:
         """Blocking work that only workers do, a little at a time. True means that more is left."""
         self.observer: Observer | None = None
         self.make_intent, self._release_dropped = make_intent, release_dropped
-        self._machine, self._lease, self._migrate = machine, lease, migrate
-        self.become(self.new_owner(database))
+        self.use(database, settings)
         engines.add(self)
         context.carry_into_threads()
 
+    def use(self, database: Database, settings: Settings) -> None:
+        """Work in this database from now on, as a new owner."""
+        for kind in self.kinds.values():
+            if not kind.is_built_in or kind.name.startswith("messages."):
+                kind.set_max_bytes(settings.max_payload)
+        self.settings, self.domain, self.max_bytes = settings, settings.domain, settings.max_payload
+        self.become(self.new_owner(database))
+
     def new_owner(self, database: Database) -> Owner:
-        owner = Owner(database, self.domain, self._machine, self._lease, self)
+        owner = Owner(database, self.domain, self.settings.machine, self.settings.lease, self)
         # Dropped without a close: a free lock shows that it has ended, and a sweep does the rest.
         weakref.finalize(self, owner.unlock, remove=False).atexit = False
         return owner
@@ -110,7 +113,8 @@ class Engine:
         """Set up or upgrade the database, once."""
         with self.owner.starting:
             if not self.owner.is_open:
-                upgrade.make_current(self.database, migrate=self._migrate, machine=self._machine)
+                migrate, machine = self.settings.migrate, self.settings.machine
+                upgrade.make_current(self.database, migrate=migrate, machine=machine)
                 self.owner.is_open = True
 
     def start(self) -> None:

@@ -83,6 +83,11 @@ class Kind:
     def results(self) -> Codec:
         return Codec(annotation(self.handler, "return"), self.max_bytes)
 
+    def set_max_bytes(self, max_bytes: int) -> None:
+        self.max_bytes = max_bytes
+        for codec in "payloads", "results":
+            vars(self).pop(codec, None)
+
     def stored_payload(self, row: Row) -> Any:
         """A row's payload, as this version of the handler expects it."""
         if row.version == self.version or self.upgrade is None:

@@ -11,7 +11,7 @@ from journal.engine.handler import children
 from journal.engine.kind import Kind
 from journal.engine.request import Deadline, Request, prepare
 from journal.engine.runners import ASYNCIO, BLOCKING, Runner, run_sync
-from journal.model.errors import InvalidInput, check_seconds
+from journal.model.errors import Duration, InvalidInput, check_seconds
 from journal.model.records import Record, Row, snapshot
 from journal.model.text import check_name
 from journal.store import callers_transaction
@@ -25,12 +25,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 class SubmitOptions(TypedDict, total=False):
     key: str | None
     subject: str | None
-    delay: float
+    delay: Duration
     deadline: Deadline | None
     priority: int | None
     group: str | None
     debounce: str | None
-    max_delay: float | None
+    max_delay: Duration | None
     connection: object | None
 
 
@@ -73,7 +73,7 @@ class Operation(Generic[Payload, Result]):
         key: str | None = None,
         subject: str | None = None,
         deadline: Deadline | None = None,
-        timeout: float | None = None,
+        timeout: Duration | None = None,
         priority: int | None = None,
         group: str | None = None,
     ) -> Result:
@@ -95,7 +95,7 @@ class Operation(Generic[Payload, Result]):
             timeout=timeout,
         )
         run = caller.run if request.scope is None else children.run
-        result: Result = run_sync(run(request, BLOCKING, timeout))
+        result: Result = run_sync(run(request, BLOCKING, request.timeout))
         return result
 
     async def arun(
@@ -105,7 +105,7 @@ class Operation(Generic[Payload, Result]):
         key: str | None = None,
         subject: str | None = None,
         deadline: Deadline | None = None,
-        timeout: float | None = None,
+        timeout: Duration | None = None,
         priority: int | None = None,
         group: str | None = None,
     ) -> Result:
@@ -122,7 +122,7 @@ class Operation(Generic[Payload, Result]):
             timeout=timeout,
         )
         run = caller.run if request.scope is None else children.run
-        result: Result = await run(request, ASYNCIO, timeout)
+        result: Result = await run(request, ASYNCIO, request.timeout)
         return result
 
     def submit(
@@ -131,12 +131,12 @@ class Operation(Generic[Payload, Result]):
         *,
         key: str | None = None,
         subject: str | None = None,
-        delay: float = 0.0,
+        delay: Duration = 0.0,
         deadline: Deadline | None = None,
         priority: int | None = None,
         group: str | None = None,
         debounce: str | None = None,
-        max_delay: float | None = None,
+        max_delay: Duration | None = None,
         connection: object | None = None,
     ) -> Record:
         """Only record; `recover()` or a worker runs it.
@@ -165,12 +165,12 @@ class Operation(Generic[Payload, Result]):
         *,
         key: str | None = None,
         subject: str | None = None,
-        delay: float = 0.0,
+        delay: Duration = 0.0,
         deadline: Deadline | None = None,
         priority: int | None = None,
         group: str | None = None,
         debounce: str | None = None,
-        max_delay: float | None = None,
+        max_delay: Duration | None = None,
         connection: object | None = None,
     ) -> Record:
         request = prepare(
@@ -264,7 +264,7 @@ async def _run_many(requests: Sequence[Request], runner: Runner) -> list[Any]:
         scheduler.leave()
 
 
-def _debounce(request: Request, name: str | None, max_delay: float | None) -> None:
+def _debounce(request: Request, name: str | None, max_delay: Duration | None) -> None:
     if name is not None:
         request.debounce = check_name(name, "debounce")
     if max_delay is not None:

@@ -67,7 +67,7 @@ class Owner:
         """A closing journal serves only the handlers that are still running."""
         if not self.is_inside_handler():
             self.dismiss(call)
-            raise Closed("the journal is closed; open a new Journal to record more work")
+            raise Closed("the journal is closed; open it again to record more work")
 
     def dismiss(self, call: object) -> None:
         self.calls.discard(call)

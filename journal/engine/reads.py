@@ -1,28 +1,33 @@
 """Reading from outside, with no handler: an intent's result, its steps and its stream."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from journal.engine import moves
-from journal.engine.caller import result_of
+from journal.engine.caller import decoded, result_of
 from journal.engine.core import Engine
 from journal.engine.eligibility import Decided, assess
+from journal.engine.handler.codecs import codec_for
 from journal.engine.replay.execution import enclosing
 from journal.engine.runners import Runner
 from journal.engine.scheduler import AttemptResult, still_open
 from journal.engine.waits import Wait
 from journal.model import paths
-from journal.model.errors import Closed, InvalidInput, Unsettled, check_seconds
+from journal.model.errors import Closed, Duration, InvalidInput, Unsettled, check_seconds_or_none
 from journal.model.records import Event, StepRecord, as_datetime, plain
+from journal.model.step import UNDECLARED
 from journal.store.database import Tx
 from journal.store.queries import events, steps, waits
 
 _EVENTS_A_READ = 1000
 
 
-async def result(engine: Engine, runner: Runner, intent_id: int, timeout: float | None) -> Any:
+async def result(
+    engine: Engine, runner: Runner, intent_id: int, patience: Duration | None, returns: Any
+) -> Any:
     moves.check_id(intent_id)
-    if timeout is not None:
-        check_seconds(timeout, "timeout")
+    timeout = check_seconds_or_none(patience, "timeout")
+    codec = None if returns is UNDECLARED else codec_for(returns, engine.max_bytes)
 
     def look(tx: Tx) -> Decided:
         return assess(engine, tx, moves.row_of(engine, tx, intent_id))
@@ -44,7 +49,9 @@ async def result(engine: Engine, runner: Runner, intent_id: int, timeout: float 
                 why = f"{decided.row.label} is still open ({decided.decision.reason})"
                 raise Unsettled(f"{why}; the timeout passed", intent_id)
             await wait.pause([intent_id])
-    return result_of(engine, AttemptResult(decided.row))
+    if (row := decided.row).state == "done":
+        return decoded(engine, row.kind, row.result or "null", row.label, codec)
+    return result_of(engine, AttemptResult(row))
 
 
 def recorded_steps(engine: Engine, tx: Tx, intent_id: int) -> list[StepRecord]:
@@ -65,15 +72,25 @@ def recorded_steps(engine: Engine, tx: Tx, intent_id: int) -> list[StepRecord]:
 class Reader:
     """One reader's position in a stream. Between reads it holds nothing, so it may just leave."""
 
-    def __init__(self, engine: Engine, runner: Runner, intent_id: int, after: int) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        runner: Runner,
+        intent_id: int,
+        after: int,
+        heartbeat: Duration | None = None,
+    ) -> None:
         if type(after) is not int or not 0 <= after < 2**63:
             raise InvalidInput(f"after takes the cursor of an event, or 0, not {after!r}")
+        self._heartbeat = check_seconds_or_none(heartbeat, "heartbeat")
+        if self._heartbeat == 0:
+            raise InvalidInput("heartbeat must be more than 0 seconds")
         self._engine, self._runner = engine, runner
         self._id, self._cursor = moves.check_id(intent_id), after
 
-    async def read(self) -> list[Event]:
-        """Wait for the next events. There are none once the intent has settled."""
-        with Wait(self._engine, self._runner) as wait:
+    async def read(self) -> Sequence[Event | None]:
+        """Wait for the next events or heartbeat. There are none once the intent has settled."""
+        with Wait(self._engine, self._runner, self._heartbeat) as wait:
             while True:
                 with self._engine.admit():
                     await self._runner.offload(self._engine.open)
@@ -81,6 +98,8 @@ class Reader:
                 if found or is_settled:
                     self._cursor = found[-1].cursor if found else self._cursor
                     return found
+                if wait.left <= 0:
+                    return [None]
                 await wait.pause([self._id, events.topic(self._id)])
 
     def _next(self, tx: Tx) -> tuple[list[Event], bool]:

@@ -11,7 +11,14 @@ from journal.engine.core import Engine
 from journal.engine.kind import Kind
 from journal.engine.replay import naming
 from journal.engine.replay.execution import Scope, current, enclosing
-from journal.model.errors import InvalidInput, KeyConflict, Rejected, check_seconds, misuse
+from journal.model.errors import (
+    Duration,
+    InvalidInput,
+    KeyConflict,
+    Rejected,
+    check_seconds,
+    misuse,
+)
 from journal.model.flow import check_priority
 from journal.model.records import Row
 from journal.model.text import check_name
@@ -32,6 +39,8 @@ class Request(msgspec.Struct):
     subjects: Sequence[str] = ()
     delay: float = 0.0
     deadline: float | datetime | None = None
+    timeout: float | None = None
+    """How long its caller waits."""
     trace: str | None = None
     priority: int | None = None
     group: str | None = None
@@ -78,18 +87,18 @@ def prepare(
     key: str | None = None,
     subject: str | None = None,
     subjects: Sequence[str] = (),
-    delay: float = 0.0,
+    delay: Duration = 0.0,
     deadline: Deadline | None = None,
     priority: int | None = None,
     group: str | None = None,
-    timeout: float | None = None,
+    timeout: Duration | None = None,
     nest: bool = True,
     label: str | None = None,
 ) -> Request:
     """Inside an operation, unless `nest` is off, a missing key is derived from the caller's path.
 
     `label` stands for the kind's name in such a key. `subjects` are a built-in kind's own, and
-    `subject` is a user's. `timeout` is only checked.
+    `subject` is a user's.
     """
     text, value = kind.payloads.encode(payload, "the payload")
     _ = kind.results  # A result type that cannot be stored is refused now, not after the effect.
@@ -104,7 +113,7 @@ def prepare(
     if group is not None:
         request.group = check_name(group, "group")
     if timeout is not None:
-        check_seconds(timeout, "timeout")
+        request.timeout = check_seconds(timeout, "timeout")
     if delay:
         request.delay = check_seconds(delay, "delay")
     if deadline is not None:
@@ -128,5 +137,4 @@ def _checked_deadline(deadline: Deadline) -> float | datetime:
         if deadline.utcoffset() is None:
             raise InvalidInput("a deadline needs a time zone, as in datetime.now(UTC) + ...")
         return deadline
-    seconds = deadline.total_seconds() if isinstance(deadline, timedelta) else deadline
-    return check_seconds(seconds, "deadline")
+    return check_seconds(deadline, "deadline")

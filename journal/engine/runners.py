@@ -10,10 +10,11 @@ import contextlib
 import contextvars
 import functools
 import inspect
+import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, ParamSpec, Protocol, TypeVar
 
-from journal.engine import loops
+from journal.engine import django_connections, loops
 from journal.engine.context import Task, current, this_task
 from journal.engine.kind import is_async
 from journal.engine.wakers import Mailbox, TaskWaker, ThreadWaker, Waker
@@ -123,7 +124,13 @@ def entering(scope: Entered, function: Callable[..., T], *args: Any) -> T:
     """Call `function` on a thread of the library's, as the body of `scope`."""
     scope.task = this_task()
     current.set(scope)
-    return function(*args)
+    if django_connections.MODULE not in sys.modules:
+        return function(*args)
+    django_connections.recycle()
+    try:
+        return function(*args)
+    finally:
+        django_connections.recycle()
 
 
 class _Asyncio(Runner):

@@ -17,13 +17,14 @@ import contextlib
 import contextvars
 import functools
 import math
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
 import msgspec
 
-from journal.engine import invocation, lifecycle, loops, moves
+from journal.engine import django_connections, invocation, lifecycle, loops, moves
 from journal.engine.attempt import UNSTARTED, Attempt
 from journal.engine.core import Engine, log
 from journal.engine.eligibility import Decided
@@ -311,17 +312,25 @@ class Scheduler:
                 self.end(attempt)
 
     def _in_thread(self, attempt: Attempt) -> None:
+        if has_django := django_connections.MODULE in sys.modules:
+            django_connections.recycle()
         try:
             next(invocation.run(self.engine, attempt, BLOCKING).__await__(), None)
         except BaseException:
             log.exception("%s was dropped", attempt.row.label)
+        if has_django:
+            django_connections.recycle()
         self.end(attempt)
 
     def _start_tasks(self, attempts: list[Attempt]) -> None:
         loop = asyncio.get_running_loop() if self.runner.is_async else loops.lasting_loop()
 
         async def run(attempt: Attempt) -> None:
-            if attempt.stopped_by is None:
+            if attempt.stopped_by is not None:
+                return
+            if self.worker is None or self.outer or django_connections.MODULE not in sys.modules:
+                return await invocation.run(self.engine, attempt, ASYNCIO)
+            async with django_connections.as_async_request():
                 await invocation.run(self.engine, attempt, ASYNCIO)
 
         def start() -> None:

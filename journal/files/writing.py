@@ -1,7 +1,5 @@
 """The `files.write` intent: roll every file forward, unless that would overwrite someone's edit."""
 
-import functools
-
 import msgspec
 
 from journal.engine.extension import Engine, Intent, Kind
@@ -25,6 +23,8 @@ class Plan(msgspec.Struct, omit_defaults=True):
 
 
 class Writer:
+    _names: tuple[object, Names] | None = None
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.kind = engine.register(
@@ -39,9 +39,12 @@ class Writer:
             )
         )
 
-    @functools.cached_property
+    @property
     def names(self) -> Names:
-        return Names(self._engine)
+        """For the database that the journal has now, since it may be opened on another."""
+        if self._names is None or self._names[0] is not self._engine.database:
+            self._names = self._engine.database, Names(self._engine)
+        return self._names[1]
 
     def attach(
         self,

@@ -22,7 +22,7 @@ from journal.engine.extension import (
 from journal.messages import mailbox, receiving, senders
 from journal.messages.records import Envelope, Message, Sender
 from journal.model.codec import Codec
-from journal.model.errors import InvalidInput
+from journal.model.errors import Duration, InvalidInput
 from journal.model.records import Record, snapshot
 from journal.model.retry import RetryPolicy
 from journal.model.text import check_name
@@ -75,9 +75,9 @@ class Messages:
     @overload
     def claim(self, to: str, *, timeout: None = None) -> AbstractContextManager[Message]: ...
     @overload
-    def claim(self, to: str, *, timeout: float) -> AbstractContextManager[Message | None]: ...
+    def claim(self, to: str, *, timeout: Duration) -> AbstractContextManager[Message | None]: ...
     def claim(
-        self, to: str, *, timeout: float | None = None
+        self, to: str, *, timeout: Duration | None = None
     ) -> AbstractContextManager[Message | None]:
         """Lend a `with` block the next message to `to`, or None after `timeout` seconds.
 
@@ -88,9 +88,11 @@ class Messages:
     @overload
     def aclaim(self, to: str, *, timeout: None = None) -> AbstractAsyncContextManager[Message]: ...
     @overload
-    def aclaim(self, to: str, *, timeout: float) -> AbstractAsyncContextManager[Message | None]: ...
     def aclaim(
-        self, to: str, *, timeout: float | None = None
+        self, to: str, *, timeout: Duration
+    ) -> AbstractAsyncContextManager[Message | None]: ...
+    def aclaim(
+        self, to: str, *, timeout: Duration | None = None
     ) -> AbstractAsyncContextManager[Message | None]:
         return self._aclaim(to, timeout)
 
@@ -174,7 +176,7 @@ class Messages:
         return snapshot(row)
 
     @contextlib.contextmanager
-    def _claim(self, to: str, timeout: float | None) -> Iterator[Message | None]:
+    def _claim(self, to: str, timeout: Duration | None) -> Iterator[Message | None]:
         with extension.calling(self._engine, BLOCKING) as caller:
             run_sync((claim := receiving.Claim(caller, to, timeout)).begin())
             try:
@@ -184,7 +186,7 @@ class Messages:
                 run_sync(claim.settle())
 
     @contextlib.asynccontextmanager
-    async def _aclaim(self, to: str, timeout: float | None) -> AsyncIterator[Message | None]:
+    async def _aclaim(self, to: str, timeout: Duration | None) -> AsyncIterator[Message | None]:
         with extension.calling(self._engine, ASYNCIO) as caller:
             await (claim := receiving.Claim(caller, to, timeout)).begin()
             try:

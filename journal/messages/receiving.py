@@ -14,7 +14,7 @@ from journal.engine.extension import Caller, Decided, Delivery, DurableCall, Wai
 from journal.messages import mailbox
 from journal.messages.records import Message, message_of
 from journal.model import crash_points
-from journal.model.errors import Closed, InvalidInput, check_seconds
+from journal.model.errors import Closed, Duration, InvalidInput, check_seconds
 from journal.model.text import check_name
 from journal.model.transitions import MESSAGE_TOPIC
 from journal.store.database import Tx
@@ -25,7 +25,7 @@ _held: ContextVar[tuple[object, ...]] = ContextVar("journal_held_messages", defa
 class Claim:
     """If the caller leaves before `settle`, the message is released."""
 
-    def __init__(self, caller: Caller, to: str, timeout: float | None) -> None:
+    def __init__(self, caller: Caller, to: str, timeout: Duration | None) -> None:
         self._caller, self._engine, self._to = caller, caller.engine, check_name(to, "to")
         self._timeout = None if timeout is None else check_seconds(timeout, "timeout")
         self._call = extension.durable_call(caller.engine, caller.runner, f"claim {to}")

@@ -100,3 +100,7 @@ def check_seconds(value: Duration, what: str) -> float:
             f"{what} must be a number of seconds or a timedelta, from 0 to 100 years: {value!r}"
         )
     return float(seconds)
+
+
+def check_seconds_or_none(value: Duration | None, what: str) -> float | None:
+    return None if value is None else check_seconds(value, what)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from journal.engine import extension
 from journal.engine.extension import Engine, in_thread
 from journal.model.annotations import signature
-from journal.model.errors import InvalidInput, check_seconds
+from journal.model.errors import Duration, InvalidInput, check_seconds
 from journal.model.text import check_name
 from journal.processes import family
 from journal.processes.launch import Launch, PathLike, checked_argv, checked_env, checked_path
@@ -39,8 +39,8 @@ class Processes:
         argv: Sequence[PathLike],
         *,
         ready: Callable[[], object] | None = None,
-        timeout: float = 30.0,
-        steady: float = 0.1,
+        timeout: Duration = 30.0,
+        steady: Duration = 0.1,
         survivor: Survivor = "adopt",
         cwd: PathLike | None = None,
         env: Mapping[str, str] | None = None,
@@ -64,7 +64,7 @@ class Processes:
         entry = self._starter.run(name, launch, survivor, check_seconds(timeout, "timeout"))
         return self._snapshot(entry)
 
-    def stop(self, name: str, *, timeout: float = DEFAULT_TIMEOUT_S) -> Process | None:
+    def stop(self, name: str, *, timeout: Duration = DEFAULT_TIMEOUT_S) -> Process | None:
         """End a process and its descendants, and retire its record. None if there is no record.
 
         Raises `Uncertain` if the exit cannot be confirmed within `timeout`.
@@ -109,8 +109,8 @@ class Processes:
         argv: Sequence[PathLike],
         *,
         ready: Callable[[], object] | None = None,
-        timeout: float = 30.0,
-        steady: float = 0.1,
+        timeout: Duration = 30.0,
+        steady: Duration = 0.1,
         survivor: Survivor = "adopt",
         cwd: PathLike | None = None,
         env: Mapping[str, str] | None = None,
@@ -122,7 +122,7 @@ class Processes:
             self.start,
             name,
             argv,
-            ready=check and _on_this_loop(check, timeout),
+            ready=check and _on_this_loop(check, check_seconds(timeout, "timeout")),
             timeout=timeout,
             steady=steady,
             survivor=survivor,
@@ -131,7 +131,7 @@ class Processes:
             log=log,
         )
 
-    async def astop(self, name: str, *, timeout: float = DEFAULT_TIMEOUT_S) -> Process | None:
+    async def astop(self, name: str, *, timeout: Duration = DEFAULT_TIMEOUT_S) -> Process | None:
         return await in_thread(self.stop, name, timeout=timeout)
 
     async def aget(self, name: str) -> Process | None:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from journal.engine import extension
 from journal.engine.extension import Engine, Operation
 from journal.model import clock
-from journal.model.errors import InvalidInput, check_seconds
+from journal.model.errors import InvalidInput, check_seconds_or_none
 from journal.model.text import check_name
 from journal.schedules.timer import Timers
 from journal.schedules.timing import MILLISECOND, Timing, timing_of
@@ -56,7 +56,10 @@ class Schedules:
             raise InvalidInput(f"{kind.name!r} is attended, so no schedule could start it")
         if overlap not in get_args(Overlap):
             raise InvalidInput(f"overlap must be 'skip', 'queue' or 'allow', not {overlap!r:.80}")
-        every_s, catch_up_s = _seconds(every, "every"), _seconds(catch_up, "catch_up")
+        every_s, catch_up_s = (
+            check_seconds_or_none(every, "every"),
+            check_seconds_or_none(catch_up, "catch_up"),
+        )
         zone = check_name(zone.key if isinstance(zone, ZoneInfo) else zone, "zone")
         timing = _checked_timing(cron, every_s, zone)
         text = extension.prepare(engine, kind, payload, nest=False).payload
@@ -100,12 +103,6 @@ class Schedules:
             return schedules.save(tx, new)
         self._timers.set(tx, new)
         self._timers.stop(tx, old, "its schedule has changed")
-
-
-def _seconds(length: float | timedelta | None, what: str) -> float | None:
-    if length is None:
-        return None
-    return check_seconds(length.total_seconds() if isinstance(length, timedelta) else length, what)
 
 
 def _checked_timing(cron: str | None, every_s: float | None, zone: str) -> Timing:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from journal.model.errors import Defer, InvalidInput, Uncertain, check_seconds
+from journal.model.errors import Defer, Duration, InvalidInput, Uncertain, check_seconds
 from journal.processes.launch import PathLike, checked_argv, checked_env, checked_path
 from journal.processes.records import Survivor, checked_survivor
 from journal.processes.stopping import DEFAULT_TIMEOUT_S
@@ -36,7 +36,7 @@ class ProcessHost:
         *,
         others: Host | None = None,
         survivor: Survivor = "adopt",
-        stop_timeout: float = DEFAULT_TIMEOUT_S,
+        stop_timeout: Duration = DEFAULT_TIMEOUT_S,
         cwd: PathLike | None = None,
         env: Mapping[str, str] | None = None,
         log: PathLike | None = None,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from journal.engine.extension import is_async, log
-from journal.model.errors import InvalidInput, JournalError
+from journal.model.errors import Duration, InvalidInput, JournalError, check_seconds_or_none
 from journal.model.text import describe
 from journal.tasks.api import Tasks
 from journal.tasks.records import Action, Completion, Task, TransitionRefused
@@ -56,10 +56,12 @@ class ThreadHost:
                 (stop := threading.Event()).set()
             return stop
 
-    def join(self, timeout: float | None = None) -> bool:
+    def join(self, timeout: Duration | None = None) -> bool:
         """Wait until no run is left. False if the timeout passed first."""
         with self._changed:
-            return self._changed.wait_for(lambda: not self._stops, timeout)
+            return self._changed.wait_for(
+                lambda: not self._stops, check_seconds_or_none(timeout, "timeout")
+            )
 
     def _take_turn(self, task: Task) -> None:
         try:

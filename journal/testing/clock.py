@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Self
 
 from journal.model import clock
-from journal.model.errors import InvalidInput, check_seconds
+from journal.model.errors import Duration, InvalidInput, check_seconds
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -34,7 +34,7 @@ class FakeClock(clock.Clock):
     def now(self) -> datetime:
         return _EPOCH + self._milliseconds * _MILLISECOND
 
-    def advance(self, seconds: float) -> None:
+    def advance(self, seconds: Duration) -> None:
         """Let `seconds` pass."""
         with self._lock:
             self._milliseconds += round(check_seconds(seconds, "seconds") * 1000)

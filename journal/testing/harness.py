@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
-from journal.model.errors import InvalidInput, check_seconds
+from journal.model.errors import Duration, InvalidInput, check_seconds
 from journal.testing.child import Run
 from journal.testing.faults import Aim, Fault, aims_of_trial, check_faults
 from journal.testing.trial import RERUN_VARIABLE, Subject, Trial
@@ -26,7 +26,7 @@ def crash_test(
     setup: Function | None = None,
     where: Callable[[str], object] | None = None,
     only: str | None = None,
-    timeout: float = 60.0,
+    timeout: Duration = 60.0,
     directory: str | os.PathLike[str] | None = None,
 ) -> list[str]:
     """Cut `scenario` at each of its cut points in turn, then `recover` and `check`.
@@ -48,7 +48,7 @@ def crash_test(
     if not (faults := check_faults(faults, "faults")):
         raise InvalidInput("faults is empty, so nothing would be tested")
     recovery_faults = check_faults(recovery_faults, "recovery_faults")
-    if not check_seconds(timeout, "timeout"):
+    if not (timeout := check_seconds(timeout, "timeout")):
         raise InvalidInput("timeout must be more than 0 seconds")
     if directory is not None and not os.path.isdir(directory):
         raise InvalidInput(f"directory must be a directory that exists, not {directory!r}")

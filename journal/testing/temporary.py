@@ -18,9 +18,9 @@ from journal.store.queries import limits
 def temporary_journal(journal: Journal, target: Target | None = None) -> Iterator[Journal]:
     """Inside the block, `journal` and its operations use `target`, or else a new SQLite file.
 
-    The journal's own database is not changed. If it is open already, as after a `journal.limit()`
-    at import, its limits are defined in the temporary one too. The block ends by closing the
-    temporary one, and `journal` is then as it was before.
+    The journal's own database is not changed, even if the application calls `open`. If it is in use
+    already, as after a `journal.limit()` at import, its limits are defined in the temporary one
+    too. The block ends by closing the temporary one, and `journal` is then as it was before.
     """
     if not isinstance(journal, Journal):
         raise InvalidInput(f"pass your application's Journal, not {journal!r:.80}")
@@ -29,7 +29,10 @@ def temporary_journal(journal: Journal, target: Target | None = None) -> Iterato
             target = Path(stack.enter_context(tempfile.TemporaryDirectory()), "journal.db")
         engine, defined = journal._engine, _limits_of(journal._engine)
         stack.callback(engine.become, engine.owner)
+        for name in "_target", "_is_redirected":
+            stack.callback(setattr, journal, name, getattr(journal, name))
         engine.become(engine.new_owner(open_database(target)))
+        journal._target, journal._is_redirected = target, True
         stack.enter_context(journal)
         for name, concurrency, rate, per, per_group, *_ in defined:
             journal.limit(name, concurrency=concurrency, rate=rate, per=per, per_group=per_group)

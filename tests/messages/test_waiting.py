@@ -1,6 +1,7 @@
 """Operations that wait for a message, or sleep."""
 
 import asyncio
+import contextvars
 import threading
 
 import pytest
@@ -57,7 +58,7 @@ def test_a_message_sent_while_the_operation_is_being_parked_is_not_missed(journa
             return intent.receive("boss")
         finally:
             sender = threading.Thread(target=lambda: journal.messages.send("boss", "yes", key="k"))
-            sender.start()
+            contextvars.Context().run(sender.start)  # So that it does not belong to the handler.
             sender.join()
 
     assert wait.run(None, timeout=60) == "yes"

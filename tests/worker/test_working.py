@@ -179,7 +179,7 @@ def test_cancelling_awork_hands_its_rows_back_uncharged(journal, target, turns):
     for n in range(3):
         slow.submit(n)
     asyncio.run(main())
-    eventually(lambda: not journal._engine.owner.calls)
+    eventually(lambda: not (journal._engine.owner.calls or journal._engine.owner.attempts))
     assert sql(target, "SELECT state, attempt FROM journal_intents") == [("pending", 0)] * 3
 
 

@@ -19,7 +19,14 @@ from journal.engine.worker.partitions import Partitions
 from journal.engine.worker.upkeep import Upkeep
 from journal.model import clock
 from journal.model.decision import FlowCause, Phase, is_suspect
-from journal.model.errors import Closed, InvalidInput, JournalError, StorageError, check_seconds
+from journal.model.errors import (
+    Closed,
+    Duration,
+    InvalidInput,
+    JournalError,
+    StorageError,
+    check_seconds,
+)
 from journal.model.records import Row
 from journal.store.database import WORK, Tx
 from journal.store.queries import due, owners, subject_queues
@@ -42,9 +49,9 @@ async def work(
     concurrency: int,
     limits: Mapping[str, int] | None,
     until_idle: bool,
-    poll: float,
+    poll: Duration,
 ) -> None:
-    check_options(engine, concurrency, limits or {}, poll)
+    check_options(engine, concurrency, limits or {}, poll := check_seconds(poll, "poll"))
     worker = _Worker(engine, runner, concurrency, dict(limits or {}), until_idle, poll)
     try:
         with context.inside(None):

@@ -23,8 +23,11 @@ class Storage:
 
     def __init__(self, journal: Journal) -> None:
         self._engine = journal._engine
-        self.domain = self._engine.domain
         self._riders: deque[tuple[Work, Future[bool]]] = deque()
+
+    @property
+    def domain(self) -> str:
+        return self._engine.domain
 
     def read(self, work: Callable[[Tx], T]) -> T:
         return self._engine.read(work)

@@ -32,3 +32,17 @@ def add(tx: Tx, row: Row, trace: Trace) -> None:
         message=storable(trace.message),
         traceback=trace.text,
     )
+
+
+_OF_INTENT = Statement(
+    lambda: (
+        sa.select(_c.error_type, _c.traceback)
+        .where(_c.intent_id == param("id"))
+        .order_by(_c.number)
+    )
+)
+
+
+def types_and_tracebacks(tx: Tx, intent_id: int) -> list[tuple[str, str]]:
+    """Of the failures that are kept for an intent, oldest first."""
+    return tx.all(_OF_INTENT, id=intent_id)
