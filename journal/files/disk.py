@@ -97,21 +97,18 @@ def _stage(path: str, staged: str, content: bytes) -> None:
     name = os.path.basename(path)
     crash_points.reached("before staging {!r}", name)
     system.make_directories(os.path.dirname(path))
-    try:
-        old = os.stat(path)
-    except FileNotFoundError:
-        old = None
-    # Private at first if the old file may be: it gets the old mode before it gets the old name.
-    flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if old is None else 0o600
+    replaces = os.path.exists(path)
+    # Private at first if the old file may be: it gets the old access before it gets any content.
+    flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if replaces else 0o666
     try:
         descriptor = os.open(staged, flags, mode)
     except FileExistsError:
         remove(staged)
         descriptor = os.open(staged, flags, mode)
     with open(descriptor, "wb") as file:
+        if replaces:
+            system.copy_access(descriptor, staged, path)
         file.write(content)
         file.flush()
-        if old is not None:
-            system.copy_access(descriptor, old)
         crash_points.reached("after staging {!r}, before its flush", name)
         system.flush(descriptor)

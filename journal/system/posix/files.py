@@ -18,6 +18,8 @@ assert sys.platform != "win32"
 
 T = TypeVar("T")
 
+_POSIX_ACL = "system.posix_acl_access"
+
 _NO_FULL_FLUSH = errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY, errno.ENODEV
 
 
@@ -60,11 +62,41 @@ def check_replaceable(paths: Iterable[str]) -> None:
     """Raise if another program stands in the way of a rename or a deletion. Here none can."""
 
 
-def copy_access(descriptor: int, old: os.stat_result) -> None:
-    """Give a new file the owner and the mode of the one that it will replace."""
-    with contextlib.suppress(PermissionError):  # Only root may give a file away.
-        os.fchown(descriptor, old.st_uid, old.st_gid)
-    os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+def copy_access(descriptor: int, new: str, old: str) -> None:
+    """Give a new, private file the owner, mode and ACL of the one that it will replace.
+
+    Where the owner or the group cannot be kept, no one gains access by that.
+    """
+    before = os.stat(old)
+    for owner, group in (-1, before.st_gid), (before.st_uid, -1):
+        with contextlib.suppress(PermissionError):  # Only root may give a file away.
+            os.fchown(descriptor, owner, group)
+    after, mode, acls = os.fstat(descriptor), stat.S_IMODE(before.st_mode), _acls(old)
+    if after.st_uid != before.st_uid:
+        mode &= ~stat.S_ISUID
+    if after.st_gid != before.st_gid:
+        # People have moved between "group" and "others", so both get only what both had.
+        shared = 0 if acls else mode & mode >> 3 & 0o7
+        mode, acls = mode & ~(stat.S_ISGID | 0o77) | shared << 3 | shared, {}
+    if sys.platform == "linux" and _POSIX_ACL in _acls(new):
+        os.removexattr(descriptor, _POSIX_ACL)  # The directory has handed it down.
+    # With an ACL, the group's bits are its mask. Setting the ACL sets those, and the others'.
+    os.fchmod(descriptor, mode & ~0o77 if acls else mode)
+    if sys.platform == "linux":
+        for name, acl in acls.items():
+            os.setxattr(descriptor, name, acl)
+
+
+def _acls(path: str) -> dict[str, bytes]:
+    found = {}
+    if sys.platform == "linux":
+        for name in _POSIX_ACL, "system.nfs4_acl":
+            try:
+                found[name] = os.getxattr(path, name)
+            except OSError as error:
+                if error.errno not in (errno.ENODATA, errno.ENOTSUP):
+                    raise
+    return found
 
 
 def mode_of(path: str | Path) -> int | None:

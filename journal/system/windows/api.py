@@ -1,4 +1,4 @@
-"""The calls of kernel32 that are used here. One that fails raises `OSError`.
+"""The calls of kernel32 and advapi32 that are used here. One that fails raises `OSError`.
 
 The keeper imports this without the package, so it imports only the standard library.
 """
@@ -20,9 +20,11 @@ KILLED = -9 & 0xFFFFFFFF
 _INVALID_HANDLE = HANDLE(-1).value
 _PROCESS_ID_LIST, _EXTENDED_LIMITS = 3, 9
 _MORE_DATA = 234
+_DACL, _LARGEST_DESCRIPTOR = 0x4, 0x10100  # An access list has at most 64 KiB.
 
 # Not `windll`, whose functions, and so their argument types, every library shares.
 _kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
+_advapi32 = ctypes.WinDLL("advapi32", use_last_error=True)
 
 
 class Handle(int):
@@ -35,13 +37,19 @@ class Handle(int):
         CloseHandle(self)
 
 
-def _declare(name: str, result: type, *arguments: type, failure: int | None = 0) -> Any:
+def _declare(
+    name: str,
+    result: type,
+    *arguments: type,
+    failure: int | None = 0,
+    library: ctypes.CDLL = _kernel32,
+) -> Any:
     def check(value: int | None, *_: object) -> int:
         if (value or 0) == failure:
             raise ctypes.WinError(ctypes.get_last_error())
         return Handle(value or 0) if result is HANDLE else value or 0
 
-    function: Any = _kernel32[name]
+    function: Any = library[name]
     function.restype, function.argtypes, function.errcheck = result, arguments, check
     return function
 
@@ -56,6 +64,10 @@ CreateFile = _declare(
 FlushFileBuffers = _declare("FlushFileBuffers", BOOL, HANDLE)
 MoveFileEx = _declare("MoveFileExW", BOOL, LPCWSTR, LPCWSTR, DWORD)
 GetDriveType = _declare("GetDriveTypeW", UINT, LPCWSTR, failure=None)
+GetFileSecurity = _declare(
+    "GetFileSecurityW", BOOL, LPCWSTR, DWORD, LPVOID, DWORD, POINTER(DWORD), library=_advapi32
+)
+SetFileSecurity = _declare("SetFileSecurityW", BOOL, LPCWSTR, DWORD, LPVOID, library=_advapi32)
 
 OpenProcess = _declare("OpenProcess", HANDLE, DWORD, BOOL, DWORD)
 GetProcessTimes = _declare("GetProcessTimes", BOOL, HANDLE, *[POINTER(c_uint64)] * 4)
@@ -92,6 +104,12 @@ class _BasicLimits(ctypes.Structure):
 
 class _ExtendedLimits(ctypes.Structure):
     _fields_ = (("basic", _BasicLimits), ("io", c_uint64 * 6), ("memory", c_size_t * 4))
+
+
+def copy_access_list(source: str, target: str) -> None:
+    descriptor = ctypes.create_string_buffer(_LARGEST_DESCRIPTOR)
+    GetFileSecurity(source, _DACL, descriptor, sizeof(descriptor), byref(DWORD()))
+    SetFileSecurity(target, _DACL, descriptor)
 
 
 def is_signalled(handle: int, seconds: float = 0) -> bool:

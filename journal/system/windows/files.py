@@ -28,7 +28,7 @@ _PATIENCE_S = 0.5
 _ADD_FILE, _ADD_SUBDIRECTORY, _DELETE = 0x2, 0x4, 0x10000
 _SHARE_NOTHING, _SHARE_ALL, _OPEN_EXISTING, _BACKUP_SEMANTICS = 0, 0x7, 3, 0x2000000
 _REPLACE_EXISTING, _WRITE_THROUGH = 0x1, 0x8
-_NO_SUCH_FLUSH = 1, 50  # ERROR_INVALID_FUNCTION and ERROR_NOT_SUPPORTED.
+_UNSUPPORTED = 1, 50  # ERROR_INVALID_FUNCTION and ERROR_NOT_SUPPORTED.
 _DRIVE_REMOTE = 4
 _LONGEST_NAME, _LONGEST_SHORT_PATH, _LONGEST_LONG_PATH = 255, 259, 32_000
 
@@ -58,7 +58,7 @@ def flush_directory(path: str | Path) -> None:
         try:
             api.FlushFileBuffers(directory)
         except OSError as error:
-            if error.winerror not in _NO_SUCH_FLUSH:  # As on a share, whose server decides.
+            if error.winerror not in _UNSUPPORTED:  # As on a share, whose server decides.
                 error.filename = os.fspath(path)
                 raise
 
@@ -110,8 +110,14 @@ def check_replaceable(paths: Iterable[str]) -> None:
     when_free(open_each_alone)
 
 
-def copy_access(descriptor: int, old: os.stat_result) -> None:
-    """A new file takes the access list that its directory hands down."""
+def copy_access(descriptor: int, new: str, old: str) -> None:
+    """Give a new file the access list of the one that it will replace, not its directory's."""
+    try:
+        api.copy_access_list(old, new)
+    except OSError as error:
+        if error.winerror not in _UNSUPPORTED:  # As on FAT, which has no such lists.
+            error.filename = old
+            raise
 
 
 def mode_of(path: str | Path) -> int | None:
