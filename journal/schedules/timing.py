@@ -25,6 +25,13 @@ _NICKNAMES = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
+_CYCLES = {
+    1: (range(24), ""),
+    3: (range(1, 13), "jan feb mar apr may jun jul aug sep oct nov dec"),
+    4: (range(7), "sun mon tue wed thu fri sat"),
+}
+"""The values and names of the fields in which a range may wrap around, by position."""
+_RANGE = re.compile(r"(\w+)-(\w+)(?:/([1-9]\d?))?", re.ASCII)
 _UNITS_MS = {"day": 86_400_000, "hour": 3_600_000, "minute": 60_000}
 
 
@@ -78,6 +85,10 @@ class Cron(Timing):
                 f"cron {line!r} has {len(fields)} fields, and takes five: {_FIELDS}; "
                 "for seconds, pass every="
             )
+        for position, cycle in _CYCLES.items():
+            terms = fields[position].split(",")
+            fields[position] = ",".join(_unwrapped(term, *cycle) for term in terms)
+        self._line = " ".join(fields)
         try:
             self._from(0)
         except (CronSimError, ValueError) as error:
@@ -98,6 +109,21 @@ class Cron(Timing):
         # In the hour that is repeated when clocks go back, the first answer may lie in the past.
         ticks: Iterator[float] = (each.timestamp() for each in self._from(moment))
         return next((tick for tick in ticks if tick > moment), None)
+
+
+def _unwrapped(term: str, values: range, names: str) -> str:
+    """A range such as SAT-SUN or 22-2 as a list, since CronSim takes only ranges that rise."""
+    if (match := _RANGE.fullmatch(term.lower())) is None:
+        return term
+    numbers = {spelled: n for n in values for spelled in (str(n), f"{n:02}")}
+    numbers |= zip(names.split(), values, strict=False)
+    if len(values) == 7:
+        numbers["7"] = 7  # Sunday again.
+    first, last = numbers.get(match[1]), numbers.get(match[2])
+    if first is None or last is None or first <= last:
+        return term
+    around = [*range(first, values.stop), *range(values.start, last + 1)]
+    return ",".join(map(str, around[:: int(match[3] or 1)]))
 
 
 def _zone(name: str) -> tzinfo:

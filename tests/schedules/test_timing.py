@@ -126,3 +126,27 @@ def test_an_interval_loses_no_tick_to_rounding(length_ms, now_ms):
     assert 0 < round(first * 1000) - now_ms <= length_ms
     assert round((timing.after(first) - first) * 1000) == length_ms
     assert timing.after(first - 0.001) == first
+
+
+@pytest.mark.parametrize(
+    ("line", "part", "expected"),
+    [
+        ("0 8 * * SAT-SUN", "%a", "Sat Sun"),
+        ("0 8 * * Mon-Sun", "%a", "Mon Tue Wed Thu Fri Sat Sun"),
+        ("0 8 * * fri-mon,wed", "%a", "Fri Sat Sun Mon Wed"),
+        ("0 8 * * 6-0", "%a", "Sat Sun"),
+        ("0 8 * * 7-1", "%a", "Sun Mon"),
+        ("0 8 * * mon-sun/2", "%a", "Mon Wed Fri Sun"),
+        ("0 8 * * sun-sun", "%a", "Sun"),
+        ("0 22-02 * * *", "%H", "22 23 00 01 02"),
+        ("0 0 1 Nov-Feb *", "%m", "11 12 01 02"),
+        ("0 0 */2 * fri", "%a", "Fri"),
+        ("0 0 13 * fri", "%a", "Mon Tue Wed Thu Fri Sat Sun"),
+    ],
+)
+def test_ranges_wrap_around_and_day_fields_combine_as_in_cron(line, part, expected):
+    timing, moment, found = timing_of(line, None, "UTC"), 1_900_000_000, set()
+    for _ in range(100):
+        moment = timing.after(moment)
+        found.add(datetime.fromtimestamp(moment, UTC).strftime(part))
+    assert found == set(expected.split())
