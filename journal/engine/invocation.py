@@ -358,7 +358,7 @@ def for_the_record(root: Scope, outcome: Outcome) -> Outcome:
     execution = root.execution
     outcome, history, fields = replace(outcome), execution.loaded, execution.kind.redact
     if history is not None and execution.divergence is None:
-        outcome.records = tuple(history.unsaved.values())
+        outcome.records = tuple(e for n, e in history.unsaved.items() if n not in history.staged)
         outcome.made_progress = execution.made_progress and not execution.progress_is_stored
     if outcome.verdict == "done":
         return outcome

@@ -78,7 +78,7 @@ class _Recovery(Scheduler):
         """Rows that have asked to come back later, however soon."""
         self._probed, self._retried = set[int](), set[int]()
         self._errors: dict[int, str] = {}
-        self._storage_errors = 0
+        self._storage_errors = self._waiting_before = 0
         self._has_moved = self._has_ended_child = False
 
     async def run(self) -> RecoveryReport:
@@ -221,12 +221,19 @@ class _Recovery(Scheduler):
             return True
         if not self.runner.is_async or len(self.running) >= _MOST_OVERLAP:
             return False
-        return time.monotonic() - self._started_at >= _MOMENT_S
+        return not self._has_started and time.monotonic() - self._started_at >= _MOMENT_S
 
     def start_backlog(self) -> None:
-        if self.has_room():
-            self._started_at = time.monotonic()
+        self._waiting_before = len(self.backlog)
         super().start_backlog()
+        if self._has_started:
+            self._started_at = time.monotonic()
+        self._waiting_before = 0
+
+    @property
+    def _has_started(self) -> bool:
+        """Whether this call of `start_backlog` has started one."""
+        return len(self.backlog) < self._waiting_before
 
     async def is_finished(self) -> bool:
         with self.owner.handover:

@@ -37,7 +37,8 @@ from journal.engine.wakers import Waker
 from journal.model.decision import Phase
 from journal.model.errors import Unsettled
 from journal.model.records import Row
-from journal.model.text import describe
+from journal.model.redaction import Scrub
+from journal.model.text import describe, quoted
 from journal.model.transitions import Outcome
 from journal.store import threads
 from journal.store.database import Batch, Tx
@@ -178,7 +179,7 @@ class Scheduler:
             if stored is None:
                 log.warning("%s was taken over, so its outcome was not stored", attempt.row.label)
             elif stored.state != "done":
-                log_ending(stored)
+                log_ending(stored, attempt.scrub)
             counts = stored is not None and attempt.outcome is not UNSTARTED
             self.results[attempt.row.id] = AttemptResult(
                 stored or attempt.row, attempt.outcome if counts else None
@@ -468,10 +469,10 @@ def release_dropped(engine: Engine) -> None:
         owner.forget(attempt)
 
 
-def log_ending(row: Row) -> None:
+def log_ending(row: Row, scrub: Scrub = str) -> None:
     """Log the two endings that need a person, since under a worker no caller sees them."""
     if row.state in ("failed", "uncertain"):
-        log.error("%s is %s: %r", row.label, row.state, row.error)
+        log.error("%s is %s: %s", row.label, row.state, quoted(row.error and scrub(row.error)))
 
 
 def existing(row: Row | None, intent_id: int) -> Row:

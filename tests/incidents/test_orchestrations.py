@@ -35,7 +35,7 @@ def test_show_prints_results_errors_and_what_is_waited_for(cli, journal, target)
     assert "waiting_on a message to 'approval'" in lines
     for start, part in [
         ("quote step done", '{"cents": 1200}'),
-        ("card step pinned", "ValueError: invalid literal"),
+        ("card step caught", "ValueError: invalid literal"),
         ("receive approval#1 timeout alarm", "until 2"),
     ]:
         assert any(line.startswith(start) and part in line for line in lines), lines

@@ -85,7 +85,7 @@ def test_a_commit_that_cannot_be_looked_up_says_so_and_starts_no_effect(proxy, p
             proxy.drop_all()
             pay.run("y")
         proxy.is_down = False
-        reaches(journal, "pay", "k", "uncertain")
+        assert reaches(journal, "pay", "k", "pending").attempt == 0
     assert effects == []
 
 

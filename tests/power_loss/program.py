@@ -1,5 +1,6 @@
 """What runs under strace: `python -m power_loss.program STORY DIRECTORY [SABOTAGE]`."""
 
+import functools
 import os
 import sys
 from pathlib import Path
@@ -20,7 +21,7 @@ def without_commit_flushes():
                 super().execute("PRAGMA synchronous=NORMAL")
             return super().execute(statement, *parameters)
 
-    file.Connection = Careless
+    file.connect = functools.partial(file.connect, factory=Careless)
 
 
 def main(name, directory, sabotage=None):

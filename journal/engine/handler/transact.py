@@ -50,7 +50,7 @@ class TransactTry(Try):
         try:
             transact.transact(execution.owner.database, work, f"step {self.name!r}")
         except BaseException as error:
-            write.failed()
+            write.failed(error)
             if isinstance(error, StorageError | Unsettled | Superseded):
                 execution.broken = error
             raise

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from journal.engine.replay.execution import Call, Execution
-from journal.model.endings import Superseded
+from journal.model.endings import Superseded, Suspended
 from journal.model.errors import Closed, StorageError, Unsettled
 from journal.model.history import CallRecord
 from journal.store.database import Batch, Tx
@@ -91,10 +91,17 @@ class Write(msgspec.Struct, eq=False):
             execution.has_flushed = max(execution.has_flushed, self.interruptions)
             execution.progress_is_stored |= self.stores_progress
 
-    def failed(self) -> None:
-        """What it was to write is unsaved again."""
+    def failed(self, error: BaseException) -> None:
+        """What it was to write is unsaved again.
+
+        If it may have committed all the same, the disk may be ahead of memory. The records that it
+        has staged then stay so, which keeps this attempt from writing their older form.
+        """
         with self.execution.lock:
-            self.forget_staged()
+            if isinstance(error, Exception | Superseded | Suspended) and not isinstance(
+                error, Unsettled
+            ):
+                self.forget_staged()
             self.execution.history.unsaved.update(self.carried)
             if self.record is not None:
                 self.execution.history.unsaved[self.record.name] = self.record
@@ -148,7 +155,7 @@ async def commit(write: Write, what: str, flush: bool = True) -> Any:
     except BaseException as error:
         if isinstance(error, StorageError | Unsettled | Closed | Superseded):
             execution.broken = error
-        write.failed()
+        write.failed(error)
         raise
     if write.staged or write.carried or write.interruptions or write.stores_progress:
         write.committed()

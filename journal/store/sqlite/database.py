@@ -412,6 +412,8 @@ class Sqlite(Database):
         if system.needs_full_flush():
             _ask_for_full_flushes(connection)
         if ask("PRAGMA journal_mode")[0][0] == "wal":
+            # Before SQLite 3.51.3, an automatic checkpoint can lose another connection's commit.
+            ask("PRAGMA wal_autocheckpoint=0")
             self._on_reader(lambda _: None)  # Raises if the files are no longer in place.
             self._trim_wal_soon()
         return SqliteTx(connection.run_sql, writing=True)
