@@ -12,9 +12,9 @@ from journal.admin import access
 from journal.admin.access import JournalLike
 from journal.admin.decisions import Owner, Stuck, corrected, owner_of, reason_for, troubles
 from journal.admin.filters import STATES, Filter
-from journal.admin.privacy import Veil
 from journal.admin.searching import search
 from journal.engine.core import Engine
+from journal.engine.redactor import Redactor
 from journal.model import flow
 from journal.model.errors import InvalidInput
 from journal.model.records import Row
@@ -104,9 +104,9 @@ def _status(engine: Engine, tx: Tx) -> Status:
     counts.update(inspection.unsuccessful(tx, domain))
     counts["done"], exact = inspection.recently_done(tx, domain)
 
-    stuck, veil = stuck_rows(engine, tx), Veil(engine, tx)
+    stuck, redactor = stuck_rows(engine, tx), Redactor(engine, tx)
     oldest = _rows(tx, sorted(stuck)[:_MOST_SHOWN])
-    shown = [_entry(tx, veil, row, *stuck[row.id]) for row in oldest]
+    shown = [_entry(tx, redactor, row, *stuck[row.id]) for row in oldest]
 
     present = [owner_of(engine, tx, each) for each in owners.present(tx) if each.domain == domain]
     elsewhere = inspection.open_elsewhere(tx, domain)
@@ -178,12 +178,12 @@ def list_intents(
 
 
 def entries(engine: Engine, tx: Tx, ids: Iterable[int]) -> list[Entry]:
-    veil, rows = Veil(engine, tx), list(_rows(tx, ids))
+    redactor, rows = Redactor(engine, tx), list(_rows(tx, ids))
     stuck = troubles(engine, tx, rows)
 
     def entry(row: Row) -> Entry:
         trouble = stuck[row.id]
-        return _entry(tx, veil, row, reason_for(engine, tx, row, trouble), *(trouble or ())[1:])
+        return _entry(tx, redactor, row, reason_for(engine, tx, row, trouble), *(trouble or ())[1:])
 
     return [entry(row) for row in rows]
 
@@ -197,8 +197,13 @@ def _age(tx: Tx, created_at: float | None) -> float | None:
 
 
 def _entry(
-    tx: Tx, veil: Veil, row: Row, reason: str, remedy: str | None = None, trouble: str | None = None
+    tx: Tx,
+    redactor: Redactor,
+    row: Row,
+    reason: str,
+    remedy: str | None = None,
+    trouble: str | None = None,
 ) -> Entry:
     counted = row.attempt, row.max_attempts, _age(tx, row.created_at)
-    explained = veil.text(row, reason), remedy, trouble
+    explained = redactor.text(row, reason), remedy, trouble
     return Entry(row.id, row.kind, row.key, row.state, *counted, *explained, row.parent_id)

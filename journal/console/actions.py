@@ -1,7 +1,7 @@
 """Actions on one intent. A GET shows the form, and a POST to the same address does it."""
 
 from collections.abc import Callable, Iterator
-from typing import cast
+from typing import Any, cast
 
 from starlette.responses import Response
 from starlette.routing import Route
@@ -21,7 +21,7 @@ def _retry(visit: Visit) -> int:
 
 
 def _cancel(visit: Visit) -> int:
-    reach = {name: name in visit.form for name in ("children", "interrupt")}
+    reach: dict[str, Any] = {name: name in visit.form for name in ("children", "interrupt")}
     undo = "no_undo" not in visit.form
     return admin.cancel(visit.journal, visit.intent_id, reason=visit.reason, undo=undo, **reach).id
 

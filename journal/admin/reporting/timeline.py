@@ -5,12 +5,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from journal.admin.details import MOST_STEPS
-from journal.admin.privacy import Veil
 from journal.engine.core import Engine
+from journal.engine.redactor import Redactor
 from journal.model.records import Liveness
 from journal.store.database import Tx
-from journal.store.operator import contents, report
+from journal.store.operator import report
 from journal.store.operator.report import Event, IntentFacts
 from journal.store.queries import intents, owners
 
@@ -75,8 +74,8 @@ def intent_lanes(engine: Engine, tx: Tx, stuck: list[int], limit: int) -> list[I
     """The stuck intents and the latest that went wrong; if there are none, simply the latest."""
     ids = stuck + report.troubled(tx, engine.domain, limit)
     chosen = list(dict.fromkeys(ids or report.latest(tx, engine.domain, limit)))[:limit]
-    found, veil = (report.intent(tx, each) for each in sorted(chosen)), Veil(engine, tx)
-    return [_lane(engine, tx, veil, intent) for intent in found if intent is not None]
+    found, redactor = (report.intent(tx, each) for each in sorted(chosen)), Redactor(engine, tx)
+    return [_lane(engine, tx, redactor, intent) for intent in found if intent is not None]
 
 
 def family_lanes(engine: Engine, tx: Tx, root: int, limit: int) -> tuple[list[IntentLane], bool]:
@@ -89,20 +88,20 @@ def family_lanes(engine: Engine, tx: Tx, root: int, limit: int) -> tuple[list[In
         children[parent] = found[:room]
         unvisited += found
         room -= len(found)
-    lanes, stack, veil = [], [(root, 0)], Veil(engine, tx)
+    lanes, stack, redactor = [], [(root, 0)], Redactor(engine, tx)
     while stack:
         intent_id, depth = stack.pop()
         if (intent := report.intent(tx, intent_id)) is not None:
-            lanes.append(_lane(engine, tx, veil, intent)._replace(depth=depth))
+            lanes.append(_lane(engine, tx, redactor, intent)._replace(depth=depth))
         stack += [(child, depth + 1) for child in reversed(children.get(intent_id, ()))]
     return lanes, room < 0
 
 
-def _lane(engine: Engine, tx: Tx, veil: Veil, intent: IntentFacts) -> IntentLane:
+def _lane(engine: Engine, tx: Tx, redactor: Redactor, intent: IntentFacts) -> IntentLane:
     history = report.last_events(tx, intent.id, MOST_EVENTS + 1)
     steps = report.last_steps(tx, intent.id, MOST_EVENTS + 1)
     is_cut = max(len(history), len(steps)) > MOST_EVENTS
-    hide = _hider(tx, veil, intent)
+    hide = _hider(tx, redactor, intent)
     history, steps = (
         [event._replace(detail=hide(event.detail)) for event in each[-MOST_EVENTS:]]
         for each in (history, steps)
@@ -129,13 +128,11 @@ def _lane(engine: Engine, tx: Tx, veil: Veil, intent: IntentFacts) -> IntentLane
     return IntentLane(intent, bars, spans, sorted(events, key=lambda each: each.at or 0), is_cut)
 
 
-def _hider(tx: Tx, veil: Veil, intent: IntentFacts) -> Callable[[str], str]:
-    """A payload is loaded only if it has something to hide."""
-    if not veil.fields(intent.kind) or (row := intents.peek(tx, intent.id)) is None:
+def _hider(tx: Tx, redactor: Redactor, intent: IntentFacts) -> Callable[[str], str]:
+    """A payload is loaded only if the journal has something to hide."""
+    if not redactor.all_fields or (row := intents.peek(tx, intent.id)) is None:
         return str
-    steps, _ = contents.latest_steps(tx, row.id, MOST_STEPS)
-    veil.learn(row, *(result for _, _, _, result, *_ in steps))
-    return functools.partial(veil.text, row)
+    return functools.partial(redactor.text, row)
 
 
 def _ended_attempts(history: list[Event]) -> Iterator[Bar]:
