@@ -4,7 +4,8 @@ Each call takes a `Journal`, which need not be open. None creates a journal or u
 unasked, and those that only look use a connection that cannot write.
 """
 
-from journal.admin.bulk import Bulk, cancel_all, resolve_all, retry_all
+from journal.admin.actions import answer, cancel, fork, possible, resolve, retry
+from journal.admin.bulk import Bulk, cancel_all, preview, resolve_all, retry_all, so_far
 from journal.admin.checkup import doctor
 from journal.admin.decisions import dry_run, explain
 from journal.admin.details import show
@@ -12,19 +13,20 @@ from journal.admin.erasing import erase
 from journal.admin.filters import Filter
 from journal.admin.flow import limits, pause, pauses, resume, schedules
 from journal.admin.formats import backup, copy, reopen, upgrade
-from journal.admin.interventions import Refused, cancel, resolve, retry
 from journal.admin.monitoring import activity, errors, health, workers
 from journal.admin.overview import list_intents, status
 from journal.admin.pruning import prune
 from journal.admin.reporting.page import report
-from journal.admin.steering import answer, fork
 from journal.admin.streams import Emitted, stream
+from journal.engine.actions import Resolution
+from journal.model.errors import Refused
 
 __all__ = [
     "Bulk",
     "Emitted",
     "Filter",
     "Refused",
+    "Resolution",
     "activity",
     "answer",
     "backup",
@@ -42,6 +44,8 @@ __all__ = [
     "list_intents",
     "pause",
     "pauses",
+    "possible",
+    "preview",
     "prune",
     "reopen",
     "report",
@@ -52,6 +56,7 @@ __all__ = [
     "retry_all",
     "schedules",
     "show",
+    "so_far",
     "status",
     "stream",
     "upgrade",

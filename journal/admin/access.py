@@ -72,9 +72,11 @@ def row_of(engine: Engine, tx: Tx, intent_id: int) -> Row:
     is_id = type(intent_id) is int and 0 < intent_id < 2**63
     row = intents.load(tx, intent_id) if is_id else None
     if row is None:
-        raise InvalidInput(f"there is no intent {intent_id!r}; `journal list` shows the ids")
+        raise InvalidInput(f"there is no intent {intent_id!r}")
     if row.domain != engine.domain:
-        raise InvalidInput(f"intent {intent_id} is in the domain {row.domain!r}; pass --domain")
+        raise InvalidInput(
+            f"intent {intent_id} is in the domain {row.domain!r}, not {engine.domain!r}"
+        )
     return row
 
 

@@ -1,7 +1,8 @@
-"""An operator's say over every intent that a filter matches, by the rules for a single one.
+"""An operator's action on many intents, by the rules for a single one, and previews of both.
 
-The matches are found first, then changed in small transactions. Whatever stops the work leaves
-each intent changed or untouched, so the same call does the rest.
+The intents are found first, by a filter or in a preview's token, then changed in small
+transactions. Whatever stops the work leaves each intent changed or untouched, so the same call
+does the rest.
 """
 
 import functools
@@ -13,29 +14,24 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from journal.admin import access
+from journal.admin import access, actions, previews
 from journal.admin.access import Age, JournalLike
 from journal.admin.filters import Filter
-from journal.admin.interventions import (
-    Cancel,
-    Change,
-    Refused,
-    Resolution,
-    Resolve,
-    Retry,
-    check_reason,
-)
+from journal.admin.previews import Shown
 from journal.admin.searching import search
+from journal.engine.actions import Action, Cancel, Resolution, Resolve, Retry
 from journal.engine.core import Engine
-from journal.model.errors import InvalidInput
+from journal.engine.redactor import Redactor
+from journal.model.errors import InvalidInput, Refused
 from journal.model.records import OPEN_STATES, Row
 from journal.model.text import describe
 from journal.store.database import Database, Tx
 from journal.store.format.backup import Progress
-from journal.store.operator import contents
+from journal.store.operator import retrying
 from journal.store.queries import intents
 
 _ROWS_A_TRANSACTION = 100
+_MOST_NAMED = 20
 
 
 class Tally(msgspec.Struct, frozen=True):
@@ -44,26 +40,51 @@ class Tally(msgspec.Struct, frozen=True):
     count: int
 
 
+class Named(msgspec.Struct, frozen=True):
+    id: int
+    kind: str
+    key: str | None
+    state: str
+
+
 class Refusal(msgspec.Struct, frozen=True):
     id: int
     why: str
+    instead: str | None = None
+    instead_id: int | None = None
+    """As in `Refused`."""
 
 
 class Bulk(msgspec.Struct, frozen=True):
-    """What a bulk action did, or in a dry run would do."""
+    """What an action did, or in a dry run would do."""
 
     action: str
     dry_run: bool
     ids: list[int]
+    """The intents that were chosen, and changed."""
+    descendants: list[int]
+    """The others that changed with them. For `resolve`, those include the parents that go on."""
     groups: list[Tally]
-    """The same intents, by kind and by the state that they were in."""
+    """All of these, by kind and by the state that they were in."""
+    named: list[Named]
+    """All of these one by one, if they are few."""
     refused: list[Refusal]
+    skipped: list[Refusal]
+    """In the preview, and changed or gone since."""
     left_open: list[int]
     """Cancelled, and not yet ended: it is running, or needs its undo, its probe or a person."""
+    remaining: int = 0
+    """How many it had not come to, if it was interrupted."""
+    token: str = ""
+    """Of a dry run. Pass it as `preview`, and the action keeps to what this one shows."""
+
+    @property
+    def total(self) -> int:
+        return len(self.ids) + len(self.descendants)
 
     @property
     def ok(self) -> bool:
-        return not self.refused and not self.left_open
+        return not (self.refused or self.skipped or self.left_open or self.remaining)
 
     @property
     def last_id(self) -> int:
@@ -74,13 +95,35 @@ class Needless(Refused):
     """It already is as the action would leave it, so a bulk action passes over it."""
 
 
+def so_far(error: BaseException) -> Bulk | None:
+    """What a bulk action had committed when this error ended it. None if it had not begun."""
+    return getattr(error, "_journal_bulk", None)
+
+
+def preview(
+    journal: JournalLike, id: int, action: str, *, children: bool = False, interrupt: bool = False
+) -> Bulk:
+    """What "retry", "cancel", "resolve", "fork" or "answer" would do to one intent, or a refusal.
+
+    `children` and `interrupt` are those of `cancel`.
+    """
+    chosen, engine = actions.by_name(action, children, interrupt), journal._engine
+    access.look(journal, lambda tx: access.row_of(engine, tx, id))
+    found = Run(journal, Filter(ids=[id]), (), "", True, None).through(chosen)
+    for refusal in found.refused:
+        raise Refused(refusal.why, refusal.instead, refusal.instead_id)
+    return found
+
+
 def retry_all(
     journal: JournalLike,
     where: Filter,
     *,
     reason: str = "",
     spread: Age = 0,
+    children: bool = True,
     dry_run: bool = False,
+    preview: str | None = None,
     progress: Progress | None = None,
 ) -> Bulk:
     """`retry` every match that is not done. With `spread`, they fall due evenly over that time.
@@ -90,10 +133,10 @@ def retry_all(
     """
     seconds = access.seconds(spread, "spread")
     states = (*OPEN_STATES, "failed", "rejected", "cancelled")
-    run = Run(journal, where, states, reason, dry_run, progress)
-    ranks = {each: rank for rank, each in enumerate(run.ids)}
-    named = bool(where.state) or where.ids is not None
-    return run.through(_PacedRetry(ranks, seconds / max(len(ranks), 1), named))
+    run = Run(journal, where, states, reason, dry_run, progress, preview)
+    run.ids.sort()  # Parents first, so that their children start under their limits.
+    named = preview is not None or bool(where.state) or where.ids is not None
+    return run.through(_PacedRetry(children, run.ids, seconds, named))
 
 
 def cancel_all(
@@ -105,10 +148,11 @@ def cancel_all(
     interrupt: bool = False,
     undo: bool = True,
     dry_run: bool = False,
+    preview: str | None = None,
     progress: Progress | None = None,
 ) -> Bulk:
     """`cancel` every open match."""
-    run = Run(journal, where, OPEN_STATES, reason, dry_run, progress)
+    run = Run(journal, where, OPEN_STATES, reason, dry_run, progress, preview)
     run.ids.sort()  # Parents first, or one would go on from its child's cancellation.
     return run.through(Cancel(children, interrupt, undo))
 
@@ -116,37 +160,40 @@ def cancel_all(
 def resolve_all(
     journal: JournalLike,
     where: Filter,
-    outcome: Resolution,
+    outcome: Resolution | None,
     *,
     reason: str = "",
     result: Any = None,
     dry_run: bool = False,
+    preview: str | None = None,
     progress: Progress | None = None,
 ) -> Bulk:
-    """`resolve` every uncertain match in the same way.
+    """`resolve` every uncertain match in the same way. A dry run may leave `outcome` open, as None.
 
-    One that stopped at an uncertain child is not made done, unless the filter names it alone.
+    One that had an uncertain child is not made done, unless it is chosen alone.
     """
-    change = Resolve(outcome, result)
-    run = Run(journal, where, ["uncertain"], reason, dry_run, progress)
-    if outcome == "done" and len(where.ids or ()) != 1:
-        change = _DoneUnlessHalfWay(outcome, result)
-    return run.through(change)
+    action = Resolve(outcome if dry_run else actions.require_outcome(outcome), result)
+    run = Run(journal, where, ["uncertain"], reason, dry_run, progress, preview)
+    if outcome == "failed":
+        run.ids.sort()  # Parents first: one that is to be given up must not go on.
+    elif outcome == "done" and len((where.ids or ()) if preview is None else run.ids) != 1:
+        action = _DoneUnlessHalfWay(outcome, result)
+    return run.through(action)
 
 
 class _DoneUnlessHalfWay(Resolve):
     def _check(self, engine: Engine, tx: Tx, row: Row) -> None:
         super()._check(engine, tx, row)
-        if (child := contents.doubted_child(tx, row.id)) is not None:
-            raise Refused(
-                f"{row.label} may have stopped half-way, at its uncertain child {child}; once that "
-                "is resolved, resolve this one as retry, and it goes on"
-            )
+        if row.linked and (child := retrying.doubted_child(tx, row.id)) is not None:
+            why = f"{row.label} may have stopped half-way, at its child, intent {child}"
+            raise Refused(f"{why}; look at it, and resolve it on its own", "resolve", row.id)
 
 
 class _PacedRetry(Retry):
-    def __init__(self, ranks: dict[int, int], gap: float, named: bool) -> None:
-        self._ranks, self._gap, self._named = ranks, gap, named
+    def __init__(self, children: bool, ids: Sequence[int], spread: float, named: bool) -> None:
+        self._ranks = {each: rank for rank, each in enumerate(ids)}
+        self._gap, self._named = spread / max(len(ids), 1), named
+        super().__init__(children, self._ranks)
 
     def _check(self, engine: Engine, tx: Tx, row: Row) -> None:
         super()._check(engine, tx, row)
@@ -155,14 +202,21 @@ class _PacedRetry(Retry):
             raise Refused(f"{row.label} has not failed; to retry it, name the state {row.state}")
 
     def _delay(self, row: Row) -> float:
-        return self._ranks[row.id] * self._gap
+        return self._ranks.get(row.id, 0) * self._gap
 
 
-class _Handled(NamedTuple):
-    id: int
-    group: tuple[str, str] = "", ""
-    refusal: str | None = None
-    is_open: bool = False
+class _Changed(NamedTuple):
+    kind: str
+    stamp: int
+    """As it was before."""
+    is_open: bool
+    went_along: bool
+
+
+class _Results(NamedTuple):
+    changed: dict[int, _Changed]
+    refused: list[Refusal]
+    skipped: list[Refusal]
 
 
 class Run:
@@ -176,88 +230,143 @@ class Run:
         reason: str,
         dry_run: bool,
         progress: Progress | None,
+        preview: str | None = None,
     ) -> None:
-        if not isinstance(where, Filter) or where.is_empty:
+        if not isinstance(where, Filter) or (where.is_empty and preview is None):
             raise InvalidInput(
                 "say which intents: give an id, or a filter such as a state or a kind"
             )
-        self._reason = reason if dry_run else check_reason(reason)
+        self._reason = reason if dry_run else actions.require_reason(reason)
         self._journal, self._dry_run, self._progress = journal, dry_run, progress
-        self._where = where if where.state or where.ids else replace(where, state=usual)
-        self._states = self._where.states()
+        self._shown = None if preview is None else Shown.parse(preview)
+        self._results = _Results({}, [], [])
+        where = where if where.state or where.ids else replace(where, state=usual)
+        self._states = where.states()
+        if self._shown is not None:
+            self.ids = sorted(self._shown.stamps, reverse=True)
+            return
         with access.looking(journal) as database:
             domain = journal._engine.domain
-            found = list(
-                search(database, domain, self._where, oldest_first=True, progress=progress)
-            )
-        self._applied: set[int] = set()
-        self._found_in = {match.id: match.state for match in found}
+            found = list(search(database, domain, where, oldest_first=True, progress=progress))
         # Children first: a parent that a worker takes at once must not find them as they were.
         nested = [match.id for match in reversed(found) if match.parent_id is not None]
         self.ids = nested + [match.id for match in found if match.parent_id is None]
 
-    def through(self, change: Change) -> Bulk:
-        handled: list[_Handled] = []
+    def through(self, action: Action) -> Bulk:
+        if self._shown is not None:
+            self._shown.require_action(action.name)
+        handled = 0
         with access.looking(self._journal) as database:
-            for start in range(0, len(self.ids), _ROWS_A_TRANSACTION):
-                some = self.ids[start : start + _ROWS_A_TRANSACTION]
-                handled += self._transaction(database, change, some)
-                if self._progress is not None:
-                    self._progress(start + len(some), len(self.ids))
-        handled.sort()
-        changed = [each for each in handled if each.refusal is None]
-        groups = Counter(each.group for each in changed)
+            try:
+                while some := self.ids[handled : handled + _ROWS_A_TRANSACTION]:
+                    began = time.monotonic()
+                    self._transaction(database, action, some)
+                    handled, took = handled + len(some), time.monotonic() - began
+                    if self._progress is not None:
+                        self._progress(handled, len(self.ids))
+                    if database.is_local and not self._dry_run:
+                        time.sleep(took)  # Its one write lock is not handed on fairly.
+            except BaseException as error:
+                if not self._dry_run:
+                    done = vars(error)["_journal_bulk"] = self._report(action, handled)
+                    error.add_note(
+                        f"{action.name}: {done.total:,} intents were changed before this, "
+                        f"and {done.remaining:,} were not reached"
+                    )
+                raise
+            report = self._report(action, handled)
+            if report.total <= _MOST_NAMED:
+                report = replace(report, named=database.read(self._named))
+        return report
+
+    def _report(self, action: Action, handled: int) -> Bulk:
+        changed, refused, skipped = self._results
+        ids = sorted(each for each in self.ids if each in changed)
+        if isinstance(action, Resolve) and action.outcome == "done":
+            ids = [each for each in ids if not changed[each].went_along]  # Those only go on.
+        groups = Counter((each.kind, previews.state_in(each.stamp)) for each in changed.values())
+        stamps = {each: changed[each].stamp for each in ids} if self._dry_run else {}
+        others = changed.keys() - set(ids)
         return Bulk(
-            change.name,
+            action.name,
             self._dry_run,
-            [each.id for each in changed],
+            ids,
+            sorted(others),
             [Tally(*group, count) for group, count in groups.most_common()],
-            [Refusal(each.id, each.refusal) for each in handled if each.refusal is not None],
-            [each.id for each in changed if each.is_open and isinstance(change, Cancel)],
+            [],
+            sorted((e for e in refused if e.id not in changed), key=lambda each: each.id),
+            sorted((e for e in skipped if e.id not in changed), key=lambda each: each.id),
+            sorted(each for each, change in changed.items() if change.is_open),
+            sum(each not in changed for each in self.ids[handled:]),
+            Shown(action.name, stamps, others).token() if self._dry_run else "",
         )
 
-    def _transaction(self, reader: Database, change: Change, ids: Sequence[int]) -> list[_Handled]:
-        work = functools.partial(self._handle_all, change, ids)
+    def _named(self, tx: Tx) -> list[Named]:
+        redactor, changed = Redactor(self._journal._engine, tx), self._results.changed
+        return [
+            Named(
+                row.id,
+                row.kind,
+                row.key and redactor.text(row, row.key),
+                previews.state_in(changed[row.id].stamp),
+            )
+            for row in intents.load_all(tx, sorted(changed))
+        ]
+
+    def _transaction(self, reader: Database, action: Action, ids: Sequence[int]) -> None:
+        work = functools.partial(self._handle_all, action, ids)
         if self._dry_run:
-            return reader.read(work)
-        began = time.monotonic()
-        handled = self._journal._engine.write(work, f"an operator's {change.name}")
-        if reader.is_local:
-            time.sleep(time.monotonic() - began)  # Its one write lock is not handed on fairly.
-        return handled
+            new = reader.read(work)
+        else:
+            new = self._journal._engine.write(work, f"an operator's {action.name}")
+        self._results.changed.update(new.changed)
+        self._results.refused.extend(new.refused)
+        self._results.skipped.extend(new.skipped)
 
-    def _handle_all(self, change: Change, ids: Sequence[int], tx: Tx) -> list[_Handled]:
-        rows = (intents.load(tx, each) for each in ids)
-        return [each for row in rows if row and (each := self._handle(change, tx, row))]
+    def _handle_all(self, action: Action, ids: Sequence[int], tx: Tx) -> _Results:
+        """It may be rolled back and called again, so it keeps its results apart."""
+        engine, new = self._journal._engine, _Results({}, [], [])
+        redactor = Redactor(engine, tx)
+        for intent_id in ids:
+            if intent_id in new.changed or intent_id in self._results.changed:
+                continue  # With a relative.
+            row = intents.load(tx, intent_id)
+            if row is None or row.domain != engine.domain:
+                if self._shown is not None:
+                    new.skipped.append(Refusal(intent_id, f"intent {intent_id} is gone"))
+            elif self._shown is not None or row.state in self._states:
+                self._handle(action, tx, row, new, redactor)
+        return new
 
-    def _handle(self, change: Change, tx: Tx, row: Row) -> _Handled | None:
-        engine = self._journal._engine
-        found_in = self._found_in[row.id]
-        if isinstance(change, Cancel) and row.state == "cancelled" != found_in:
-            return _Handled(row.id, (row.kind, found_in))  # With its parent.
-        if isinstance(change, Cancel) and row.ending == "cancelled" and self._is_below(tx, row):
-            return _Handled(row.id, (row.kind, found_in), is_open=True)  # Its undo is due.
-        if row.state not in self._states:
-            return None  # It has moved on since the search.
+    def _handle(self, action: Action, tx: Tx, row: Row, new: _Results, redactor: Redactor) -> None:
+        engine, shown = self._journal._engine, self._shown
         try:
-            change.check(engine, tx, row)
+            failures = new.skipped
+            if shown is not None:
+                shown.require_unchanged(row)
+            failures = new.refused
+            action.check(engine, tx, row)
+            reach = action.reach(engine, tx, row)
+            failures = new.skipped
+            if shown is not None:
+                shown.require_shown(row, reach)
         except Needless:
-            return None
-        except Refused as refusal:
-            return _Handled(row.id, refusal=str(refusal))
+            return
+        except Refused as error:
+            why = redactor.text(row, str(error))
+            return failures.append(Refusal(row.id, why, error.instead, error.instead_id))
         except (TypeError, ValueError) as error:  # A result of the wrong type, or a damaged row.
-            return _Handled(row.id, refusal=f"{row.label}: {describe(error)}")
-        if self._dry_run:
-            return _Handled(row.id, (row.kind, row.state))
-        self._applied.add(row.id)
-        is_open = not change.apply(engine, tx, row, self._reason).is_settled
-        return _Handled(row.id, (row.kind, row.state), is_open=is_open)
-
-    def _is_below(self, tx: Tx, row: Row) -> bool:
-        """Whether this action has already been applied to one of the row's ancestors."""
-        above: Row | None = row
-        while above is not None and above.parent_id is not None:
-            if above.parent_id in self._applied:
-                return True
-            above = intents.peek(tx, above.parent_id)
-        return False
+            why = redactor.text(row, f"{row.label}: {describe(error)}")
+            return new.refused.append(Refusal(row.id, why))
+        before = {each.id: (each.kind, previews.stamp(each)) for each in (row, *reach)}
+        still_open: Collection[int] = ()
+        if not self._dry_run:
+            after = action.apply(engine, tx, row, self._reason, reach)
+            if isinstance(action, Cancel):
+                rows = after, *intents.load_all(tx, [each.id for each in reach])
+                still_open = {each.id for each in rows if not each.is_settled}
+        for each, (kind, stamp) in before.items():
+            if each not in self._results.changed:
+                change = _Changed(kind, stamp, each in still_open, each != row.id)
+                new.changed.setdefault(each, change)
+        return None

@@ -10,14 +10,13 @@ from msgspec.structs import replace
 
 from journal.admin import access
 from journal.admin.access import JournalLike
-from journal.admin.privacy import Veil
+from journal.engine.actions import taken_over
 from journal.engine.core import Engine
 from journal.engine.eligibility import assess
 from journal.engine.kind import Kind
-from journal.model import transitions
+from journal.engine.redactor import Redactor
 from journal.model.decision import Action
 from journal.model.records import Liveness, Row, as_datetime
-from journal.model.retry import RetryPolicy
 from journal.model.text import describe
 from journal.store.database import Tx
 from journal.store.operator import inspection
@@ -88,7 +87,7 @@ def explain(journal: JournalLike, id: int) -> Explanation:
     def with_trouble(tx: Tx) -> Explanation:
         row = access.row_of(engine, tx, id)
         stuck = troubles(engine, tx, [row])[id]
-        words = stuck and Veil(engine, tx).text(row, f"{stuck.reason}; next: {stuck.remedy}")
+        words = stuck and Redactor(engine, tx).text(row, f"{stuck.reason}; next: {stuck.remedy}")
         return replace(_explain(engine, tx, row), stuck=words)
 
     return access.look(journal, with_trouble)
@@ -107,7 +106,7 @@ def dry_run(journal: JournalLike) -> list[Explanation]:
 
 def _explain(engine: Engine, tx: Tx, row: Row) -> Explanation:
     named = row.id, row.kind, row.key, row.state
-    row = replace(row, error=row.error and Veil(engine, tx).text(row, row.error))
+    row = replace(row, error=row.error and Redactor(engine, tx).text(row, row.error))
     try:
         turn = assess(engine, tx, row)
         then = None
@@ -123,15 +122,6 @@ def _explain(engine: Engine, tx: Tx, row: Row) -> Explanation:
         )
     except (TypeError, ValueError) as error:
         return Explanation(*named, _unreadable(error), None, None, True, {})
-
-
-def taken_over(engine: Engine, tx: Tx, row: Row) -> Row:
-    """A running row as it will be once its owner's death is noted."""
-    kind = engine.kinds.get(row.kind)
-    crash = transitions.Outcome("crashed", f"interrupted: owner {row.owner_id} is gone")
-    return transitions.after(
-        row, crash, tx.now, kind.retry if kind else RetryPolicy(), has_undo=False
-    )
 
 
 def troubles(engine: Engine, tx: Tx, rows: Sequence[Row]) -> dict[int, Stuck | None]:

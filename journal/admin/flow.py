@@ -1,16 +1,17 @@
 """What starts work and what holds it back: schedules, limits and pauses."""
 
+import difflib
 from datetime import UTC, datetime
 
 import msgspec
+from msgspec.structs import replace
 
 from journal.admin import access
 from journal.admin.access import JournalLike
-from journal.engine.kind import BUILT_IN_PREFIXES
+from journal.admin.overview import list_intents
+from journal.engine import pausing
 from journal.engine.limits import Limits
-from journal.model.errors import InvalidInput
 from journal.model.records import State, as_datetime
-from journal.model.text import check_name
 from journal.store.database import Tx
 from journal.store.operator import flow as waiting
 from journal.store.queries import intents, subject_queues, workers
@@ -66,6 +67,8 @@ class Pause(msgspec.Struct, frozen=True):
     why: str
     waiting: int
     running: int
+    warning: str | None = None
+    """Set if nothing has this kind, as after a misspelling."""
 
 
 def schedules(journal: JournalLike) -> list[Schedule]:
@@ -104,7 +107,7 @@ def _schedule(tx: Tx, stored: Stored, paused: bool) -> Schedule:
 def _problem(tx: Tx, stored: Stored, paused: bool) -> str | None:
     first = intents.peek(tx, subject_queues.head(tx, stored.domain, stored.subject) or 0)
     if first is not None and first.state == "uncertain" and stored.overlap != "allow":
-        return f"no run starts while intent {first.id} is uncertain; see `journal resolve`"
+        return f"no run starts while intent {first.id} is uncertain; resolve it"
     if not paused and stored.next_tick is not None and tx.now - stored.next_tick >= _LATE_S:
         return f"its tick is overdue; start a worker that has the handler of {stored.kind!r}"
     return None
@@ -155,21 +158,31 @@ def pauses(journal: JournalLike) -> list[Pause]:
             for kind, since, why in found
         ]
 
-    return access.look(journal, look)
+    return [
+        each if each.waiting or each.running else replace(each, warning=_doubt(journal, each.kind))
+        for each in access.look(journal, look)
+    ]
+
+
+def _doubt(journal: JournalLike, kind: str) -> str | None:
+    engine = journal._engine
+
+    def in_use(tx: Tx) -> set[str]:
+        scheduled = (each.kind for each in stored_schedules.in_domain(tx, engine.domain))
+        return {*pausing.kinds_in_use(engine, tx), *scheduled}
+
+    if kind in (known := access.look(journal, in_use)) or list_intents(journal, kind=kind, limit=1):
+        return None
+    nearest = difflib.get_close_matches(kind, known, 1)
+    advice = f"did you mean {nearest[0]!r}?" if nearest else "check its spelling"
+    return f"no intent, worker or schedule has this kind; {advice}"
 
 
 def pause(journal: JournalLike, kind: str, *, reason: str = "") -> bool:
     """Start nothing of a kind until `resume`. False if it was paused already."""
-    if check_name(kind, "kind").startswith(BUILT_IN_PREFIXES):
-        advice = "pause the kind that a schedule runs, or that calls it"
-        raise InvalidInput(f"{kind!r} is the journal's own, and cannot be paused; {advice}")
-    engine = access.for_writing(journal)
-    return engine.write(lambda tx: stored_pauses.pause(tx, engine.domain, kind, reason), "a pause")
+    return pausing.pause(access.for_writing(journal), kind, reason)
 
 
 def resume(journal: JournalLike, kind: str) -> bool:
     """End a pause. False if there was none."""
-    check_name(kind, "kind")
-    engine = access.for_writing(journal)
-    what = "the end of a pause"
-    return engine.write(lambda tx: stored_pauses.resume(tx, engine.domain, kind), what)
+    return pausing.resume(access.for_writing(journal), kind)

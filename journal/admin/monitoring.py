@@ -11,7 +11,7 @@ from journal.admin import access
 from journal.admin.access import Age, JournalLike
 from journal.admin.decisions import Owner, owner_of
 from journal.admin.overview import stuck_rows
-from journal.admin.privacy import Veil
+from journal.engine.redactor import Redactor
 from journal.model.errors import InvalidInput
 from journal.model.records import as_datetime
 from journal.model.text import check_name
@@ -104,8 +104,10 @@ def errors(
     def groups(tx: Tx) -> list[ErrorGroup]:
         counts = error_groups.counts(tx, engine.domain, max(tx.now - age, 0))
         chosen = sorted((each for each in counts if kind in (None, each.kind)), key=_group_of)
-        veil = Veil(engine, tx)
-        return [_group(tx, veil, list(parts)) for _, parts in itertools.groupby(chosen, _group_of)]
+        redactor = Redactor(engine, tx)
+        return [
+            _group(tx, redactor, list(parts)) for _, parts in itertools.groupby(chosen, _group_of)
+        ]
 
     return sorted(access.look(journal, groups), key=lambda group: -group.count)
 
@@ -114,7 +116,7 @@ def _group_of(counted: Counted) -> str:
     return counted.group
 
 
-def _group(tx: Tx, veil: Veil, parts: list[Counted]) -> ErrorGroup:
+def _group(tx: Tx, redactor: Redactor, parts: list[Counted]) -> ErrorGroup:
     by_state = Counter({part.state: part.intents for part in parts})
     failed, uncertain, count = by_state["failed"], by_state["uncertain"], by_state.total()
     times = [at for part in parts for at in (part.first_at, part.last_at) if at is not None]
@@ -126,7 +128,7 @@ def _group(tx: Tx, veil: Veil, parts: list[Counted]) -> ErrorGroup:
         *(count, failed, uncertain, count - failed - uncertain),
         *(as_datetime(min(times, default=None)), as_datetime(max(times, default=None))),
         example.id,
-        veil.text(example, messages[0] if messages else example.error or ""),
+        redactor.text(example, messages[0] if messages else example.error or ""),
     )
 
 

@@ -11,20 +11,21 @@ import typer
 from typer.core import TyperCommand
 
 from journal.cli import (
+    actions,
     console,
     db,
     flow,
-    intervening,
+    intents,
     looking,
     report,
     showing,
-    steering,
     tasks,
     upkeep,
     worker,
 )
 from journal.cli.common import DB_VARIABLE, NOT_DONE
-from journal.model.errors import JournalError
+from journal.cli.wording import with_command
+from journal.model.errors import JournalError, Refused
 from journal.model.text import printable
 
 
@@ -57,9 +58,9 @@ def build() -> typer.Typer:
     app.command("list")(looking.list_intents)
     for function in (
         *(looking.errors, looking.health, showing.show, showing.explain, report.report),
-        *(intervening.recover, intervening.retry, intervening.cancel, intervening.resolve),
-        *(intervening.erase, console.console),
-        *(steering.submit, steering.fork, steering.answer, steering.follow),
+        *(actions.recover, actions.retry, actions.cancel, actions.resolve),
+        *(actions.erase, console.console),
+        *(intents.submit, intents.fork, intents.answer, intents.follow),
         *(flow.schedules, flow.limits, flow.pause, flow.resume),
         *(upkeep.doctor, upkeep.backup, upkeep.prune, worker.worker),
     ):
@@ -84,5 +85,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         _root()(arguments, prog_name="journal")
     except (JournalError, OSError) as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
+        why = str(error)
+        if isinstance(error, Refused):
+            why = with_command(why, error.instead, error.instead_id)
+        print(f"error: {printable(why)}", file=sys.stderr)
         sys.exit(NOT_DONE)

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from journal.admin import flow, monitoring, overview
-from journal.app import Journal
+from journal.admin import flow
 from journal.cli.common import (
     App,
     Db,
@@ -20,6 +19,7 @@ from journal.cli.common import (
     say_table,
 )
 from journal.cli.wording import shortened
+from journal.model.text import duration
 
 Kind = Annotated[str, typer.Argument(metavar="KIND", help="The name of an operation.")]
 
@@ -67,6 +67,7 @@ def limits(db: Db, domain: Domain = None, app: App = None, as_json: Json = False
             for each in paused
         )
         say_table(("PAUSED KIND", "SINCE (UTC)", "WAITING", "RUNNING", "WHY"), rows)
+        say(*(f"{each.kind}: {each.warning}" for each in paused if each.warning))
     finish(all(each.defined for each in found))
 
 
@@ -79,7 +80,9 @@ def _limit_row(limit: flow.Limit) -> tuple[object, ...]:
         limit.name,
         f"{limit.in_use:,}" + (f" of {limit.concurrency:,}" if limit.concurrency else ""),
         limit.per_group or "-",
-        f"{limit.recent_starts:,} of {limit.rate:,} in {limit.per:g} s" if limit.rate else "-",
+        f"{limit.recent_starts:,} of {limit.rate:,} in {duration(limit.per or 0)}"
+        if limit.rate
+        else "-",
         f"{limit.waiting:,}",
         note,
     )
@@ -95,20 +98,16 @@ def pause(
     """Start nothing of a kind, in any process, until it is resumed. What is running ends."""
     with open_journal(db, domain) as journal:
         is_new = flow.pause(journal, kind, reason=reason)
-        now = next((each for each in flow.pauses(journal) if each.kind == kind), None)
+        paused = {each.kind: each for each in flow.pauses(journal)}
+    now = paused.get(kind := kind if kind in paused else kind.strip())
     waiting, running = (now.waiting, now.running) if now else (0, 0)
     if as_json:
-        return say_json({"kind": kind, "changed": is_new, "waiting": waiting, "running": running})
+        counts = {"kind": kind, "changed": is_new, "waiting": waiting, "running": running}
+        return say_json(counts | {"warning": now.warning} if now and now.warning else counts)
     done = "is paused" if is_new else "was paused already"
     say(f"{kind} {done}: {waiting:,} waiting, {running:,} still running")
-    if not (waiting or running or _is_known(journal, kind)):
-        say("no intent, worker or schedule has this kind; check its spelling")
-
-
-def _is_known(journal: Journal, kind: str) -> bool:
-    has_worker = any(kind in worker.kinds for worker in monitoring.workers(journal))
-    has_schedule = any(each.kind == kind for each in flow.schedules(journal))
-    return has_worker or has_schedule or bool(overview.list_intents(journal, kind=kind, limit=1))
+    if now and now.warning:
+        say(now.warning)
 
 
 def resume(db: Db, kind: Kind, domain: Domain = None, as_json: Json = False) -> None:

@@ -3,6 +3,13 @@
 from datetime import datetime
 
 _MOST_CHARS = 200
+_COMMANDS = {
+    "interrupt": "cancel DB {} --interrupt",
+    "cancel children": "cancel DB {} --children",
+    "interrupt children": "cancel DB {} --children --interrupt",
+    "resolve": "resolve DB {} --as done|retry|failed",
+    "answer": "answer DB {} BODY",
+}
 
 
 def plain(value: object) -> object:
@@ -13,6 +20,13 @@ def plain(value: object) -> object:
 
 def shortened(text: str) -> str:
     return text if len(text) <= _MOST_CHARS else f"{text[:_MOST_CHARS]}..."
+
+
+def with_command(refusal: str, instead: str | None, intent_id: int | None) -> str:
+    """A refusal, and the command for the action that would work."""
+    if instead is None:
+        return refusal
+    return f"{refusal} (journal {_COMMANDS.get(instead, instead + ' DB {}').format(intent_id)})"
 
 
 def counted(intents: int) -> str:

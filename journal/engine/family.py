@@ -34,6 +34,8 @@ def park(engine: Engine, tx: Tx, row: Row, topics: Sequence[str]) -> bool:
         return False
     for topic in topics:
         waits.add(tx, row.domain, row.id, topic)
+        if topic.startswith(MAP_TOPIC):  # It has asked again, and leaves its children to workers.
+            revive(tx, maps.abandoned(tx, *map_of(topic)))
     return True
 
 

@@ -9,20 +9,20 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from journal.engine import family
+from journal.engine import awaited, family
 from journal.engine.attempt import DROPPED
 from journal.engine.core import Engine
 from journal.engine.eligibility import Decided, assess, has_probe, has_undo
 from journal.engine.limits import Limits
 from journal.model import transitions
 from journal.model.decision import is_due
-from journal.model.errors import InvalidInput
+from journal.model.errors import InvalidInput, Refused
 from journal.model.records import Row, State
 from journal.model.retry import RetryPolicy
 from journal.model.tracebacks import Trace
 from journal.model.transitions import Outcome
 from journal.store.database import WORK, Tx
-from journal.store.queries import failures, intents, maps, steps, subject_queues
+from journal.store.queries import failures, intents, maps, relatives, steps, subject_queues
 
 _EVENTS = {
     "error": "attempt failed",
@@ -31,6 +31,8 @@ _EVENTS = {
     "absent": "probed",
 }
 _FAULTS = ("error", "failed", "uncertain", "unproven", "crashed")
+SHARES_STEPS = "shares steps"
+"""The event of a fork that has kept steps which an undo would take back, and of its original."""
 
 
 def check_id(intent_id: int) -> int:
@@ -72,7 +74,7 @@ def advance(engine: Engine, tx: Tx, row: Row, *, asked: bool = False) -> Decided
             ending = decided.decision.state
             undoes = bool(has_undo(engine, row, ending))
             row = transitions.given_up(row, ending, reason, tx.now, has_undo=undoes)
-            save(engine, tx, row, reason, event="undoing" if row.ending else None)
+            row = save(engine, tx, row, reason, event="undoing" if row.ending else None)
 
 
 def take_over(engine: Engine, tx: Tx, row: Row, reason: str = "") -> Row:
@@ -121,7 +123,11 @@ def end_attempt(engine: Engine, tx: Tx, row: Row, outcome: Outcome, *, wake: boo
         if wake or not family.park(engine, tx, changed, topics):
             changed = transitions.revived(changed, tx.now)
     detail = "" if verdict == "done" else outcome.text
-    save(engine, tx, changed, detail, event=_event(row, changed, outcome), shown=row)
+    changed = save(engine, tx, changed, detail, event=_event(row, changed, outcome), shown=row)
+    if verdict == "uncertain" and (other_id := awaited.stopped_at(tx, changed)) is not None:
+        other = intents.load(tx, other_id)
+        if other is not None and other.state != "uncertain":  # Resolved as the handler unwound.
+            changed = _resume(engine, tx, changed, other, awaited.Maps())
     if changed.state == "pending" and kind and kind.on_release:
         kind.on_release(tx, changed)
     return changed
@@ -147,7 +153,16 @@ def save(
     shown: Row | None = None,
 ) -> Row:
     """Save a changed row, with its history. Success and plain waiting leave none by default."""
+    if event == "undoing" and (shared := relatives.events(tx, row.id, SHARES_STEPS)):
+        intents.add_event(tx, shown or row, event, detail)
+        detail = (
+            f"it is {row.ending} ({row.error}), and its undo would also take back the steps that "
+            f"it shares {shared[0][1]}; resolve it as retry to run the undo, or as failed not to"
+        )
+        row, event = transitions.uncertain(row, detail, ask_again=False), None
     intents.save(tx, row)
+    if event == "probed":
+        resume_waiters(engine, tx, row)
     if event is not None or row.state not in ("done", "pending", "running"):
         intents.add_event(tx, shown or row, event or row.state, detail)
     if row.has_ended:
@@ -160,6 +175,19 @@ def save(
     if row.state == "pending":
         tx.announce()
     return row
+
+
+def resume_waiters(engine: Engine, tx: Tx, row: Row) -> None:
+    """A row is no longer uncertain, so neither are those that stopped at it."""
+    known_maps = awaited.Maps()
+    for waiter in list(awaited.held_up_by(tx, row)):
+        _resume(engine, tx, waiter, row, known_maps)
+
+
+def _resume(engine: Engine, tx: Tx, row: Row, resolved: Row, known_maps: awaited.Maps) -> Row:
+    due = known_maps.rejoin(tx, replace(transitions.restarted(row, tx.now), error=None))
+    why = f"{resolved.label} is no longer uncertain"
+    return save(engine, tx, due, why, event="resumed", shown=row)
 
 
 _is_linked = operator.attrgetter("linked")
@@ -203,6 +231,13 @@ def conclude(
     return save(engine, tx, final, why or "", event=event)
 
 
+def reject_message(engine: Engine, tx: Tx, receiver: Row, message_id: int, why: str) -> None:
+    """A message that a `receive` has just taken is not of its type, so that goes on waiting."""
+    if (message := intents.load(tx, message_id)) is not None:
+        conclude(engine, tx, message, "rejected", f"it does not fit {receiver.label}: {why}")
+    intents.add_event(tx, receiver, "message rejected", f"intent {message_id} does not fit: {why}")
+
+
 def cancel(
     engine: Engine,
     tx: Tx,
@@ -219,15 +254,28 @@ def cancel(
     being undone, stays as it is.
     """
     row = row_of(engine, tx, intent_id)
-    kind = engine.kinds.get(row.kind)
-    if row.state == "uncertain":
-        raise InvalidInput(f"{row.label} is uncertain; say what happened with `journal resolve`")
-    is_protected = kind and kind.protected and row.started_at is not None
-    if not row.is_settled and (row.ending in ("failed", "rejected") or is_protected):
-        raise InvalidInput(f"{row.label} cannot be cancelled half-way; let recovery finish it")
-    below = family.descendants(tx, row.id, submitted=children) if children or row.linked else []
+    require_cancellable(engine, row)
+    below = cancelled_with(tx, row, children=children)
     _cancel_all(engine, tx, below, f"with {row.label}", interrupt, undo)
     return _cancel_one(engine, tx, row.id, why, interrupt, undo) or row
+
+
+def require_cancellable(engine: Engine, row: Row) -> None:
+    if row.state == "uncertain":
+        raise needs_resolving(row)
+    kind = engine.kinds.get(row.kind)
+    is_protected = kind and kind.protected and row.started_at is not None
+    if not row.is_settled and (row.ending in ("failed", "rejected") or is_protected):
+        raise Refused(f"{row.label} cannot be cancelled half-way; let recovery finish it")
+
+
+def needs_resolving(row: Row) -> Refused:
+    why = f"{row.label} is uncertain; find out what happened, and resolve it"
+    return Refused(why, "resolve", row.id)
+
+
+def cancelled_with(tx: Tx, row: Row, *, children: bool) -> list[Row]:
+    return family.descendants(tx, row.id, submitted=children) if children or row.linked else []
 
 
 def _cancel_all(
@@ -256,7 +304,7 @@ def _cancel_one(
     return advance(engine, tx, row).row
 
 
-def _cancel_unwanted_children(engine: Engine, tx: Tx, parent: Row) -> None:
+def unwanted_children(tx: Tx, parent: Row) -> list[Row]:
     """No one will ask for their results. One that a crash interrupted is left to finish."""
 
     def is_unwanted(child: Row) -> bool:
@@ -264,6 +312,9 @@ def _cancel_unwanted_children(engine: Engine, tx: Tx, parent: Row) -> None:
         let_go = parent.state == "done" or child.abandoned or maps.member(tx, child.id)
         return not child.cancel_requested and bool(let_go or not was_interrupted)
 
-    unwanted = family.descendants(tx, parent.id, only=is_unwanted)
-    why = f"{parent.label} no longer waits for it"
+    return family.descendants(tx, parent.id, only=is_unwanted)
+
+
+def _cancel_unwanted_children(engine: Engine, tx: Tx, parent: Row) -> None:
+    unwanted, why = unwanted_children(tx, parent), f"{parent.label} no longer waits for it"
     _cancel_all(engine, tx, unwanted, why, interrupt=False, undo=not parent.skip_undo)

@@ -26,6 +26,19 @@ class InvalidInput(JournalError, ValueError):
     """An argument was refused before anything was recorded."""
 
 
+class Refused(InvalidInput):
+    """An action on an intent would not be safe, or would change nothing. Nothing was changed.
+
+    `instead` names an action that would work, if there is one, and `instead_id` its intent.
+    """
+
+    def __init__(
+        self, why: str = "", instead: str | None = None, instead_id: int | None = None
+    ) -> None:
+        super().__init__(why)
+        self.instead, self.instead_id = instead, instead_id
+
+
 class KeyConflict(JournalError):
     """The key already belongs to an intent with another payload."""
 

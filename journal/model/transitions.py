@@ -30,6 +30,7 @@ Verdict = Literal[
 ]
 
 MESSAGE_TOPIC = "message:"
+DEFERRAL = "the end of a deferral"
 
 
 class Blocked(NamedTuple):
@@ -159,7 +160,7 @@ def after(row: Row, outcome: Outcome, now: float, retry: RetryPolicy, *, has_und
             row = replace(refunded(row), in_doubt=False)
             if outcome.blocked:
                 return _parked(row, outcome.blocked, now)
-            row.waiting_on = f"the end of a deferral: {outcome.text}" if outcome.text else None
+            row.waiting_on = f"{DEFERRAL}: {outcome.text}" if outcome.text else None
             return _due(row, now + outcome.delay)
         case "stopped":
             return _due(
@@ -197,6 +198,30 @@ def abandoned(row: Row, now: float) -> Row:
 def revived(row: Row, now: float) -> Row:
     row = replace(row, abandoned=False, waiting_for=None, waiting_on=None)
     return _due(row, now) if row.state == "pending" else row
+
+
+def restarted(row: Row, now: float, delay: float = 0.0) -> Row:
+    """The row as due, with all its attempts again, and without a deadline that has passed."""
+    expired = row.deadline_at is not None and row.deadline_at <= now
+    if not expired and row.deadline_at is not None and row.deadline_at <= now + delay:
+        delay = 0.0
+    return replace(
+        row,
+        state="pending",
+        attempt=0 if row.ending is None else row.attempt,
+        undo_attempt=0,
+        crashes=0,
+        fence=row.fence + 1,
+        next_attempt_at=round(now + delay, 3),
+        backoff_s=delay,
+        deadline_at=None if expired else row.deadline_at,
+        settled_at=None,
+        waiting_for=None,
+        waiting_on=None,
+        abandoned=False,
+        skip_undo=row.skip_undo and row.cancel_requested,
+        awaited_limit="",
+    )
 
 
 def refunded(row: Row) -> Row:

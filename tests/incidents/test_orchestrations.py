@@ -290,11 +290,12 @@ def test_resolving_many_as_done_spares_a_parent_that_has_more_to_do(journal, how
 
     order.submit(None)
     eventually(lambda: journal.recover() and states(journal) == ["uncertain"] * 2)
+    with pytest.raises(admin.Refused, match="stopped half-way") as refused:
+        admin.resolve(journal, 1, "done", reason="seen")
+    assert (refused.value.instead, refused.value.instead_id) == ("resolve", 2)
     for dry_run in True, False:
         everything, options = Filter(state="uncertain"), {"reason": "seen", "dry_run": dry_run}
         resolved = admin.resolve_all(journal, everything, "done", result="r1", **options)
-        assert (resolved.ids, [each.id for each in resolved.refused]) == ([2], [1])
-    assert admin.resolve_all(journal, Filter(ids=[1]), "done", dry_run=True).ids == [1]
-    assert admin.resolve_all(journal, everything, "retry", reason="go on").ids == [1]
+        assert (resolved.ids, resolved.descendants, resolved.refused) == ([2], [1], [])
     journal.recover()
     assert journal.result(1, timeout=60) == "shipped with r1"

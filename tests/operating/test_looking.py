@@ -78,7 +78,7 @@ def test_status_points_to_other_domains(cli, target, ids):
     ran = cli("status", target, "--domain", "other")
     assert ran.code == 0
     assert "domain default has 4 open" in ran.out
-    assert "pass --domain" in cli("show", target, 1, "--domain", "other").err
+    assert "in the domain 'default'" in cli("show", target, 1, "--domain", "other").err
 
 
 def test_status_marks_a_count_of_successes_that_is_not_whole(cli, target, ids):

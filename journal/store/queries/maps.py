@@ -51,6 +51,10 @@ _FIRST = Statement(
         .limit(param("most"))
     )
 )
+_PAST = Statement(
+    lambda: sa.select(_c.intent_id).where(_in_map(sa.false())).limit(1).offset(param("others"))
+)
+_ABANDONED = Statement(lambda: _active(_c.intent_id).where(_i.abandoned))
 _LET_IN = Statement(
     lambda: map_members.update().where(among_ids(_c.intent_id, "ids")).values(held=sa.false())
 )
@@ -79,6 +83,14 @@ def remove(tx: Tx, ids: Sequence[int]) -> None:
 
 def has_ended(tx: Tx, parent_id: int, map: str) -> bool:
     return not tx.all(_FIRST, parent_id=parent_id, map=map, held=False, most=1)
+
+
+def is_full(tx: Tx, parent_id: int, map: str, at_once: int) -> bool:
+    return tx.one(_PAST, parent_id=parent_id, map=map, others=at_once - 1) is not None
+
+
+def abandoned(tx: Tx, parent_id: int, map: str) -> list[int]:
+    return [each for (each,) in tx.all(_ABANDONED, parent_id=parent_id, map=map)]
 
 
 def let_in(tx: Tx, parent_id: int, map: str, most: int) -> list[int]:

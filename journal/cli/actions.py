@@ -3,17 +3,20 @@
 import contextlib
 import functools
 import sys
-from typing import Annotated, cast
+from typing import Annotated, Any, cast
 
 import typer
 
 from journal import admin
+from journal.admin import Resolution
+from journal.admin.actions import open_below
 from journal.admin.decisions import Explanation
 from journal.admin.filters import Filter, parse_age
-from journal.admin.interventions import Resolution, open_below
+from journal.admin.previews import Shown
+from journal.app import Journal
 from journal.cli import bulk, common
 from journal.cli.arguments import OptionalId, Reason, filtered, parse_json
-from journal.cli.bulk import DryRun, Yes
+from journal.cli.bulk import DryRun, Preview, Yes
 from journal.cli.common import App, Db, Domain, Json, finish, open_journal, say, say_json
 from journal.cli.wording import counted
 from journal.model.errors import InvalidInput
@@ -80,8 +83,12 @@ def retry(
     spread: Annotated[
         str, typer.Option(metavar="AGE", help="Make them due evenly over this long.")
     ] = "0s",
+    no_children: Annotated[
+        bool, typer.Option("--no-children", help="Leave its children as they are.")
+    ] = False,
     dry_run: DryRun = False,
     yes: Yes = False,
+    preview: Preview = None,
     domain: Domain = None,
     app: App = None,
     as_json: Json = False,
@@ -90,11 +97,11 @@ def retry(
     seconds, where = parse_age(spread), _one_or_many(id, where)
     if id is not None and seconds:
         raise InvalidInput("--spread paces many intents; give filters in place of an ID")
-    if id is None or dry_run:
-        act = functools.partial(admin.retry_all, spread=seconds)
-        return bulk.run(act, (db, domain, app), where, reason, dry_run, yes, as_json)
+    if id is None or dry_run or preview is not None:
+        act = functools.partial(admin.retry_all, spread=seconds, children=not no_children)
+        return bulk.run(act, (db, domain, app), where, reason, dry_run, yes, as_json, preview)
     with open_journal(db, domain, app) as journal:
-        _say_state(admin.retry(journal, id, reason=reason), as_json)
+        _say_state(admin.retry(journal, id, reason=reason, children=not no_children), as_json)
 
 
 @filtered
@@ -114,17 +121,18 @@ def cancel(
     ] = False,
     dry_run: DryRun = False,
     yes: Yes = False,
+    preview: Preview = None,
     domain: Domain = None,
     app: App = None,
     as_json: Json = False,
 ) -> None:
     """Cancel one intent, or all that match. Exits with 1 if any stays open."""
     where = _one_or_many(id, where)
-    if id is None or dry_run:
+    if id is None or dry_run or preview is not None:
         act = functools.partial(
             admin.cancel_all, children=children, interrupt=interrupt, undo=not no_undo
         )
-        return bulk.run(act, (db, domain, app), where, reason, dry_run, yes, as_json)
+        return bulk.run(act, (db, domain, app), where, reason, dry_run, yes, as_json, preview)
     with open_journal(db, domain, app) as journal:
         record = admin.cancel(
             journal, id, reason=reason, children=children, interrupt=interrupt, undo=not no_undo
@@ -161,6 +169,7 @@ def resolve(
     result: Annotated[str, typer.Option(metavar="JSON", help="The result, if done.")] = "null",
     dry_run: DryRun = False,
     yes: Yes = False,
+    preview: Preview = None,
     domain: Domain = None,
     app: App = None,
     as_json: Json = False,
@@ -168,9 +177,9 @@ def resolve(
     """Say what became of one uncertain intent, or of all that match."""
     value, where = parse_json(result, "--result"), _one_or_many(id, where)
     verdict = cast(Resolution, outcome)
-    if id is None or dry_run:
+    if id is None or dry_run or preview is not None:
         act = functools.partial(admin.resolve_all, outcome=verdict, result=value)
-        return bulk.run(act, (db, domain, app), where, reason, dry_run, yes, as_json)
+        return bulk.run(act, (db, domain, app), where, reason, dry_run, yes, as_json, preview)
     with open_journal(db, domain, app) as journal:
         record = admin.resolve(journal, id, verdict, reason=reason, result=value)
     _say_state(record, as_json)
@@ -187,12 +196,19 @@ def erase(
     ] = False,
     dry_run: DryRun = False,
     yes: Yes = False,
+    preview: Preview = None,
     domain: Domain = None,
     as_json: Json = False,
 ) -> None:
     """Remove the payloads, results, steps, streams and errors of settled intents. Keys stay."""
-    act = functools.partial(admin.erase, vacuum=not no_vacuum)
-    bulk.run(act, (db, domain, None), _one_or_many(id, where), reason, dry_run, yes, as_json)
+
+    def act(journal: Journal, where: Filter, preview: str | None, **options: Any) -> admin.Bulk:
+        where = where if preview is None else Filter(ids=list(Shown.parse(preview).stamps))
+        return admin.erase(journal, where, vacuum=not no_vacuum, **options)
+
+    bulk.run(
+        act, (db, domain, None), _one_or_many(id, where), reason, dry_run, yes, as_json, preview
+    )
 
 
 def _one_or_many(intent_id: int | None, where: Filter) -> Filter:

@@ -29,7 +29,7 @@ def submit(
     kind: Annotated[str, typer.Argument(metavar="KIND", help="The operation's name.")],
     payload: Annotated[str, typer.Argument(metavar="PAYLOAD", help=_VALUE)],
     key: Key = None,
-    subject: Annotated[str | None, typer.Option(help="The line that it joins.")] = None,
+    subject: Annotated[str | None, typer.Option(help="The subject whose queue it joins.")] = None,
     delay: Annotated[str, typer.Option(metavar="AGE", help="Start no sooner.")] = "0s",
     deadline: Annotated[str | None, typer.Option(metavar="AGE", help="Give up then.")] = None,
     priority: Annotated[int | None, typer.Option(help="Higher starts first.")] = None,
@@ -96,10 +96,11 @@ def fork(
     key: Key = None,
     reason: Reason = "",
     domain: Domain = None,
+    app: App = None,
     as_json: Json = False,
 ) -> None:
     """Submit a copy of an intent, which keeps the steps before --from-step."""
-    with open_journal(db, domain) as journal:
+    with open_journal(db, domain, app) as journal:
         record = admin.fork(journal, id, from_step=from_step, key=key, reason=reason)
     _say_intent(record, f"is a fork of intent {id}", as_json)
 
