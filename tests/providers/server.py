@@ -108,7 +108,7 @@ class Provider:
 
     def __init__(self, script=echo):
         self.script, self.requests, self.billed = script, [], []
-        self._next, self._connections, self._errors = deque(), [], []
+        self._next, self._threads, self._lasting, self._errors = deque(), {}, set(), []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler, bind_and_activate=False)
         self._server.provider, self._server.request_queue_size = self, 128
         self._server.server_bind()
@@ -123,7 +123,7 @@ class Provider:
     def __exit__(self, *error):
         self._server.shutdown()
         self._server.server_close()
-        for connection in self._connections:
+        for connection in list(self._threads):
             with contextlib.suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
         if self._errors:
@@ -148,7 +148,20 @@ class Provider:
 
     @property
     def connections(self):
-        return len(self._connections)
+        return len(self._threads)
+
+    def wait_until_idle(self):
+        """After a client was killed: wait until all that it had sent has been dealt with."""
+        with socket.create_connection(self._server.server_address) as last:
+            last.shutdown(socket.SHUT_WR)
+            last.recv(1)
+        for thread in list(self._threads.values()):
+            if thread not in self._lasting:
+                thread.join(30)
+
+    def forget_connections(self):
+        """Have `wait_until_idle` leave out the connections that are open now."""
+        self._lasting = set(self._threads.values())
 
     def answer_next(self, *answers):
         """Give these answers to the next requests, and then go back to the script."""
@@ -173,7 +186,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def handle(self):
-        self.server.provider._connections.append(self.connection)
+        self.server.provider._threads[self.connection] = threading.current_thread()
         with contextlib.suppress(OSError):  # The client was killed, or gave up.
             super().handle()
 
