@@ -8,7 +8,7 @@ from types import EllipsisType
 from typing import Any, Protocol, Self, TypeVar, Unpack, overload
 
 from journal import system
-from journal.engine import closing, forking, moves, reads, recovery, scheduler
+from journal.engine import closing, forking, moves, pausing, reads, recovery, scheduler
 from journal.engine.core import Engine
 from journal.engine.intent import Intent
 from journal.engine.kind import BUILT_IN_PREFIXES, Kind, stand_in
@@ -37,7 +37,7 @@ from journal.processes import Processes
 from journal.schedules import ScheduleOptions, Schedules
 from journal.store.database import Target
 from journal.store.opening import open_database
-from journal.store.queries import intents, limits, pauses
+from journal.store.queries import intents, limits
 from journal.store.unopened import Unopened
 
 T = TypeVar("T")
@@ -349,12 +349,7 @@ class Journal:
         """Submit a copy of an intent that keeps its steps before `from_step`, if given."""
         engine = self._engine
         moves.check_id(id)
-        if key is not None:
-            check_name(key, "key")
-        if not isinstance(from_step, str | None):
-            raise InvalidInput(
-                f"from_step takes a name from journal.steps(), not {from_step!r:.80}"
-            )
+        forking.check_arguments(from_step, key)
         return snapshot(
             engine.write(lambda tx: forking.fork(engine, tx, id, from_step, key), "a fork")
         )
@@ -420,15 +415,13 @@ class Journal:
 
     def pause(self, kind: str | Operation[Any, Any], *, why: str = "") -> None:
         """Start nothing of a kind, in any process, until `resume`. What is running ends."""
-        engine, name = self._engine, _own_kind(kind)
-        engine.write(lambda tx: pauses.pause(tx, engine.domain, name, str(why)), "a pause")
+        pausing.pause(self._engine, _name(kind), str(why))
 
     async def apause(self, kind: str | Operation[Any, Any], *, why: str = "") -> None:
         await in_thread(self.pause, kind, why=why)
 
     def resume(self, kind: str | Operation[Any, Any]) -> None:
-        engine, name = self._engine, _own_kind(kind)
-        engine.write(lambda tx: pauses.resume(tx, engine.domain, name), "the end of a pause")
+        pausing.resume(self._engine, _name(kind))
 
     async def aresume(self, kind: str | Operation[Any, Any]) -> None:
         await in_thread(self.resume, kind)
@@ -465,13 +458,8 @@ def _prune(engine: Engine, keep_s: float) -> bool:
     return prune_expired(engine, keep_s)
 
 
-def _own_kind(kind: str | Operation[Any, Any]) -> str:
-    name = check_name(kind.kind if isinstance(kind, Operation) else kind, "kind")
-    if name.startswith(BUILT_IN_PREFIXES):
-        raise InvalidInput(
-            f"{name!r} is the journal's own, and cannot be paused; pause what calls it"
-        )
-    return name
+def _name(kind: str | Operation[Any, Any]) -> str:
+    return kind.kind if isinstance(kind, Operation) else kind
 
 
 def _check_kind(kind: str, retry: RetryPolicy | None, version: int) -> None:

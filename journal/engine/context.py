@@ -57,8 +57,11 @@ def _carrying(scope: Any, function: Callable[..., Any]) -> Callable[..., Any]:
     scope.execution.has_threads = True
 
     def in_scope(*args: Any, **kwargs: Any) -> Any:
-        with inside(scope):
-            return function(*args, **kwargs)
+        try:
+            with inside(scope):
+                return function(*args, **kwargs)
+        finally:
+            scope.note_thread_left()
 
     return in_scope
 

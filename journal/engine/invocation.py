@@ -86,7 +86,9 @@ async def run(
         else:
             await _wind_down(root, runner, ran)
         if execution.divergence and not stopped_by and not execution.broken:
-            failed_at_pace += not _slow_down(execution)
+            # An error of its own explains the cancellation, if it comes at a slow pace too.
+            is_explained = bool(paced) and _is_plain_error(ran)
+            failed_at_pace += _MOST_PACED_REPLAYS if is_explained else not _slow_down(execution)
             if failed_at_pace < _MOST_PACED_REPLAYS and not row.at_most_once:
                 continue
         attempt.outcome = for_the_record(root, _conclude(root, ran, stopped_by))

@@ -218,6 +218,10 @@ class Wait:
         left = (_OWN_LIMIT_QUIET_S if is_needed else QUIET_S) - quiet
         if is_needed and left > 0:
             return left
+        if not is_needed and any(
+            permits.is_held_around(e, e.needs_limit) for e in [*execution.waiting]
+        ):
+            return _BRIEF_QUIET_S  # To park now would only bring the replay to the same point.
         if left <= 0:
             await permits.release(execution, self._runner, permits.idle_around(call, is_quiet=True))
         if is_needed:

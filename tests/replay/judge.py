@@ -386,11 +386,15 @@ class Endings(Check):
         return is_spent or any(at_once or "Failed" in each for each in errors)
 
     def _may_be_cancelled(self, number):
-        """Cancelling a call cancels its children. So does the end of the attempt that made it."""
+        """Cancelling a call cancels its children. So does the end of the attempt that made it,
+        and a parent that is given up on while a kill has left its child open."""
         place = self.places[number]
         if self._is_cancelled or place.parent is None:
             return self._is_cancelled
         has_timeout = isinstance(place.shape, shapes.Timeout)
+        is_child = isinstance(place.shape, shapes.Operation)
+        if is_child and self._kills and self._may_fail(place.operation):
+            return True
         return place.spawned or has_timeout or self._may_be_cancelled(place.parent)
 
     def on_kill(self, entry, place):

@@ -235,3 +235,29 @@ def test_spawned_calls_get_the_only_permit_from_their_own_handler(journal, datab
     parent.run(3, timeout=PATIENCE_S)
     assert (effects, effects.most_at_once) == ({"ask": 3}, {"ask": 1})
     assert states(database, "parent") == {"done": 1}
+
+
+@pytest.mark.slow
+def test_a_sibling_does_not_park_a_step_that_waits_for_the_permit_around_it(journal, effects):
+    journal.limit("one", concurrency=1)
+
+    @journal.operation("job")
+    def job(intent, _):
+        async def outer():
+            effects.do("outer")
+            await asyncio.create_task(intent.astep(Step("inner", limit="one"), effects.do, "inner"))
+
+        async def beside():
+            while not effects["outer"]:
+                await asyncio.sleep(0.001)
+            await intent.astep(Step("beside", limit="one"), effects.do, "beside")
+
+        async def both():
+            await asyncio.gather(intent.astep(Step("outer", limit="one"), outer), beside())
+
+        asyncio.run(both())
+
+    record = job.submit(None)
+    journal.recover()
+    assert journal.get(record.id).state == "done"
+    assert effects == {"outer": 1, "inner": 1, "beside": 1}

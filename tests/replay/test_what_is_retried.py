@@ -9,7 +9,7 @@ from replay.replaying import PATIENCE_S
 from replay.tools import AT_ONCE, Flaky
 from support import sql
 
-from journal import Defer, Failed, Step
+from journal import Defer, Failed, RetryPolicy, Step
 
 
 def inside_except(card, invoice):
@@ -186,3 +186,20 @@ def test_a_retry_repeats_no_emit_and_loses_none(journal, effects, handler):
     job.run(None, key="job", timeout=PATIENCE_S)
     values = [event.value for event in journal.follow(journal.get("job", "job").id)]
     assert values == ["starting", "trying again", "finished"]
+
+
+def test_a_child_that_a_fallback_asks_for_again_is_no_new_progress(journal, effects):
+    child = journal.operation("child")(lambda intent, _: effects.do("child"))
+
+    @journal.operation("pay", retry=RetryPolicy(attempts=3, delay=0))
+    def pay(intent, _):
+        assert effects["card"] < 10, "it would go on for ever"
+        try:
+            intent.step("card", effects.do, "card", fails=99)
+        except Flaky as error:
+            child.run(None)
+            raise RuntimeError("declined") from error
+
+    with pytest.raises(Failed, match="declined"):
+        pay.run(None)
+    assert effects == {"card": 3, "child": 1}

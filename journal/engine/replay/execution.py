@@ -111,6 +111,11 @@ class Scope(msgspec.Struct, eq=False):
             if self.body and self.body.active:
                 execution.wake_all()
 
+    def note_thread_left(self) -> None:
+        if (body := (self.home or self).body) is not None and body.order is not None:
+            with self.execution.lock:
+                body.order.note_thread_left(threading.get_ident())
+
     def count(self, stem: str) -> int:
         counts = self.open_body().counts
         with self.execution.lock:

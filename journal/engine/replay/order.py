@@ -126,11 +126,17 @@ class Order:
             record.body, record.ended, record.began_s = self.path, 0, now - self.started
             record.prompt, record.spawned = prompt, spawned
             self._records[record.name] = self._unsaved[record.name] = record
-        if self._last_outcome and self._last_outcome[0] == task:
-            self._held_until = 0.0
+        if (last := self._last_outcome) and (last[0] == task or last[1].name == follows):
+            self._held_until, self._last_outcome = 0.0, None  # Its thread has reacted.
         self.has_spawned |= spawned
         self.events += 1
         self._event_at, self._stalled, self._follows = now, 0.0, follows
+
+    def note_thread_left(self, thread: int) -> None:
+        """It has done all that it will about its last outcome, but for passing on its result."""
+        if self._last_outcome and self._last_outcome[0] == thread:
+            self._held_until, self._last_outcome = time.monotonic() + _THREAD_S, None
+            self._wake_head()
 
     def _suspect_timer(self) -> None:
         """A call that the first run did not make, out of the blue, while an outcome is held."""
