@@ -203,3 +203,28 @@ def test_a_child_that_a_fallback_asks_for_again_is_no_new_progress(journal, effe
     with pytest.raises(Failed, match="declined"):
         pay.run(None)
     assert effects == {"card": 3, "child": 1}
+
+
+def test_a_retry_does_not_wait_for_its_fallback_while_a_siblings_timeout_runs_out(journal, effects):
+    @journal.operation("job", retry=AT_ONCE)
+    async def job(intent, _):
+        alerted = asyncio.Event()
+
+        async def fetch():
+            try:
+                return await intent.astep("fetch", effects.do, "fetch", fails=1)
+            except Flaky:
+                await intent.astep("alert", effects.do, "alert")
+                alerted.set()
+                raise
+
+        async def beside():
+            async with asyncio.timeout(None if intent.attempt == 1 else 0.9):
+                return await intent.astep("beside", alerted.wait)
+
+        tasks = [asyncio.create_task(each()) for each in (fetch, beside)]
+        await asyncio.wait(tasks)
+        return [task.result() for task in tasks]
+
+    assert job.run(None, timeout=PATIENCE_S) == ["fetch", True]
+    assert effects == {"fetch": 2, "alert": 1}

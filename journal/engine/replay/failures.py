@@ -42,6 +42,8 @@ def forget(scope: Scope, error: BaseException | None) -> Forgotten:
                 execution.kept_errors.append(failure.record.name)
         for failure in forgotten:
             try_again(scope, failure)
+        if forgotten and body.order is not None:
+            body.order.unorder_sequels({(each.part_of or each.record).name for each in forgotten})
     is_replayed = all(each.is_replayed for each in (*forgotten, *causes))
     return Forgotten(causes, bool(causes) and is_replayed and not body.has_failed_again)
 

@@ -107,6 +107,8 @@ class Order:
         self._follows: str | None = None
         self._last_outcome: tuple[Task, CallRecord] | None = None
         self._held_until = 0.0
+        self._causes: list[tuple[CallRecord, str | None, str | None]] = []
+        """Each call of this run, with the outcomes that it is known to have come from."""
 
     def begin(
         self, record: CallRecord, task: Task, follows: str | None, spawned: bool, is_alone: bool
@@ -114,6 +116,7 @@ class Order:
         """A call has begun. `follows` is the call whose outcome its task last got."""
         now = time.monotonic()
         prompt = now - self._event_at < _PROMPT_S and (is_alone or follows == self._follows)
+        self._causes.append((record, follows, self._follows if prompt else None))
         if record.began and record.name in self._records:
             self._arrived.add(record.name)
             if not record.ended:
@@ -296,6 +299,15 @@ class Order:
         record.ended, record.interrupted = 0, False
         self._passed.add(record.name)
         self._unsaved[record.name] = record
+
+    def unorder_sequels(self, names: set[str]) -> None:
+        """These calls will be tried again, which is new work. What came of their outcomes cannot
+        happen again before that, so the next replay must not wait for it."""
+        for record, *causes in self._causes:
+            if not names.isdisjoint(causes):
+                names.add(record.name)
+                record.began = record.ended = 0
+                self._unsaved[record.name] = record
 
     def withdraw(self, record: CallRecord, ticket: Ticket | None) -> None:
         """The call no longer waits for this turn."""
