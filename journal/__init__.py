@@ -1,6 +1,7 @@
 """A durable operation journal: record the intent, act, settle, and recover after a crash."""
 
 from journal.app import Journal
+from journal.engine.decorator import step
 from journal.engine.intent import Intent, current_intent
 from journal.engine.operation import Operation
 from journal.model.codec import ValueChanged
@@ -50,4 +51,5 @@ __all__ = [
     "Unsettled",
     "ValueChanged",
     "current_intent",
+    "step",
 ]

@@ -78,19 +78,24 @@ def _bar(engine: Engine, kind: Kind | None, row: Row, asked: bool) -> Decision |
         return wait("machine", f"only machine {row.machine!r} may run it")
     if not asked and (row.attended or (kind and kind.attended and row.ending is None)):
         return wait("caller", "waiting for its caller to ask again")
+    is_usual = kind is not None and row.version == kind.version and row.ending is None
+    lack = None if is_usual else missing_code(kind, row)
+    if lack is None and row.error is not None:  # Until an operator's retry clears the error.
+        lack = engine.owner.held.get((row.id, row.ending))
+    return None if lack is None else wait("code", lack)
+
+
+def missing_code(kind: Kind | None, row: Row) -> str | None:
+    """What a process with this handler lacks to run the row."""
     if kind is None:
-        lack = "no handler for this kind is registered here"
-    elif row.version > kind.version:
-        lack = f"its payload has version {row.version}, and the handler here is {kind.version}"
-    elif row.version < kind.version and kind.upgrade is None:
-        lack = f"its payload has version {row.version}; add an upgrade to version {kind.version}"
-    elif row.ending is not None and kind.undo is None:
-        lack = "it was being undone, and no undo is registered here"
-    elif row.error is not None and (row.id, row.ending) in engine.owner.held:
-        lack = engine.owner.held[row.id, row.ending]  # Until an operator's retry clears the error.
-    else:
-        return None
-    return wait("code", lack)
+        return "no handler for this kind is registered here"
+    if row.version > kind.version:
+        return f"its payload has version {row.version}, and the handler here is {kind.version}"
+    if row.version < kind.version and kind.upgrade is None:
+        return f"its payload has version {row.version}; add an upgrade to version {kind.version}"
+    if row.ending is not None and kind.undo is None:
+        return "it was being undone, and no undo is registered here"
+    return None
 
 
 def _gate(engine: Engine, tx: Tx, kind: Kind, row: Row) -> Decision | None:

@@ -5,7 +5,7 @@ import hashlib
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from datetime import datetime
-from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, overload
+from typing import Any, Concatenate, Literal, NoReturn, ParamSpec, TypeVar, overload
 
 import msgspec
 import sqlalchemy as sa
@@ -15,12 +15,13 @@ from journal.engine.handler import children, maps, receiving, streams, timers
 from journal.engine.handler.steps import run_step
 from journal.engine.handler.transact import TransactTry
 from journal.engine.operation import Operation, kind_of
-from journal.engine.replay import naming
-from journal.engine.replay.execution import Execution, Scope, current
+from journal.engine.replay import naming, patches
+from journal.engine.replay.execution import Execution, Scope, current, users_scope
 from journal.engine.runners import ASYNCIO, BLOCKING, Runner, run_sync
 from journal.model import paths
 from journal.model.codec import Codec
-from journal.model.errors import IntentError
+from journal.model.endings import Suspended
+from journal.model.errors import Duration, IntentError
 from journal.model.records import Row, as_datetime
 from journal.model.step import Step, as_step
 from journal.model.text import check_name
@@ -33,10 +34,7 @@ P = ParamSpec("P")
 
 def current_intent() -> "Intent | None":
     """The `Intent` of the operation that this code runs in, or None."""
-    scope = current.get()
-    while scope is not None and scope.execution.kind.is_built_in and not scope.is_outlived:
-        scope = scope.outer
-    intent: Intent | None = None if scope is None or scope.is_outlived else scope.execution.intent
+    intent: Intent | None = None if (scope := users_scope()) is None else scope.execution.intent
     return intent
 
 
@@ -153,18 +151,36 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
         value: T = await run_step(self._here(), ASYNCIO, name, function, args, kwargs, TransactTry)
         return value
 
-    def sleep(self, name: str | Step, seconds: float) -> None:
+    def sleep(self, name: str | Step, seconds: Duration) -> None:
         """Go on `seconds` after this was first reached, holding no thread meanwhile."""
         run_sync(timers.sleep(self._here(), BLOCKING, as_step(name), seconds))
 
-    async def asleep(self, name: str | Step, seconds: float) -> None:
+    async def asleep(self, name: str | Step, seconds: Duration) -> None:
         await timers.sleep(self._here(), ASYNCIO, as_step(name), seconds)
 
-    def receive(self, name: str, *, timeout: float | None = None, returns: Any = Any) -> Any:
+    @overload
+    def receive(self, name: str, *, timeout: None = None, returns: type[T]) -> T: ...
+    @overload
+    def receive(self, name: str, *, timeout: Duration | None, returns: type[T]) -> T | None: ...
+    @overload
+    def receive(self, name: str, *, timeout: Duration | None = None, returns: Any = Any) -> Any: ...
+    def receive(self, name: str, *, timeout: Duration | None = None, returns: Any = Any) -> Any:
         """Return the body of the next message sent to `name`, or None after `timeout` seconds."""
         return run_sync(receiving.receive(self._here(), BLOCKING, name, timeout, returns))
 
-    async def areceive(self, name: str, *, timeout: float | None = None, returns: Any = Any) -> Any:
+    @overload
+    async def areceive(self, name: str, *, timeout: None = None, returns: type[T]) -> T: ...
+    @overload
+    async def areceive(
+        self, name: str, *, timeout: Duration | None, returns: type[T]
+    ) -> T | None: ...
+    @overload
+    async def areceive(
+        self, name: str, *, timeout: Duration | None = None, returns: Any = Any
+    ) -> Any: ...
+    async def areceive(
+        self, name: str, *, timeout: Duration | None = None, returns: Any = Any
+    ) -> Any:
         return await receiving.receive(self._here(), ASYNCIO, name, timeout, returns)
 
     @overload
@@ -235,11 +251,11 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
     ) -> list[Any]:
         return await self._map(ASYNCIO, name, operation, payloads, concurrency, return_exceptions)
 
-    def result(self, id: int, *, timeout: float | None = None) -> Any:
+    def result(self, id: int, *, timeout: Duration | None = None) -> Any:
         """Wait durably for another intent, then return or raise as `run` does."""
         return run_sync(children.result(self._here(), BLOCKING, id, timeout))
 
-    async def aresult(self, id: int, *, timeout: float | None = None) -> Any:
+    async def aresult(self, id: int, *, timeout: Duration | None = None) -> Any:
         return await children.result(self._here(), ASYNCIO, id, timeout)
 
     def emit(self, value: Any) -> None:
@@ -254,6 +270,7 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
         """Put the calls inside the block under a name, as a step would, recording nothing."""
         outer = self._here()
         path = paths.join(outer.path, check_name(name, "a scope's name"))
+        path = self._execution.history.alias(path)
         task, home = context.this_task(), outer.home or outer
         with context.inside(Scope(self._execution, path, current.get(), task, outer.call, home)):
             yield
@@ -261,10 +278,21 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
     def unique_name(self, label: str, *, about: Any = None) -> str:
         """A name that starts with `label`, new in this scope, and the same again on a replay.
 
-        Among tasks and threads, which start in any order, calls are told apart by `about`.
+        With `about`, a replay gets the name that was given for the same value, in any order.
         """
         text = None if about is None else Codec.by_example(about, 2**62).encode(about, "about")[0]
         return naming.unique_name(self._here(), check_name(label, "label"), text)
+
+    def patched(self, name: str) -> bool:
+        """True, unless this row went past this point under older code. The answer stays."""
+        return patches.is_patched(self._here(), check_name(name, "a patch's name"))
+
+    def hold(self, why: str) -> NoReturn:
+        """Leave the row for other code or an operator, as diverged. It spends no attempt."""
+        self._execution.hold(str(why))
+        for scope in self._here().around():
+            scope.is_unwound = True
+        raise Suspended
 
     def _here(self) -> Scope:
         """Code that has lost the context counts as at the top of the handler."""
@@ -281,8 +309,8 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
 
     async def _should_stop(self, runner: Runner) -> bool:
         execution, row = self._execution, self._row
-        if time.monotonic() > execution.due_by:
-            return True
+        if time.monotonic() > execution.due_by or execution.rehearsal:
+            return not execution.rehearsal
         status = await runner.read(execution.owner.database, lambda tx: intents.status(tx, row))
         if status is None or row.ending is not None:
             return status is None

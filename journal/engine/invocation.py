@@ -16,6 +16,7 @@ from journal.engine.context import this_task
 from journal.engine.core import INTERRUPTED, Engine, log
 from journal.engine.replay import failures, naming, permits
 from journal.engine.replay.execution import Body, Execution, Scope, current
+from journal.engine.replay.rehearsal import Rehearsal
 from journal.engine.runners import Runner, run_sync
 from journal.model import crash_points, paths, redaction, tracebacks
 from journal.model.endings import Suspended, leaves, outcome_of
@@ -32,7 +33,7 @@ _STOP_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGBREAK")
 
 
 async def run(
-    engine: Engine, attempt: Attempt, runner: Runner, *, is_observed: bool = False
+    engine: Engine, attempt: Attempt, runner: Runner, *, is_observed: bool = False, rehearsal: Rehearsal | None = None
 ) -> None:
     """Run the phase that a row was claimed for until all of it has ended, and set the outcome.
 
@@ -46,10 +47,15 @@ async def run(
     if row.crashes and row.in_doubt and row.state == "running":
         log.warning("%s is replayed after %r", row.label, row.error)
     attempt.outcome, failed_at_pace = DROPPED, 0
+    if engine.owner.held:  # An operator has released it, so a later error must not hold it again.
+        engine.owner.held.pop((row.id, row.ending), None)
     paced: dict[str, set[int]] = {}
     while True:
         root = new_root(engine, attempt, paced)
         execution, timer = root.execution, None
+        if rehearsal is not None:
+            execution.rehearsal, execution.progress_is_stored = rehearsal, True
+            rehearsal.next_calls.clear()
         ran: Outcome | BaseException
         try:
             if runner.is_async:
@@ -92,7 +98,8 @@ async def run(
             if failed_at_pace < _MOST_PACED_REPLAYS and not row.at_most_once:
                 continue
         attempt.outcome = for_the_record(root, _conclude(root, ran, stopped_by))
-        _log_failure(attempt)
+        if rehearsal is None:
+            _report(attempt)
         return
 
 
@@ -136,7 +143,8 @@ def new_root(engine: Engine, attempt: Attempt, paced: dict[str, set[int]]) -> Sc
 
 async def _begin_on_loop(execution: Execution, runner: Runner) -> asyncio.TimerHandle | None:
     """Read the history without blocking the loop, and set the timer of `attempt_timeout`."""
-    execution.owner.heartbeat.watch_for_interrupts()
+    if execution.rehearsal is None:
+        execution.owner.heartbeat.watch_for_interrupts()
     if execution.has_past:
         await runner.read(execution.owner.database, execution.load)
     if execution.due_by == math.inf:
@@ -291,15 +299,14 @@ def _is_plain_error(ran: Outcome | BaseException) -> bool:
 
 
 def _diverged(execution: Execution) -> Outcome:
-    row, order = execution.row, execution.divergence
+    order = execution.divergence
     assert order is not None and order.out_of_step is not None
     name = order.out_of_step.name.removesuffix(paths.CHILD)
-    why = execution.owner.held[row.id, row.ending] = (
+    why = (
         f"its replay cancels the call {name!r}, which finished the first time, so nothing new "
         "was started. If a timeout around that call was shortened, deploy the earlier code again, "
         "and retry the intent; otherwise fork it or cancel it"
     )
-    log.warning("%s is held: %s", row.label, why)
     return Outcome("diverged", why)
 
 
@@ -359,7 +366,9 @@ def for_the_record(root: Scope, outcome: Outcome) -> Outcome:
     """Add the records that are unsaved, and the traceback. Hide what the kind redacts."""
     execution = root.execution
     outcome, history, fields = replace(outcome), execution.loaded, execution.kind.redact
-    if history is not None and execution.divergence is None:
+    if history is not None and outcome.verdict == "diverged":
+        outcome.records = history.notes_for_hold()
+    elif history is not None and execution.divergence is None:
         outcome.records = tuple(e for n, e in history.unsaved.items() if n not in history.staged)
         outcome.made_progress = execution.made_progress and not execution.progress_is_stored
     if outcome.verdict == "done":
@@ -373,8 +382,11 @@ def for_the_record(root: Scope, outcome: Outcome) -> Outcome:
     return outcome
 
 
-def _log_failure(attempt: Attempt) -> None:
+def _report(attempt: Attempt) -> None:
     row, outcome = attempt.row, attempt.outcome
+    if outcome.verdict == "diverged":
+        attempt.execution.owner.held[row.id, row.ending] = outcome.text
+        log.warning("%s is held: %s", row.label, outcome.text)
     if outcome.trace is not None and outcome.verdict in ("error", "failed") and not row.attended:
         failed = "%s failed on attempt %d", row.label, row.undo_attempt or row.attempt
         if attempt.kind.redact:

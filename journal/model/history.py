@@ -5,9 +5,12 @@ from typing import Literal
 import msgspec
 
 CallType = Literal[
-    "step", "sleep", "receive", "claim", "result", "map", "child", "children", "alarm"
+    "step", "sleep", "receive", "claim", "result", "map", "child", "children", "alarm", "note"
 ]
-"""An "alarm" is no call of its own: it holds the time at which another's `timeout` ends."""
+"""An "alarm" is no call of its own: it holds the time at which another's `timeout` ends.
+
+Nor is a "note", which stays "begun". The end of its name says what it holds: see `paths`.
+"""
 
 CallState = Literal[
     "begun",  # it has no outcome yet
@@ -56,3 +59,14 @@ class CallRecord(msgspec.Struct, eq=False):
 
     after_child: int = 0
     """Older formats kept no record of a child. This is the newest that had been called."""
+
+    function: str | None = None
+    """What it calls, to tell whether a new call looks like it. None if that must not be asked."""
+    once: bool = False
+    """It is `at_most_once`."""
+    about: str | None = None
+    """For a call with no name of its own: its arguments' digest, then its function's module."""
+    given: str | None = None
+    """JSON: the errors that came before it and are being tried again, as digests by path."""
+    message_id: int | None = None
+    """The message that a receive took."""

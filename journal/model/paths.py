@@ -12,6 +12,8 @@ UNDO = "undo/"
 """The path at which an undo starts. The handler's own is empty."""
 CHILD = ">child"
 """Ends the path of a nested operation or a send, so that no step can have the same."""
+ABOUT, HELD, PATCH = ">about", ">held", ">patch"
+"""Each ends the name of a note: what a name was given for, why a call was held, or a patch."""
 
 # PostgreSQL indexes a value of up to about 2,700 bytes.
 _LONGEST_PATH_BYTES, _KEPT_CHARS = 2000, 150
@@ -51,6 +53,10 @@ def surrounding(path: str) -> Iterator[str]:
     end = 0
     while (end := path.find(SEPARATOR, end + 1)) > 0:
         yield path[:end]
+
+
+def is_within(path: str, outer: str) -> bool:
+    return path == outer or path.startswith(outer + SEPARATOR)
 
 
 def digest(text: str) -> str:

@@ -1,10 +1,11 @@
 """A step's name, with its options."""
 
 import functools
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, NamedTuple
 
-from journal.model.errors import InvalidInput, check_seconds
+from journal.model.errors import Duration, InvalidInput, check_seconds
 from journal.model.retry import RetryPolicy
 from journal.model.text import check_name
 
@@ -19,7 +20,7 @@ class Step:
     _: KW_ONLY
     returns: Any = UNDECLARED
     """The result's type, for a function that does not declare one."""
-    timeout: float | None = None
+    timeout: Duration | None = None
     """The seconds after which a try raises `TimeoutError`."""
     retry: RetryPolicy | None = None
     """Its own tries, counted on disk. Its last error is history."""
@@ -39,12 +40,31 @@ class Step:
             check_name(self.was, "was")
         if self.limit is not None:
             check_name(self.limit, "limit")
-        if self.timeout is not None and not check_seconds(self.timeout, "a step's timeout"):
+        if self.timeout is not None and not self.seconds:
             raise InvalidInput("a step's timeout must be more than 0 seconds")
         if not isinstance(self.retry, RetryPolicy | None):
             raise InvalidInput(f"retry must be a RetryPolicy, not {self.retry!r}")
         if self.at_most_once and self.retry is not None:
             raise InvalidInput("retry runs a step again, and at_most_once forbids that")
+
+    @property
+    def seconds(self) -> float:
+        """Its timeout, or 0."""
+        return 0.0 if self.timeout is None else check_seconds(self.timeout, "a step's timeout")
+
+
+class Decorated(NamedTuple):
+    """What `@step` keeps on the function that it returns."""
+
+    wrapper: Callable[..., Any]
+    """That function. Another decorator may have copied its attributes."""
+    function: Callable[..., Any]
+    step: Step
+
+    def named(self, call: Step) -> Step:
+        """Its options under the name that `intent.step` gives it, and the options given there."""
+        given = {name: v for name, v in vars(call).items() if v is not getattr(Step, name, None)}
+        return replace(self.step, **given | {"was": call.was})
 
 
 def as_step(name: "str | Step") -> Step:

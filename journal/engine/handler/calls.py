@@ -13,17 +13,19 @@ import contextlib
 import math
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any, Self, TypeVar
+from typing import Any, NoReturn, Self, TypeVar
 
 from journal.engine.context import this_task
 from journal.engine.replay import permits, recording
+from journal.engine.replay.changes import Question
 from journal.engine.replay.execution import Call, Ending, Failure, Scope, last_outcome
 from journal.engine.replay.order import Order, Ticket
 from journal.engine.replay.recording import Write
+from journal.engine.replay.rehearsal import Rehearsal
 from journal.engine.runners import Runner
 from journal.engine.waits import Wait
 from journal.engine.wakers import loop_turns
-from journal.model import raised
+from journal.model import paths, raised
 from journal.model.endings import Suspended
 from journal.model.errors import Cancelled, InvalidInput, misuse
 from journal.model.history import CallRecord, CallType
@@ -38,6 +40,7 @@ T = TypeVar("T")
 # `wait` or `TaskGroup` takes two turns of the loop, so this many are let pass between outcomes.
 _TURNS_AMONG_TASKS, _TURNS_ALONE = 16, 4
 _REACTION_S = 0.05
+_LATE_TASK_S = 2.0
 _FRESH_S = 0.00015
 """No other process can commit a cancellation in less time, so a check this recent still holds."""
 
@@ -45,7 +48,7 @@ _FRESH_S = 0.00015
 class DurableCall(Call):
     __slots__ = (
         *("_cancelling", "_failure", "_ticket", "began", "late_result", "on_interruption"),
-        *("order", "record"),
+        *("looks", "order", "record"),
     )
 
     def __init__(
@@ -55,6 +58,8 @@ class DurableCall(Call):
         path: str,
         sort: CallType,
         flat_name: str | None = None,
+        function: str = "",
+        once: bool = False,
     ) -> None:
         self.scope, self.runner, self.task = scope, runner, (task := this_task())
         self.home = home = scope.home or scope
@@ -84,6 +89,13 @@ class DurableCall(Call):
         if self.record.sort != sort:
             why = f"{path!r} was recorded as a {self.record.sort} and is now a {sort}"
             raise misuse(InvalidInput(f"{why}; give it another name"))
+        record, self.looks = self.record, None
+        """What a new call looks like, until it is known to be no skipped one under a new name."""
+        is_new = record.function is None and record.state in ("begun", "retry")
+        if is_new and history.changes and self.order:
+            self.looks = function, once
+        else:
+            record.function, record.once, record.given = function, once, None
 
     async def __aenter__(self) -> Self:
         execution, home, body, order = self.execution, self.home, self.body, self.order
@@ -135,7 +147,8 @@ class DurableCall(Call):
     async def ready(self, scope: Scope | None = None) -> None:
         """Wait until an effect may start, with the permits that work in `scope` needs."""
         execution, order, checks_row = self.execution, self.order, True
-        if order is not None and (order.expected or len(self.body.active) > 1 or self.record.ended):
+        is_behind = order is not None and (order.expected or self.looks or self.record.ended)
+        if is_behind or execution.rehearsal or len(self.body.active) > 1:
             await self.catch_up()
         if execution.has_permits or execution.attempt.is_resting:
             checks_row = not await self.regain(scope or self.scope)
@@ -168,6 +181,10 @@ class DurableCall(Call):
                 self._ticket = None
         elif self.runner.is_async and len(self.body.active) > 1:
             await loop_turns(2)  # So that a call which has just been cancelled hears of it.
+        if self.looks is not None:
+            await self._hold_if_renamed(*self.looks)
+        if execution.rehearsal is not None:
+            await self._end_rehearsal(execution.rehearsal, order)
         with execution.lock:
             self.check_wanted()
             if self.body.scanned != order.last_began:
@@ -175,6 +192,49 @@ class DurableCall(Call):
                 for call in self.body.active:
                     if isinstance(call, DurableCall) and call is not self:
                         call._note_if_cancelled(order)
+
+    async def _hold_if_renamed(self, function: str, once: bool) -> None:
+        execution, record, history = self.execution, self.record, self.execution.history
+        changes = history.changes
+        assert changes is not None
+
+        def lookalike() -> tuple[CallRecord, str] | None:
+            with execution.lock:
+                self.check_wanted()
+                return changes.lookalike(record.name, function, once, record.about, self.is_direct)
+
+        if (found := lookalike()) and found[0].spawned:  # Its task may only be slow.
+            await execution.until(self.runner, lambda: not lookalike(), _LATE_TASK_S)
+        with execution.lock:
+            if (found := lookalike()) is None:
+                record.function, record.once, record.given, self.looks = function, once, None, None
+                return
+            question = Question(record.name, found[0].name)
+            history.note(record.name + paths.HELD, question.as_json()).fence = execution.row.fence
+            new, old = (each.removesuffix(paths.CHILD) for each in (record.name, found[0].name))
+            execution.hold(
+                f"its new call {new!r} looks like the recorded call {old!r}, which the replay "
+                f"skipped ({found[1]}), so it was not started. Roll back, say which it is in the "
+                "code, with was= or intent.patched, or use `journal match`"
+            )
+        raise self.suspended()
+
+    async def _end_rehearsal(self, rehearsal: Rehearsal, order: Order) -> NoReturn:
+        """The calls that are ready beside this one get as far first, since one may be held."""
+        execution = self.execution
+        rehearsal.next_calls.append(self.record)
+        if order.has_spawned and self.runner.is_async:
+            await loop_turns(_TURNS_AMONG_TASKS)
+        if execution.has_threads and isinstance(self.task, int):
+            await execution.until(self.runner, lambda: execution.instead, _REACTION_S)
+        while not execution.is_halted and len(rehearsal.next_calls) < len(self.body.active):
+            if not order.has_queue and not any(getattr(c, "looks", 0) for c in [*self.body.active]):
+                break
+            await execution.until(self.runner, lambda: execution.instead, _REACTION_S)
+            if time.monotonic() - self.began > 2 * _LATE_TASK_S:
+                break
+        execution.stop_rehearsal()
+        raise self.suspended()
 
     def _note_if_cancelled(self, order: Order) -> None:
         """A cancelled call may take long to stop. That must not keep it off the record."""
@@ -243,10 +303,10 @@ class DurableCall(Call):
             execution.loaded.unsaved.pop(record.name, None)  # type: ignore[union-attr]
         return recording.commit(Write(self, execution, record, self.began, also), what)
 
-    def stage_result(self, tx: Tx, write: Write, result: str) -> None:
+    def stage_result(self, tx: Tx, write: Write, result: str, **fields: Any) -> None:
         """Like `keep_outcome`, for a result that only this transaction makes true."""
         self.note_progress()
-        write.stage(tx, self.record, state="done", result=result, error=None)
+        write.stage(tx, self.record, state="done", result=result, error=None, **fields)
 
     @property
     def has_outcome(self) -> bool:
@@ -318,6 +378,11 @@ class DurableCall(Call):
         execution, order, failure = self.execution, self.order, self._failure
         try:
             if error is None or (failure is not None and error is failure.error):
+                if (rehearsal := execution.rehearsal) and rehearsal.has_reached_all(
+                    execution.history, execution.root_path
+                ):
+                    execution.stop_rehearsal()
+                    raise self.suspended()
                 must_wait = self.runner.is_async or execution.has_permits or error
                 is_alone = order and not (order.expected or order.has_spawned)
                 if order and is_alone and not (must_wait or execution.attempt.is_resting):

@@ -28,6 +28,7 @@ from journal.engine.scheduler import AttemptResult
 from journal.model import paths
 from journal.model.errors import (
     Closed,
+    Duration,
     IntentError,
     JournalError,
     StorageError,
@@ -149,9 +150,15 @@ def _refer_to(call: DurableCall, row: Row) -> None:
             call.execution.history.unsaved[record.name] = record
 
 
+def _call_of(request: Request, runner: Runner) -> DurableCall:
+    scope, child = request.scope, request.child
+    assert scope is not None and child is not None
+    once = request.kind.at_most_once and bool(child.function)
+    return DurableCall(scope, runner, child.path, "child", None, child.function, once)
+
+
 async def run(request: Request, runner: Runner, timeout: float | None) -> Any:
-    assert request.scope is not None and request.child is not None
-    async with DurableCall(request.scope, runner, request.child.path, "child") as call:
+    async with _call_of(request, runner) as call:
         if call.record.state == "caught":
             raise call.replayed_error()
         running = _run(call, request, timeout)
@@ -185,7 +192,8 @@ async def _run(call: DurableCall, request: Request, timeout: float | None) -> An
 async def run_many(requests: Sequence[Request], runner: Runner) -> list[Any]:
     scope, children = requests[0].scope, [each.child for each in requests if each.child]
     assert scope is not None
-    async with DurableCall(scope, runner, f"{children[0].path}ren", "children") as call:
+    path, function = f"{children[0].path}ren", children[0].function
+    async with DurableCall(scope, runner, path, "children", None, function) as call:
         known = [child.known for child in children if child.known and child.known.is_settled]
         if len(known) == len(requests):
             rows = map(Request.check_payload, requests, known)
@@ -214,8 +222,8 @@ async def _run_many(call: DurableCall, requests: Sequence[Request]) -> list[Any]
 
 
 async def submit(request: Request, runner: Runner, record: Callable[[Tx], Row], what: str) -> Row:
-    assert request.scope is not None and request.child is not None
-    async with DurableCall(request.scope, runner, request.child.path, "child") as call:
+    assert request.child is not None
+    async with _call_of(request, runner) as call:
         if (row := request.child.known) is not None:
             _refer_to(call, request.check_payload(row))
             return row
@@ -251,10 +259,9 @@ def in_callers_transaction(request: Request, record: Callable[[Tx], Row]) -> Cal
     return record_and_refer
 
 
-async def result(scope: Scope, runner: Runner, intent_id: int, timeout: float | None) -> Any:
+async def result(scope: Scope, runner: Runner, intent_id: int, wait: Duration | None) -> Any:
     moves.check_id(intent_id)
-    if timeout is not None:
-        check_seconds(timeout, "timeout")
+    timeout = None if wait is None else check_seconds(wait, "timeout")
     stem = paths.join(scope.path, f"result {intent_id}")
     async with DurableCall(scope, runner, f"{stem}#{scope.count(stem)}", "result") as call:
         alarm = call.find_part(f"{call.record.name} timeout", "alarm")

@@ -47,7 +47,7 @@ async def run_map(
     check_depth(scope)
     requests = [_request(scope, step, kind, *each) for each in enumerate(payloads)]
     path, _ = naming.use_name(scope, step.name, step.was)
-    async with DurableCall(scope, runner, path, "map") as call:
+    async with DurableCall(scope, runner, path, "map", None, f"operation {kind.name}") as call:
         async with Awaiting(call) as awaiting:
             if not call.record.ended:
                 await awaiting.begin(kind.limit)

@@ -10,7 +10,7 @@ from journal.engine.replay.execution import Scope
 from journal.engine.replay.recording import Write
 from journal.engine.runners import Runner
 from journal.engine.waits import Wait
-from journal.model.errors import Uncertain, check_seconds
+from journal.model.errors import Duration, Uncertain, check_seconds
 from journal.model.history import CallRecord
 from journal.model.text import check_name
 from journal.model.transitions import MESSAGE_TOPIC, Blocked
@@ -19,21 +19,20 @@ from journal.store.queries import waits
 
 
 async def receive(
-    scope: Scope, runner: Runner, name: str, timeout: float | None, returns: Any
+    scope: Scope, runner: Runner, name: str, timeout: Duration | None, returns: Any
 ) -> Any:
     check_name(name, "name")
-    if timeout is not None:
-        check_seconds(timeout, "timeout")
+    seconds = None if timeout is None else check_seconds(timeout, "timeout")
     execution = scope.execution
     codec = codec_for(returns, execution.engine.max_bytes)
     path, flat_name, follows = naming.name_receive(scope, f"receive {name}")
-    call = DurableCall(scope, runner, path, "receive", flat_name)
+    call = DurableCall(scope, runner, path, "receive", flat_name, f"receive {name}")
     record = call.record
     record.follows = record.follows or follows
     async with call:
         alarm = call.find_part(f"{path} timeout", "alarm", f"{flat_name} timeout")
         if record.state != "done":
-            await _Receipt(call, name, alarm, timeout).get()
+            await _Receipt(call, name, alarm, seconds).get()
         try:
             is_nothing = timeout is not None and record.result == "null"
             return None if is_nothing else codec.decode(record.result)
@@ -81,7 +80,7 @@ class _Receipt:
                 return False
             if timers.set_alarm(tx, write, self._alarm, self._timeout) > tx.now:
                 return False
-        self._call.stage_result(tx, write, body or "null")
+        self._call.stage_result(tx, write, body or "null", message_id=self._taken_id or None)
         return True
 
     async def _put_back(self) -> None:
@@ -90,7 +89,7 @@ class _Receipt:
 
         def put_back(tx: Tx, write: Write) -> None:
             self._source.put_back(tx, self._name, self._taken_id)
-            write.stage(tx, record, state="begun", result="null")
+            write.stage(tx, record, state="begun", result="null", message_id=None)
 
         if self._taken_id and record.state == "done":
             await self._call.write(f"the return of a message to {self._name!r}", put_back)

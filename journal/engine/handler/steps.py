@@ -6,7 +6,7 @@ import functools
 import inspect
 import time
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 import msgspec
@@ -23,10 +23,11 @@ from journal.engine.replay.execution import Body, Ending, Scope, current
 from journal.engine.replay.recording import Write
 from journal.engine.runners import Runner
 from journal.model import crash_points, redaction
+from journal.model.arguments import function_name
 from journal.model.codec import Codec
 from journal.model.endings import outcome_of
 from journal.model.errors import Defer, InvalidInput, Uncertain
-from journal.model.step import Step, as_step
+from journal.model.step import Decorated, Step, as_step
 from journal.model.text import check_name, describe
 from journal.model.transitions import Blocked
 from journal.store.database import Tx
@@ -44,11 +45,19 @@ async def run_step(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     tries: "type[Try] | None" = None,
+    unnamed: tuple[str, str] | None = None,
 ) -> Any:
+    """`unnamed` is the name that a `@step` call was given, and what for."""
+    if hasattr(function, "_journal_step"):
+        name, function = _undecorated(name, function)
     if type(name) is str:
         step, name = _NO_OPTIONS, check_name(name, "a step's name")
     else:
         name = (step := as_step(name)).name
+    called = getattr(function, "__qualname__", None)
+    if type(called) is not str or called.endswith("<lambda>"):
+        called = function_name(function)
+    name, about = unnamed or (name, None)
     codec = codec_for(step.returns, scope.execution.engine.max_bytes, function)
     if tries is not None:
         function = tries.bind(step, function, args, kwargs)
@@ -57,11 +66,17 @@ async def run_step(
         is_object = type(function) is not FunctionType and not inspect.iscoroutinefunction(function)
         target = function.__call__ if is_object and is_async(function) else function  # type: ignore[operator]
         function = functools.partial(target, *args, **kwargs)
-    path, flat_name = naming.use_name(scope, name, step.was)
+    path, flat_name = naming.use_name(scope, name, None if unnamed else step.was)
     named = naming.last_named.get()
     try:
-        async with DurableCall(scope, runner, path, "step", flat_name) as call:
-            record = call.record
+        call = DurableCall(scope, runner, path, "step", flat_name, called, step.at_most_once)
+        record = call.record
+        if about is not None and record.about is None:
+            record.about = about
+            if call.order is None or record.state != "begun":
+                with scope.execution.lock:
+                    scope.execution.history.unsaved[record.name] = record
+        async with call:
             is_repeat = path != named or record.fence
             if record.state not in ("begun", "retry") or (is_repeat and _adopts(call)):
                 return await _replay(call, step, codec)
@@ -70,10 +85,23 @@ async def run_step(
                 value = await (tries or Try)(call, step, name, function, codec).run()
             return value
     except (Exception, asyncio.CancelledError):
-        naming.free_name(scope, name)
+        if unnamed is None:
+            naming.free_name(scope, name)
         raise
     finally:
         naming.last_named.set(named)
+
+
+def _undecorated(name: str | Step, function: Any) -> tuple[str | Step, Callable[..., Any]]:
+    """A `@step` function that is given a name is that one step, and keeps its options."""
+    found = function._journal_step
+    if not isinstance(found, Decorated) or found.wrapper is not getattr(
+        function, "__func__", function
+    ):
+        return name, function
+    is_bound = isinstance(function, MethodType)
+    inner = MethodType(found.function, function.__self__) if is_bound else found.function
+    return found.named(as_step(name)), inner
 
 
 def _adopts(call: DurableCall) -> bool:
@@ -136,6 +164,8 @@ class Try(msgspec.Struct):
                 await self._prepare(scope)
             if execution.has_permits:
                 await call.start_on_time(scope)
+            if step is not _NO_OPTIONS or record.started_at:  # Not the waits before this try.
+                record.started_at, call.began = None, time.monotonic()
             if execution.loaded.emitters:  # type: ignore[union-attr]
                 streams.reset(scope)
             try:
@@ -192,7 +222,7 @@ class Try(msgspec.Struct):
 
     async def perform(self, scope: Scope) -> Any:
         """Call the function under its timeout."""
-        give_up_at, function = time.monotonic() + (self.step.timeout or 0.0), self.function
+        give_up_at, function = time.monotonic() + self.step.seconds, self.function
         if not is_async(function):
             thread = self.thread = StepThread(self.call, scope, function)
             self.call.late_result = self._late_result
@@ -214,7 +244,7 @@ class Try(msgspec.Struct):
         return await self.call.runner.call(scope, bounded)
 
     def _timed_out(self) -> TimeoutError:
-        self.late = TimeoutError(f"step {self.name!r} took more than {self.step.timeout:g} s")
+        self.late = TimeoutError(f"step {self.name!r} took more than {self.step.seconds:g} s")
         return self.late  # type: ignore[no-any-return]
 
     def _releasing(self, permit: Permit) -> Callable[[Tx, Write], None] | None:

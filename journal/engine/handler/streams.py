@@ -22,6 +22,8 @@ async def emit(scope: Scope, runner: Runner, value: Any) -> None:
     order = home.open_body().order if home.call is None else None
     if living.end or living.is_unwound or execution.divergence or (order and order.out_of_step):
         raise Suspended  # A replay would not come this way.
+    if execution.rehearsal is not None:
+        return
     stream, in_order = _stream(execution), home.call is None and this_task() == home.task
     with execution.lock:
         is_replaying = in_order and order is not None and order.is_replaying

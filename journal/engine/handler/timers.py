@@ -6,7 +6,7 @@ from journal.engine.replay.execution import Scope
 from journal.engine.replay.recording import Write
 from journal.engine.runners import Runner
 from journal.engine.waits import Wait
-from journal.model.errors import check_seconds
+from journal.model.errors import Duration, check_seconds
 from journal.model.history import CallRecord
 from journal.model.step import Step
 from journal.model.transitions import Blocked
@@ -33,8 +33,8 @@ def set_alarm(tx: Tx, write: Write, record: CallRecord, seconds: float) -> float
     return when
 
 
-async def sleep(scope: Scope, runner: Runner, step: Step, seconds: float) -> None:
-    check_seconds(seconds, "seconds")
+async def sleep(scope: Scope, runner: Runner, step: Step, duration: Duration) -> None:
+    seconds = check_seconds(duration, "seconds")
     path, flat_name = naming.use_name(scope, step.name, step.was)
     async with DurableCall(scope, runner, path, "sleep", flat_name) as call:
         record = call.record

@@ -27,6 +27,7 @@ from journal.engine.kind import Kind
 from journal.engine.owner import Owner
 from journal.engine.replay.history import History
 from journal.engine.replay.order import Order
+from journal.engine.replay.rehearsal import STOPPED, Rehearsal
 from journal.engine.replay.stream import Stream
 from journal.engine.runners import Runner
 from journal.engine.wakers import Waker
@@ -92,6 +93,11 @@ class Scope(msgspec.Struct, eq=False):
             return execution.is_over or self.living.call is None
         return (self.home or self).end == "returned" and isinstance(this_task(), int)
 
+    @property
+    def is_probe(self) -> bool:
+        home = self.home or self
+        return home.call is None and home.body is not None and home.body.order is None
+
     def open_body(self) -> Body:
         home = self.home or self
         with self.execution.lock:
@@ -131,6 +137,14 @@ def enclosing(engine: Engine) -> Scope | None:
     return None if scope is None or scope.is_outlived else scope
 
 
+def users_scope() -> Scope | None:
+    """Where in a user's handler, of any journal, the current code runs, if in one."""
+    scope = current.get()
+    while scope is not None and scope.execution.kind.is_built_in and not scope.is_outlived:
+        scope = scope.outer
+    return None if scope is None or scope.is_outlived else scope
+
+
 class Failure(msgspec.Struct, eq=False):
     """An error or an interruption that a durable call has handed over in this run."""
 
@@ -159,10 +173,13 @@ class Body:
         self.order = None
         """None for a probe, and for a step that resumes: neither makes the same calls again."""
         if is_ordered:
-            self.order = Order(path, records, history.unsaved, execution.row.fence, paced, is_async)
+            fence, changes = execution.row.fence, history.changes
+            self.order = Order(path, records, history.unsaved, fence, paced, is_async, changes)
             execution.orders.append(self.order)
         self.counts: dict[str, int] = {}
         self.used: set[str] = set()
+        self.nameless: dict[tuple[str, str], list[object]] = {}
+        """Arguments of spawned calls that count only by their class, by the stem and digest."""
         self.active: set[Call] = set()
         self.failures: list[Failure] = []
         self.announced: list[BaseException] = []
@@ -310,6 +327,7 @@ class Execution(msgspec.Struct, eq=False):
     loaded: History | None = None
     orders: list[Order] = []
     stream: Stream | None = None
+    rehearsal: Rehearsal | None = None
 
     in_flight: set[Call] = set()
     waiting: set[Call] = set()
@@ -397,6 +415,17 @@ class Execution(msgspec.Struct, eq=False):
     def diverge(self, order: Order) -> None:
         with self.lock:
             self.divergence = self.divergence or order
+            self.wake_all()
+
+    def hold(self, why: str) -> None:
+        """End this run with nothing new started, and leave the row for other code or a person."""
+        with self.lock:
+            self.instead = self.instead or Outcome("diverged", why)
+            self.wake_all()
+
+    def stop_rehearsal(self) -> None:
+        with self.lock:
+            self.instead = self.instead or STOPPED
             self.wake_all()
 
     def unwind(self, call: Call) -> None:

@@ -61,6 +61,9 @@ def _is_loose(scope: Scope, failure: Failure, *, is_stopped: bool) -> bool:
 def try_again(scope: Scope, failure: Failure) -> None:
     """Have a failed call run again, unless it has finished after all."""
     record, unsaved = failure.record, scope.execution.history.unsaved
+    if scope.body is not None and scope.body.order is not None:
+        is_plain = failure.error is not None and failure.part_of is None
+        scope.body.order.take_back(failure.part_of or record, record if is_plain else None)
     if (late := failure.late_result and failure.late_result()) is not None:
         record.state, record.result, record.error, record.tries = "done", late, None, 0
     elif failure.error is not None:

@@ -2,6 +2,7 @@
 
 import functools
 
+from journal.engine.replay.changes import Changes
 from journal.engine.replay.legacy import Children, OldRecords
 from journal.model import paths
 from journal.model.history import CallRecord, CallType
@@ -30,6 +31,16 @@ class History:
             self.bodies.setdefault(record.body, {})[record.name] = record
             if record.state == "done" and not record.interrupted:
                 self._made_good[paths.first_use(record.name) or ""] = record.name
+        self.changes = Changes(stored, self.bodies) if stored else None
+        self.names: dict[str, str] = {}
+        """What each name that the journal has made up was given for, by path."""
+        self.names_for: dict[tuple[str, str], list[str]] = {}
+        """The reverse: how those names end, in order, by their stem and what they were for."""
+        self.modules: dict[str, set[str]] = {}
+        """For each stem, the modules of the functions that were called under it."""
+        for record in stored:
+            if record.about is not None:
+                self.note_name(record.name.removesuffix(paths.ABOUT), record.about)
 
         self.unsaved: dict[str, CallRecord] = {}
         """Records that have changed. The attempt's next write carries them, or else its outcome."""
@@ -67,6 +78,8 @@ class History:
         is_own: bool = False,
     ) -> CallRecord:
         """A call's record, or a new one. The last three arguments are for older formats."""
+        if self.changes is not None:
+            self.changes.unreached.pop(path, None)
         if (record := self.records.get(path)) is None:
             record = self.old.convert(path, sort, flat_name, body, is_own) if self.old else None
             if record is not None:
@@ -75,6 +88,34 @@ class History:
             if not record.seq:
                 record.seq = self.seq = self.seq + 1
         return record
+
+    def note_name(self, path: str, about: str) -> None:
+        if path not in self.names:
+            digest, _, module = about.partition(" ")
+            stem = path.rpartition("#")[0].removesuffix(f"@{digest}")
+            self.names[path] = about
+            self.names_for.setdefault((stem, about), []).append(path[len(stem) :])
+            self.modules.setdefault(stem, set()).add(module)
+
+    def note(self, path: str, result: str = "null", about: str | None = None) -> CallRecord:
+        """Keep something that is no call. The next write carries it."""
+        record = self.unsaved[path] = self.find(path, "note")
+        record.result, record.about = result, about
+        return record
+
+    def notes_for_hold(self) -> tuple[CallRecord, ...]:
+        """All that a held run leaves: the order stays as it was, for a rollback to follow.
+
+        The names that it made up stay bound to their arguments, as an answer will be to the names.
+        """
+        for record in list(self.unsaved.values()):
+            if record.about is not None and record.sort != "note" and not record.finished_at:
+                self.note(record.name + paths.ABOUT, about=record.about)
+        return tuple(each for each in self.unsaved.values() if each.sort == "note")
+
+    def alias(self, path: str) -> str:
+        """The recorded path that an operator has said this one is, or else itself."""
+        return path if self.changes is None else self.changes.aliases.get(path, path)
 
     def path_of_use(self, path: str, use: int) -> str:
         """A use that would run again gives way to a later one that has succeeded."""

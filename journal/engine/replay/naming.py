@@ -3,21 +3,24 @@
 A step brings its name. Other calls get one. In the task that entered a scope, such a call is known
 by its position, so a changed payload is caught. Tasks and threads spawned from it may start in any
 order, so there a call is known by its payload, and by how often that payload has occurred.
+A `@step` call is numbered in the same way, but a replay always finds it by its arguments.
 """
 
 import itertools
 import json
+import operator
 from collections.abc import Iterable
 from contextvars import ContextVar
 from typing import NamedTuple
 
 from journal.engine.context import this_task
 from journal.engine.kind import Kind
-from journal.engine.replay import legacy
+from journal.engine.replay import changes, legacy
 from journal.engine.replay.execution import Scope
 from journal.model import paths
 from journal.model.errors import InvalidInput, misuse
 from journal.model.records import Row
+from journal.model.step import Step
 
 _LONGEST_STEM_BYTES = 1200
 
@@ -32,6 +35,8 @@ class Child(NamedTuple):
     key: str
     known: Row | None
     """Its row, if an earlier attempt called it."""
+    function: str = ""
+    """What it looks like under another path. One with a key of its own is found by that."""
 
 
 def use_name(scope: Scope, name: str, was: str | None = None) -> tuple[str, str | None]:
@@ -54,7 +59,7 @@ def use_name(scope: Scope, name: str, was: str | None = None) -> tuple[str, str 
             if old in history.entered or any(e.name == root + was for e in history.old):
                 name, path = was, old
         last_named.set(path)
-        return history.path_of_use(path, use), root + name if use == 1 else None
+        return history.alias(history.path_of_use(path, use)), root + name if use == 1 else None
 
 
 def free_name(scope: Scope, name: str) -> None:
@@ -64,9 +69,83 @@ def free_name(scope: Scope, name: str) -> None:
 
 def unique_name(scope: Scope, label: str, about: str | None) -> str:
     """`about` is JSON."""
+    history, digest = scope.execution.history, about and _digest(about)
+    with scope.execution.lock:
+        name = _name_given(scope, label, digest) if digest else None
+        if name is None:
+            name = _new_name(scope, label, digest)
+            if digest:
+                history.note(paths.join(scope.path, name) + paths.ABOUT, about=digest)
+    return name
+
+
+def name_step(
+    scope: Scope, step: Step, function: str, module: str, digest: str, nameless: list[object]
+) -> tuple[str, str]:
+    """The name of a `@step` call, and what its record is to say that it was made for."""
+    execution, about = scope.execution, f"{digest} {module}"
+    history = execution.loaded or execution.history
+    with execution.lock:
+        if nameless and this_task() != scope.task:
+            _refuse_if_ambiguous(scope, step.name, digest, nameless)
+        for label in (step.name, step.was) if history.changes and step.was else (step.name,):
+            known = about
+            if history.changes:  # Its function may have moved, or have been run as `__main__`.
+                modules = history.modules.get(paths.join(scope.path, label), ())
+                others = (m for m in modules if (function, m) not in changes.declared or _main(m))
+                known = about if module in modules else f"{digest} {min(others, default=module)}"
+            if (name := _name_given(scope, label, known)) is not None:
+                return name, known
+            about = known if label == step.name else about
+        if step.was and history.changes and _takes_over_named(scope, step.was, about):
+            return step.was, about
+        return _new_name(scope, step.name, about), about
+
+
+def _main(module: str) -> bool:
+    return module in ("__main__", "__mp_main__")
+
+
+def _refuse_if_ambiguous(scope: Scope, label: str, digest: str, nameless: list[object]) -> None:
+    first = scope.open_body().nameless.setdefault((paths.join(scope.path, label), digest), nameless)
+    if any(map(operator.is_not, first, nameless)):
+        other = next(b for a, b in zip(first, nameless, strict=True) if a is not b)
+        raise misuse(
+            InvalidInput(
+                f"calls of {label} that run side by side differ only in which "
+                f"{type(other).__name__} they get, so a replay could mix up their results; "
+                "give that an id or a name attribute, or name each call with intent.step"
+            )
+        )
+
+
+def _takes_over_named(scope: Scope, name: str, about: str) -> bool:
+    """A step that had a name is the first call that the handler's own task makes in its place."""
+    history, path = scope.execution.history, paths.join(scope.path, name)
+    record = history.changes.unreached.get(path) if history.changes else None
+    if record is None or record.about not in (None, about) or this_task() != scope.task:
+        return False
+    return path not in scope.open_body().used
+
+
+def _name_given(scope: Scope, label: str, about: str) -> str | None:
+    """The next of the names that earlier runs or tries gave for the same."""
+    stem, counts = paths.join(scope.path, label), scope.open_body().counts
+    counts[counter] = use = counts.get(counter := f"for {about} {stem}", 0) + 1
+    earlier = scope.execution.history.names_for.get((stem, about), ())
+    return label + earlier[use - 1] if use <= len(earlier) else None
+
+
+def _new_name(scope: Scope, label: str, about: str | None) -> str:
+    """It does not depend on the order of tasks, as a crash may come before it is recorded."""
     if about is not None and this_task() != scope.task:
-        label = f"{label}@{_digest(about)}"
-    return f"{label}#{scope.count(paths.join(scope.path, label))}"
+        label = f"{label}@{about.partition(' ')[0]}"
+    stem, history = paths.join(scope.path, label), scope.execution.history
+    while (path := f"{stem}#{(number := scope.count(stem))}") in history.names:
+        pass
+    if about is not None:
+        history.note_name(path, about)
+    return f"{label}#{number}"
 
 
 def name_receive(scope: Scope, label: str) -> tuple[str, str, str | None]:
@@ -82,7 +161,8 @@ def name_receive(scope: Scope, label: str) -> tuple[str, str, str | None]:
         while number is None or f"{stem}#{number}" in used:
             number = scope.count(stem)
         used.add(f"{stem}#{number}")
-    return f"{stem}#{number}", f"{_flat_scope(scope)}{label}#{number}", follows
+    path = execution.history.alias(f"{stem}#{number}")
+    return path, f"{_flat_scope(scope)}{label}#{number}", follows
 
 
 def name_child(scope: Scope, kind: Kind, label: str, payload: str, key: str | None) -> Child:
@@ -100,9 +180,12 @@ def name_child(scope: Scope, kind: Kind, label: str, payload: str, key: str | No
         known = children.get((kind.name, prefix + name))
     else:
         name, known = _by_payload(scope, kind, prefix, stem, _digest(payload))
+    if (same := scope.execution.history.alias(name + paths.CHILD)) != name + paths.CHILD:
+        known = children.get((kind.name, prefix + (name := same.removesuffix(paths.CHILD))))
     if row.nonce is None:
         known = _of_format_0005(scope, kind, label, _digest(payload), is_in_order) or known
-    return Child(name + paths.CHILD, known.key if known and known.key else prefix + name, known)
+    key = known.key if known and known.key else prefix + name
+    return Child(name + paths.CHILD, key, known, f"operation {label}")
 
 
 def _stem(path: str, label: str) -> str:

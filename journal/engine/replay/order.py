@@ -27,6 +27,8 @@ from typing import NamedTuple
 import msgspec
 
 from journal.engine.context import Task
+from journal.engine.replay.changes import Changes, depend_on
+from journal.model import paths
 from journal.model.history import CallRecord
 
 GRACE_S = 1.0
@@ -73,6 +75,7 @@ class Order:
         fence: int,
         paced: Collection[int],
         is_async: bool,
+        changes: Changes | None,
     ) -> None:
         """`records` are the body's own, and `unsaved` gets those whose numbers change.
 
@@ -80,6 +83,7 @@ class Order:
         """
         self.path, self._records, self._unsaved = path, records, unsaved
         self._fence, self._paced, self._is_async = fence, paced, is_async
+        self._changes = changes
         ordered = [each for each in records.values() if each.began]
         events = [_Event(each.began or 0, False, each) for each in ordered]
         events += [_Event(each.ended, True, each) for each in ordered if each.ended]
@@ -211,12 +215,20 @@ class Order:
         if not is_explained and self._timer_may_have_led_to(record):
             self.out_of_step = self.out_of_step or record
             return False
+        is_later = is_explained and own and 0 < (own.record.began or 0) < (record.began or 0)
+        if is_later and record.given is None:  # That call came to an end which left no record.
+            depend_on(None, record)
+        self._skip(record)
+        self.has_skipped, self._grace = True, self._grace if is_behind_own else _SLICE_S
+        return True
+
+    def _skip(self, record: CallRecord) -> None:
         self._passed.add(record.name)
         self._arrived.add(record.name)
         record.began = record.ended = 0
         self._unsaved[record.name] = record
-        self.has_skipped, self._grace = True, self._grace if is_behind_own else _SLICE_S
-        return True
+        if self._changes is not None:
+            self._changes.note_skipped(record)
 
     def _patience(self, record: CallRecord) -> float:
         # No timer that led to it can have been longer than the body had run by then.
@@ -229,9 +241,13 @@ class Order:
 
     def finish(self) -> None:
         """The body has returned. Note a call that only a timer may have kept it from making."""
-        missing = (e.record for e in self.expected if e.record.name not in self._arrived)
-        if (record := next(missing, None)) and self._timer_may_have_led_to(record):
-            self.out_of_step = self.out_of_step or record
+        begun = (each.record for each in self.expected if not each.is_end)
+        missing = [each for each in begun if each.name not in self._arrived]
+        if missing and self._timer_may_have_led_to(missing[0]):
+            self.out_of_step = self.out_of_step or missing[0]
+        elif self.path not in ("", paths.UNDO):  # They may have moved out of this step.
+            for record in missing:
+                self._skip(record)
 
     def _earliest(self, ticket: Ticket) -> float:
         """When an outcome whose turn has come may be handed over, on the monotonic clock."""
@@ -296,6 +312,7 @@ class Order:
 
     def unorder_end(self, record: CallRecord) -> None:
         """The recorded outcome no longer stands, so the next one gets a new number."""
+        self.take_back(record, None)
         record.ended, record.interrupted = 0, False
         self._passed.add(record.name)
         self._unsaved[record.name] = record
@@ -308,6 +325,14 @@ class Order:
                 names.add(record.name)
                 record.began = record.ended = 0
                 self._unsaved[record.name] = record
+
+    def take_back(self, record: CallRecord, error: CallRecord | None) -> None:
+        """Note on the calls that began after this outcome that they may have depended on it."""
+        if record.ended and self.is_built_on(record):
+            for later in self._records.values():
+                if later.function is not None and (later.began or 0) > record.ended:
+                    depend_on(error, later)
+                    self._unsaved[later.name] = later
 
     def withdraw(self, record: CallRecord, ticket: Ticket | None) -> None:
         """The call no longer waits for this turn."""

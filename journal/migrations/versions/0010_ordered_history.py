@@ -201,6 +201,10 @@ def _steps() -> None:
         _number("began_s", sa.Double),
         _number("ended_s", sa.Double),
         *map(_flag, ("prompt", "spawned", "interrupted")),
+        *_optional(sa.Text, "function"),
+        _flag("once"),
+        *_optional(sa.Text, "about", "given"),
+        *_optional(BigId, "message_id"),
     ):
         op.add_column("journal_steps", column)
 
@@ -505,7 +509,7 @@ _STUCK = """
             WHEN 'unhandled' THEN 'start a worker that has that version, or journal cancel'
             WHEN 'unreadable' THEN 'start a worker whose code can read it, or journal cancel'
             WHEN 'diverged' THEN 'deploy code that makes the recorded calls again,'
-                || ' then journal retry; or journal fork, or journal cancel'
+                || ' then journal retry; or journal match, fork or cancel'
             WHEN 'undefined limit' THEN 'define it with journal.limit(), or correct its name'
             WHEN 'timed out' THEN 'stop pid ' || pid || ', as journal worker --processes would'
             ELSE 'journal cancel --interrupt if its handler is async; else stop pid ' || pid

@@ -152,6 +152,12 @@ steps = sa.Table(
     flag("prompt"),
     flag("spawned"),
     flag("interrupted"),
+    # What tells a renamed call from a new one.
+    sa.Column("function", sa.Text),
+    flag("once"),
+    sa.Column("about", sa.Text),
+    sa.Column("given", sa.Text),
+    sa.Column("message_id", BigId),
 )
 
 seen = sa.Table(

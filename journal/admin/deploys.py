@@ -1,0 +1,270 @@
+"""Before a deploy: what this code would make of the open rows. After one: which call is which."""
+
+import contextlib
+import contextvars
+import re
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, NoReturn, cast
+
+import msgspec
+from msgspec.structs import replace
+
+from journal.admin import access
+from journal.admin.access import JournalLike
+from journal.admin.interventions import Refused, Retry, _intervene
+from journal.engine import invocation, loops
+from journal.engine.attempt import Attempt, Claimant
+from journal.engine.core import Engine
+from journal.engine.eligibility import missing_code
+from journal.engine.kind import BUILT_IN_PREFIXES
+from journal.engine.replay.changes import Question
+from journal.engine.replay.execution import Execution, current
+from journal.engine.replay.rehearsal import STOPPED, Rehearsal
+from journal.engine.runners import ASYNCIO, BLOCKING, run_sync
+from journal.model import paths
+from journal.model.endings import Suspended
+from journal.model.errors import InvalidInput
+from journal.model.history import CallRecord
+from journal.model.records import Record, Row
+from journal.store.database import Database, Tx
+from journal.store.format import upgrade
+from journal.store.opening import Target, open_database
+from journal.store.operator import deploys, retrying
+from journal.store.queries import intents, steps
+
+Effect = Literal["held", "fails", "repeats", "unchecked"]
+Answer = Literal["same", "new", "removed"]
+
+MOST_FINDINGS, MOST_IDS = 200, 20
+_ROWS_A_READ = 100
+_ORDER = "repeats", "fails", "held", "unchecked"
+_VARYING = re.compile(r"[0-9a-f-]*\d[0-9a-f-]*")
+
+
+class Finding(msgspec.Struct):
+    """Open rows that would meet the same trouble."""
+
+    effect: Effect
+    """"unchecked" is no fault: something has to run before the rest of their history can."""
+    kind: str
+    cause: str
+    """As it reads for the first of them. For the others, its numbers may differ."""
+    count: int
+    ids: list[int]
+    """The first 20."""
+
+
+class DeployCheck(msgspec.Struct, frozen=True):
+    open: int
+    replayed: int
+    findings: list[Finding]
+
+    @property
+    def ok(self) -> bool:
+        """No row would be held, would fail or would repeat a call."""
+        return all(each.effect == "unchecked" for each in self.findings)
+
+
+def check_deploy(
+    journal: JournalLike,
+    database: Target | None = None,
+    *,
+    kinds: Collection[str] = (),
+    progress: Callable[[int, int], object] | None = None,
+) -> DeployCheck:
+    """Replay the open rows against this journal's handlers, starting no call and writing nothing.
+
+    `database` stands in for the journal's own, as a backup may. Nothing else may use this `Journal`
+    object meanwhile. `progress` is told how many rows are done, and how many there are.
+    """
+    engine, found = journal._engine, dict[tuple[str, ...], Finding]()
+    if isinstance(kinds, str):
+        raise InvalidInput(f"kinds takes a list, as in kinds=[{kinds!r}]")
+    seen = replayed = 0
+    with _rehearsing(journal, database) as source:
+        total = source.read(lambda tx: deploys.count_open(tx, engine.domain))
+        for number, (row, has_history) in enumerate(_open_rows(source, engine.domain), 1):
+            if _is_replayable(row) and (not kinds or row.kind in kinds):
+                seen += 1
+                if why := _unreadable(engine, row):
+                    _add(found, row, "held", why)
+                elif has_history:
+                    replayed += 1
+                    if trouble := _rehearse(engine, row):
+                        _add(found, row, *trouble)
+            if progress is not None:
+                progress(number, max(total, number))
+    findings = sorted(found.values(), key=lambda each: (_ORDER.index(each.effect), -each.count))
+    return DeployCheck(seen, replayed, findings)
+
+
+class _NoWrites:
+    """A database at whose first write a rehearsal ends, whatever in the handler asks for it."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._database, name)
+
+    def write(self, *_: object) -> NoReturn:
+        if (scope := current.get()) is None:
+            raise Refused("this Journal is checking a deploy; do other work through another one")
+        scope.execution.stop_rehearsal()
+        for each in scope.around():
+            each.is_unwound = True
+        raise Suspended
+
+    start_write = join_transaction = write
+
+
+@contextlib.contextmanager
+def _rehearsing(journal: JournalLike, target: Target | None) -> Iterator[Database]:
+    """Handlers reach the database through their own journal, so that one has to be turned aside."""
+    engine, owner = journal._engine, journal._engine.owner
+    if owner.calls:
+        raise Refused("this Journal is at work; check the deploy in a process that runs no worker")
+    with contextlib.ExitStack() as stack:
+        if target is None:
+            database = stack.enter_context(access.looking(journal))
+        else:
+            database = open_database(target, read_only=True)
+            stack.callback(database.close)
+            upgrade.check_current(database, access.existing_format(database))
+        stack.callback(engine.become, owner)
+        engine.become(engine.new_owner(cast(Database, _NoWrites(database))))
+        engine.owner.id, engine.owner.is_open = -1, True
+        yield database
+
+
+def _open_rows(database: Database, domain: str) -> Iterator[tuple[Row, bool]]:
+    after = 0
+    while has_calls := database.read(partial(deploys.open_after, domain=domain, after=after)):
+        ids = list(has_calls)
+        for start in range(0, len(ids), _ROWS_A_READ):
+            for row in database.read(partial(intents.load_all, ids=ids[start:][:_ROWS_A_READ])):
+                # Earlier formats kept no record of a child.
+                yield row, has_calls[row.id] or bool(row.linked and row.started_at)
+        after = ids[-1]
+
+
+def _is_replayable(row: Row) -> bool:
+    """Whether a worker with the new code may come to run it."""
+    is_ending = row.cancel_requested and row.ending is None
+    is_spent = row.at_most_once and (row.in_doubt or row.state == "running") and not row.ending
+    is_own = not (row.kind.startswith(BUILT_IN_PREFIXES) or row.attended)
+    return is_own and not (is_ending or is_spent or row.has_ended)
+
+
+def _unreadable(engine: Engine, row: Row) -> str | None:
+    kind = engine.kinds.get(row.kind)
+    if (why := missing_code(kind, row)) or kind is None:
+        return why
+    try:
+        kind.stored_payload(row)
+    except Exception as error:
+        return invocation.why_unreadable(kind, row, error)
+    return None
+
+
+class _NoScheduler:
+    has_caller, has_left, worker = False, False, None
+
+    def is_being_cancelled(self) -> bool:
+        return False
+
+
+def _rehearse(engine: Engine, row: Row) -> tuple[Effect, str] | None:
+    kind, rehearsal, is_undo = engine.kinds[row.kind], Rehearsal(), row.ending is not None
+    claimed = replace(row, fence=row.fence + 1, in_doubt=False, crashes=0)
+    claimed.attempt, claimed.undo_attempt = row.attempt + 1 - is_undo, row.undo_attempt + is_undo
+    claimed.fence = max(claimed.fence, 2)  # So that its history is read.
+    attempt = Attempt(claimed, kind, "undo" if is_undo else "effect", cast(Claimant, _NoScheduler()))
+    runner = ASYNCIO if kind.is_async else BLOCKING
+    running = invocation.run(engine, attempt, runner, is_observed=True, rehearsal=rehearsal)
+    contextvars.copy_context().run(loops.block_on if runner.is_async else run_sync, running)
+    if isinstance(attempt.stops_caller, KeyboardInterrupt):
+        raise attempt.stops_caller
+    outcome = attempt.outcome
+    if outcome.verdict == "diverged":
+        return "held", outcome.text
+    if outcome.verdict not in (STOPPED.verdict, "done", "deferred"):
+        return "fails", outcome.text
+    return None if outcome.verdict == "done" else _beyond(attempt.execution, rehearsal)
+
+
+def _beyond(execution: Execution, rehearsal: Rehearsal) -> tuple[Effect, str] | None:
+    """What may come of the recorded calls that the replay stopped short of."""
+    history, calls = execution.history, rehearsal.next_calls
+    left = rehearsal.unreached(history, execution.root_path)
+    left = [each for each in left if each.state in ("done", "caught", "started")]
+    new = next((each for each in calls if each.sort == "step" and not each.finished_at), None)
+    old = [each for each in left if each.began is None and each.seq and each.sort == "step"]
+    if new and old and all(each.state != "retry" for each in history.bodies[None].values()):
+        return "repeats", (
+            f"it starts {_shown(new)} without having come to {_shown(old[0])}, whose record is of "
+            "an earlier format and does not say what it called. If that step was renamed, use was="
+        )
+    if left:
+        place = f"at {_shown(calls[0])}" if calls else "early"
+        return "unchecked", f"the check stops {place}, and has not come to {_shown(left[0])}"
+    inner = (each for each in calls if each.sort == "step" and history.bodies.get(each.name))
+    if (step := next(inner, None)) is not None:
+        return "unchecked", f"the check does not enter the unfinished step {_shown(step)}"
+    return None
+
+
+def _shown(record: CallRecord) -> str:
+    return repr(record.name.removesuffix(paths.CHILD))
+
+
+def _add(found: dict[tuple[str, ...], Finding], row: Row, effect: Effect, cause: str) -> None:
+    key: tuple[str, ...] = effect, row.kind, _VARYING.sub("#", cause)
+    if key not in found and len(found) >= MOST_FINDINGS:
+        key, cause = key[:2], f"other causes, such as: {cause}"
+    finding = found.setdefault(key, Finding(effect, row.kind, cause, 0, []))
+    finding.count += 1
+    if len(finding.ids) < MOST_IDS:
+        finding.ids.append(row.id)
+
+
+def match(journal: JournalLike, id: int, answer: Answer, *, reason: str) -> Record:
+    """Release a row that is held because a new call looks like a recorded one.
+
+    "same": it is that call, and gets its result. "new": it is another, and runs. "removed": the
+    code no longer makes the recorded call, so no later call is taken for it either.
+    """
+    if answer not in ("same", "new", "removed"):
+        raise InvalidInput(f"the answer is 'same', 'new' or 'removed', not {answer!r:.80}")
+    return _intervene(journal, id, _Match(answer), reason)
+
+
+@dataclass
+class _Match(Retry):
+    answer: Answer
+
+    def _check(self, engine: Engine, tx: Tx, row: Row) -> None:
+        if _open_question(tx, row) is None:
+            raise Refused(
+                f"{row.label} is not held for a call that looks like a recorded one; "
+                "`journal explain` says what it waits for"
+            )
+        super()._check(engine, tx, row)
+
+    def _apply(self, engine: Engine, tx: Tx, row: Row, reason: str) -> Row:
+        note = _open_question(tx, row)
+        assert note is not None
+        question = replace(Question.of(note), answer=self.answer)
+        steps.save(tx, [(row, replace(note, result=question.as_json()))])
+        said = f"{question.call!r} and {question.recorded!r}: {self.answer}"
+        return super()._apply(engine, tx, row, f"{reason} ({said})")
+
+
+def _open_question(tx: Tx, row: Row) -> CallRecord | None:
+    """That of its latest hold, unless it has been held for something else since."""
+    if not retrying.is_held(tx, row) or "`journal match`" not in (row.error or ""):
+        return None
+    notes = [each for each in steps.records(tx, row.id) if each.name.endswith(paths.HELD)]
+    return max(notes, key=lambda note: note.fence, default=None)

@@ -1,0 +1,129 @@
+"""What tells one call from another on a replay: its function's name, and its arguments' digest."""
+
+import dataclasses
+import functools
+import inspect
+import sys
+from collections.abc import Iterator, Mapping, Set
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from pathlib import PurePath
+from types import FunctionType
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from journal.model import paths
+
+_SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
+_SHOWN_AS_TEXT = date, time, timedelta, Decimal, Fraction, UUID, PurePath, complex, range
+_IDENTIFIERS = "pk", "id", "name"
+_NO_DEFAULT = object()
+
+
+def function_name(function: Any) -> str:
+    """The same in every process, and after a move to another module. Empty if there is none."""
+    while isinstance(function := inspect.unwrap(function), functools.partial):
+        function = function.func
+    if isinstance(function, FunctionType) and function.__name__ == "<lambda>":
+        used = function.__code__.co_names + function.__code__.co_freevars
+        return f"lambda: {' '.join(sorted(used))}" if used else ""
+    return str(getattr(function, "__qualname__", type(function).__qualname__))
+
+
+def digest(arguments: tuple[Any, ...], nameless: list[object]) -> str:
+    """Data counts by its value, and any other object by its class and its `pk`, `id` and `name`.
+
+    `nameless` gets the objects that have only their class to count by.
+    """
+    if _SCALARS.issuperset(map(type, arguments)):
+        return paths.digest(ascii(arguments))
+    return paths.digest(ascii(tuple(_Outline(nameless).of(each) for each in arguments)))
+
+
+class _Outline:
+    def __init__(self, nameless: list[object]) -> None:
+        self._nameless, self._around = nameless, set[int]()
+
+    def of(self, value: Any) -> Any:
+        if type(value) in _SCALARS:
+            return value
+        if id(value) in self._around:
+            return ...
+        self._around.add(id(value))
+        outline = self._of_other(value)
+        self._around.remove(id(value))
+        return outline
+
+    def _of_other(self, value: Any) -> Any:
+        name = type(value).__name__
+        if isinstance(value, list | tuple):  # A stored tuple may come back as a list.
+            return list(value if _SCALARS.issuperset(map(type, value)) else map(self.of, value))
+        if isinstance(value, Mapping):
+            return "map", sorted(ascii((self.of(k), self.of(v))) for k, v in value.items())
+        if isinstance(value, Set):
+            return "set", sorted(ascii(self.of(each)) for each in value)
+        if isinstance(value, Enum):
+            return name, self.of(value.value)
+        if isinstance(value, (str, int, float, *_SHOWN_AS_TEXT)):
+            return name, str(value)
+        if isinstance(value, functools.partial):
+            return name, self.of((value.func, value.args, value.keywords))
+        if isinstance(value, type) or inspect.isroutine(value):
+            return "function", function_name(value)
+        if (fields := _fields(value)) is not None:
+            # A field that has its default is left out, so that a class may gain one.
+            found = ((field, self.of(each), default) for field, each, default in fields)
+            return name, sorted((f, each) for f, each, usual in found if not self._is(each, usual))
+        try:
+            with memoryview(value) as view:
+                return name, view.shape, paths.digest(view.hex())
+        except (TypeError, ValueError):
+            pass
+        known = [self._identifier(value, each) for each in _IDENTIFIERS]
+        if not any(known):
+            self._nameless.append(value)
+        return name, known
+
+    def _is(self, outline: Any, default: Any) -> bool:
+        return default is not _NO_DEFAULT and bool(outline == _Outline([]).of(default))
+
+    @staticmethod
+    def _identifier(value: Any, attribute: str) -> str | None:
+        try:
+            found = getattr(value, attribute, None)
+        except Exception:  # Such as a detached row of an ORM.
+            return None
+        return str(found) if isinstance(found, str | int | UUID) else None
+
+
+def _fields(value: Any) -> Iterator[tuple[str, Any, Any]] | None:
+    """Each field that a record is compared by, with its value and its default."""
+    cls, pydantic = type(value), sys.modules.get("pydantic")
+    declared: list[tuple[str, Any, Any]]
+    if dataclasses.is_dataclass(cls):
+        declared = [
+            (f.name, f.default, f.default_factory) for f in dataclasses.fields(cls) if f.compare
+        ]
+    elif isinstance(value, msgspec.Struct):
+        names, defaults = cls.__struct_fields__, cls.__struct_defaults__
+        if not cls.__struct_config__.eq:  # An `Intent`, whose id is another in a fork.
+            return iter(()) if cls.__module__.startswith("journal.") else None
+        padded = (_NO_DEFAULT,) * (len(names) - len(defaults)) + defaults
+        declared = [(n, d, getattr(d, "factory", None)) for n, d in zip(names, padded, strict=True)]
+    elif pydantic is not None and isinstance(value, pydantic.BaseModel):
+        declared = [(n, f.default, f.default_factory) for n, f in cls.model_fields.items()]
+        declared += [(n, _NO_DEFAULT, None) for n in value.model_extra or ()]
+    else:
+        return None
+    return ((name, getattr(value, name, None), _default(*rest)) for name, *rest in declared)
+
+
+def _default(default: Any, factory: Any) -> Any:
+    if factory in (list, dict, set):
+        return factory()
+    is_data = type(default) in _SCALARS or isinstance(default, Enum | tuple | list | dict)
+    return default if is_data else _NO_DEFAULT
