@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
-from journal.engine import context, invocation
+from journal.engine import context, invocation, redactor
 from journal.engine.attempt import DROPPED, Attempt
 from journal.engine.caller import Caller
 from journal.engine.scheduler import still_open
@@ -64,14 +64,15 @@ class Delivery:
                 root.end = root.execution.end = "returned"
                 root.execution.is_over = True
                 if self._has_outcome:
-                    observe(attempt.outcome)
+                    observe(redactor.for_a_trace(attempt))
 
     async def settle(self) -> None:
         """Store how the block ended, unless it was stopped. Raises if that is not on disk."""
         attempt, caller, row = self._attempt, self._caller, self._attempt.row
         if not self._has_outcome:
             return
-        outcome = attempt.outcome = invocation.for_the_record(self._root, attempt.outcome)
+        outcome = await invocation.for_the_record(self._root, caller.runner, attempt.outcome)
+        attempt.outcome = outcome
         caller.end(attempt)
         try:
             await caller.turn()

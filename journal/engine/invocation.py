@@ -11,6 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from journal.engine import redactor
 from journal.engine.attempt import DROPPED, STORED, Attempt
 from journal.engine.context import this_task
 from journal.engine.core import INTERRUPTED, Engine, log
@@ -18,10 +19,11 @@ from journal.engine.replay import failures, naming, permits
 from journal.engine.replay.execution import Body, Execution, Scope, current
 from journal.engine.replay.rehearsal import Rehearsal
 from journal.engine.runners import Runner, run_sync
-from journal.model import crash_points, paths, redaction, tracebacks
+from journal.model import crash_points, paths, tracebacks
 from journal.model.endings import Suspended, leaves, outcome_of
 from journal.model.errors import Defer, InvalidInput, JournalError
 from journal.model.records import Happened
+from journal.model.redaction import Scrub
 from journal.model.text import describe
 from journal.model.transitions import Outcome
 
@@ -43,7 +45,7 @@ async def run(
     if engine.observer is not None and not is_observed:
         with engine.observer.attempt(row, attempt.phase) as observe:
             await run(engine, attempt, runner, is_observed=True)
-            return observe(replace(attempt.outcome, value=None) if kind.redact else attempt.outcome)
+            return observe(redactor.for_a_trace(attempt))
     if row.crashes and row.in_doubt and row.state == "running":
         log.warning("%s is replayed after %r", row.label, row.error)
     attempt.outcome, failed_at_pace = DROPPED, 0
@@ -65,7 +67,9 @@ async def run(
             try:
                 payload = kind.stored_payload(row) if payload is STORED else payload
             except Exception as error:
-                attempt.outcome = _unreadable(execution, error)
+                attempt.outcome = _unreadable(
+                    execution, error, await redactor.scrub_for(attempt, runner)
+                )
                 return
             if attempt.permit is not None and attempt.permit.is_dated:
                 await permits.start_on_time(execution, runner, attempt.permit)
@@ -97,7 +101,7 @@ async def run(
             failed_at_pace += _MOST_PACED_REPLAYS if is_explained else not _slow_down(execution)
             if failed_at_pace < _MOST_PACED_REPLAYS and not row.at_most_once:
                 continue
-        attempt.outcome = for_the_record(root, _conclude(root, ran, stopped_by))
+        attempt.outcome = await for_the_record(root, runner, _conclude(root, ran, stopped_by))
         if rehearsal is None:
             _report(attempt)
         return
@@ -171,13 +175,13 @@ def _returned(root: Scope, value: Any) -> Outcome:
         return Outcome("uncertain", f"its effect ran, but {error}", error)
 
 
-def _unreadable(execution: Execution, error: Exception) -> Outcome:
+def _unreadable(execution: Execution, error: Exception, scrub: Scrub) -> Outcome:
     row, execution.is_over, execution.intent = execution.row, True, None
-    cause = redaction.scrubber(execution.kind.redact, row.payload)(describe(error))
+    cause = scrub(describe(error))
     why = execution.owner.held[row.id, row.ending] = (
         f"its payload cannot be read by this code: {cause}"
     )
-    log.warning("%s is left for other code: %s", row.label, why)
+    log.warning("%s is left for other code: %s", row.label, execution.attempt.scrub(why))
     return Outcome("unreadable", why, error)
 
 
@@ -362,10 +366,10 @@ def _timed_out(execution: Execution) -> Outcome:
     return Outcome("error", describe(error), error, timed_out=True)
 
 
-def for_the_record(root: Scope, outcome: Outcome) -> Outcome:
-    """Add the records that are unsaved, and the traceback. Hide what the kind redacts."""
+async def for_the_record(root: Scope, runner: Runner, outcome: Outcome) -> Outcome:
+    """Add the records that are unsaved, and the traceback. Hide what is redacted."""
     execution = root.execution
-    outcome, history, fields = replace(outcome), execution.loaded, execution.kind.redact
+    outcome, history = replace(outcome), execution.loaded
     if history is not None and outcome.verdict == "diverged":
         outcome.records = history.notes_for_hold()
     elif history is not None and execution.divergence is None:
@@ -373,9 +377,8 @@ def for_the_record(root: Scope, outcome: Outcome) -> Outcome:
         outcome.made_progress = execution.made_progress and not execution.progress_is_stored
     if outcome.verdict == "done":
         return outcome
-    results = [each.result for each in history.records.values()] if history and fields else []
-    scrub = redaction.scrubber(fields, execution.row.payload, *results)
     is_fault = outcome.verdict in ("error", "failed", "uncertain", "unproven")
+    scrub = await redactor.scrub_for(execution.attempt, runner) if is_fault or outcome.text else str
     if is_fault and isinstance(outcome.value, BaseException):
         outcome.trace = tracebacks.capture(outcome.value, scrub)
     outcome.text = scrub(outcome.text)
@@ -389,7 +392,7 @@ def _report(attempt: Attempt) -> None:
         log.warning("%s is held: %s", row.label, outcome.text)
     if outcome.trace is not None and outcome.verdict in ("error", "failed") and not row.attended:
         failed = "%s failed on attempt %d", row.label, row.undo_attempt or row.attempt
-        if attempt.kind.redact:
-            log.warning(f"{failed[0]}\n%s", *failed[1:], outcome.trace.text)
+        if attempt.scrub is not str:
+            log.warning(f"{failed[0]}\n%s", *failed[1:], attempt.scrub(outcome.trace.text))
         else:
             log.warning(*failed, exc_info=outcome.value)

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from journal.engine import redactor
 from journal.engine.attempt import Permit
 from journal.engine.handler import streams, timers
 from journal.engine.handler.calls import DurableCall
@@ -22,7 +23,7 @@ from journal.engine.replay import failures, naming, permits
 from journal.engine.replay.execution import Body, Ending, Scope, current
 from journal.engine.replay.recording import Write
 from journal.engine.runners import Runner
-from journal.model import crash_points, redaction
+from journal.model import crash_points
 from journal.model.arguments import function_name
 from journal.model.codec import Codec
 from journal.model.endings import outcome_of
@@ -331,7 +332,9 @@ class Try(msgspec.Struct):
         call, execution = self.call, self.call.execution
         if (defer.limit or defer.why) and not (scope.body and defer in scope.body.announced):
             row = execution.row
-            why = redaction.scrubber(execution.kind.redact, row.payload)(defer.why)
+            why = defer.why and (await redactor.scrub_for(execution.attempt, call.runner))(
+                defer.why
+            )
             await call.write(
                 "a deferral", lambda tx, _: Limits(execution.engine, tx).defer(row, defer, why)
             )
