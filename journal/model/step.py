@@ -64,7 +64,7 @@ class Decorated(NamedTuple):
     def named(self, call: Step) -> Step:
         """Its options under the name that `intent.step` gives it, and the options given there."""
         given = {name: v for name, v in vars(call).items() if v is not getattr(Step, name, None)}
-        return replace(self.step, **given | {"was": call.was})
+        return replace(replace(self.step, was=None), **given)
 
 
 def as_step(name: "str | Step") -> Step:

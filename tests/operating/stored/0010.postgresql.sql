@@ -52,9 +52,9 @@ CREATE TABLE journal_intents (
 
 CREATE INDEX journal_intents_open ON journal_intents (domain, state, next_attempt_at) WHERE settled_at IS NULL;
 
-CREATE UNIQUE INDEX journal_intents_key ON journal_intents (domain, kind, key) WHERE key IS NOT NULL;
-
 CREATE INDEX journal_intents_listening ON journal_intents (domain, waiting_for) WHERE waiting_for IS NOT NULL;
+
+CREATE UNIQUE INDEX journal_intents_key ON journal_intents (domain, kind, key) WHERE key IS NOT NULL;
 
 CREATE INDEX journal_intents_unsuccessful ON journal_intents (domain, state, id) WHERE settled_at IS NOT NULL AND state <> 'done';
 
@@ -227,9 +227,9 @@ CREATE TABLE journal_tasks (
     CONSTRAINT journal_handed_task_is_active CHECK (handoff IS NULL OR status = 'active')
 );
 
-CREATE INDEX journal_tasks_open ON journal_tasks (domain, status) WHERE status <> 'completed' AND status <> 'deleted';
-
 CREATE INDEX journal_tasks_parent ON journal_tasks (domain, parent_id);
+
+CREATE INDEX journal_tasks_open ON journal_tasks (domain, status) WHERE status <> 'completed' AND status <> 'deleted';
 
 CREATE UNIQUE INDEX journal_tasks_folded ON journal_tasks (domain, folded_id);
 
@@ -994,6 +994,16 @@ ALTER TABLE journal_steps ADD COLUMN spawned BOOLEAN DEFAULT false NOT NULL;
 
 ALTER TABLE journal_steps ADD COLUMN interrupted BOOLEAN DEFAULT false NOT NULL;
 
+ALTER TABLE journal_steps ADD COLUMN function TEXT;
+
+ALTER TABLE journal_steps ADD COLUMN once BOOLEAN DEFAULT false NOT NULL;
+
+ALTER TABLE journal_steps ADD COLUMN about TEXT;
+
+ALTER TABLE journal_steps ADD COLUMN given TEXT;
+
+ALTER TABLE journal_steps ADD COLUMN message_id BIGINT;
+
 CREATE TABLE journal_seen (
     intent_id BIGINT NOT NULL, 
     seen_id BIGINT NOT NULL, 
@@ -1246,7 +1256,7 @@ CREATE OR REPLACE VIEW journal_stuck AS
             WHEN 'unhandled' THEN 'start a worker that has that version, or journal cancel'
             WHEN 'unreadable' THEN 'start a worker whose code can read it, or journal cancel'
             WHEN 'diverged' THEN 'deploy code that makes the recorded calls again,'
-                || ' then journal retry; or journal fork, or journal cancel'
+                || ' then journal retry; or journal match, fork or cancel'
             WHEN 'undefined limit' THEN 'define it with journal.limit(), or correct its name'
             WHEN 'timed out' THEN 'stop pid ' || pid || ', as journal worker --processes would'
             ELSE 'journal cancel --interrupt if its handler is async; else stop pid ' || pid
@@ -1299,49 +1309,49 @@ UPDATE journal_standing SET format = '0010', oldest_code = '0010';
 
 TRUNCATE journal_intents, journal_steps, journal_lines, journal_history, journal_owners, journal_receipts, journal_file_changes, journal_messages, journal_senders, journal_processes, journal_tasks, journal_task_results, journal_task_actions, journal_task_handoffs, journal_task_directories, journal_standing, journal_waits, journal_map_members, journal_events, journal_checkpoints, journal_checkpoint_writes, journal_limits, journal_limit_places, journal_limit_starts, journal_pauses, journal_schedules, journal_failures, journal_redactions, journal_workers, journal_handlers, journal_kind_blocks, journal_subjects, journal_seen;
 COPY journal_intents (id, domain, kind, key, state, attempt, max_attempts, backoff_s, next_attempt_at, deadline_at, parent_id, owner_id, fence, created_at, started_at, settled_at, version, at_most_once, awaited, in_doubt, cancel_requested, crashes, ending, undo_attempt, waiting_for, machine, trace, subjects, error, payload, result, nonce, has_probe, linked, woken, abandoned, interrupt, timeout_at, waiting_on, attended, needs_format, priority, group_name, limit_name, awaited_limit, scheduled_for, debounce, debounce_until, has_undo, skip_undo, default_retry) FROM stdin;
-1	default	job	done	done	1	2	0	\N	\N	\N	1	1	2020-01-01 12:09:58.416+00	2020-01-01 12:09:58.416+00	2020-01-01 12:09:58.424+00	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"ok"	"ran"	-8950275838639094027	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-2	default	job	rejected	rejected	1	2	0	\N	\N	\N	1	1	2020-01-01 12:09:58.426+00	2020-01-01 12:09:58.426+00	2020-01-01 12:09:58.428+00	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	no such customer	"reject"	\N	-2807839619353678314	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-3	default	job	failed	failed	2	2	0	\N	\N	\N	1	2	2020-01-01 12:09:58.432+00	2020-01-01 12:09:58.44+00	2020-01-01 12:09:58.447+00	1	f	f	t	f	0	\N	0	\N	\N	\N	\N	gave up after 2 attempts; last error: OSError: the line is down	"fail"	\N	7987196231775179558	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-4	default	job	cancelled	cancelled	0	2	0	\N	\N	\N	\N	0	2020-01-01 12:09:58.449+00	\N	2020-01-01 12:09:58.45+00	1	f	f	f	t	0	\N	0	\N	\N	\N	\N	cancelled on request	"ok"	\N	8820990272367648720	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f
-5	default	charge	uncertain	uncertain	1	5	0.2580088653631626	\N	\N	\N	1	1	2020-01-01 12:09:58.452+00	2020-01-01 12:09:58.452+00	\N	1	t	f	t	f	0	\N	0	\N	\N	\N	["account"]	it may have happened and must not be repeated (OSError: the line is down)	"fail"	\N	2880769849932148618	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-6	default	job	blocked	pending	0	2	0	2020-01-01 12:09:58.463+00	\N	\N	\N	0	2020-01-01 12:09:58.463+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["account"]	\N	"ok"	\N	-8135943318554837161	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f
-7	default	job	pending	pending	0	2	0	2020-01-01 12:09:58.465+00	\N	\N	\N	0	2020-01-01 12:09:58.465+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"ok"	\N	-5566084330766764941	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f
-8	default	job	running	running	1	2	0	\N	\N	\N	1	1	2020-01-01 12:09:58.466+00	2020-01-01 12:09:58.466+00	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"die"	\N	7406288930421038386	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-9	default	messages.deliver	message	pending	0	5	0	2020-01-01 12:09:58.57+00	\N	\N	\N	0	2020-01-01 12:09:58.57+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["messages:inbox"]	\N	{"to":"inbox","body":{"hello":"world"},"slot":"greeting"}	\N	-3951289137228404807	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f
-10	default	tasks.create	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 12:09:58.577+00	2020-01-01 12:09:58.577+00	2020-01-01 12:09:58.589+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:root"]	\N	{"tasks":["root"]}	null	-6957543424309307656	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-11	default	tasks.delegate	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 12:09:58.591+00	2020-01-01 12:09:58.591+00	2020-01-01 12:09:58.598+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:finished", "task:host:root"]	\N	{"tasks":["finished","root"]}	null	5560356516564762406	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-12	default	messages.deliver	\N	done	0	\N	0	\N	\N	\N	\N	1	2020-01-01 12:09:58.599+00	\N	2020-01-01 12:09:58.599+00	1	f	f	f	f	0	\N	0	\N	\N	\N	["messages:tasks:root"]	\N	{"to":"tasks:root","body":{"child":"finished","outcome":"completed"}}	null	-6970752938034707528	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f
-13	default	tasks.complete	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 12:09:58.599+00	2020-01-01 12:09:58.599+00	2020-01-01 12:09:58.615+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:finished", "task:host:root"]	\N	{"tasks":["finished","root"],"messages":[{"task":"root","child":"finished","start":0}]}	null	1348441849885152057	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-14	default	tasks.delegate	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 12:09:58.616+00	2020-01-01 12:09:58.616+00	2020-01-01 12:09:58.623+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:root", "task:host:working"]	\N	{"tasks":["working","root"]}	null	5724347206253825379	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-15	default	tasks.create	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 12:09:58.624+00	2020-01-01 12:09:58.624+00	2020-01-01 12:09:58.628+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:deleted"]	\N	{"tasks":["deleted"]}	null	-4520885135828899825	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-16	default	tasks.delete	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 12:09:58.629+00	2020-01-01 12:09:58.629+00	2020-01-01 12:09:58.635+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:deleted"]	\N	{"tasks":["deleted"]}	null	-5832668923748869175	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-18	agency	export	\N	pending	0	5	0	2020-01-01 12:09:58.656+00	\N	\N	\N	0	2020-01-01 12:09:58.656+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"final"	\N	8912824421809017751	\N	f	f	f	f	\N	\N	f	\N	0	tenant	\N		\N	doc	\N	\N	f	f
-17	agency	export	\N	cancelled	0	5	0	\N	\N	\N	\N	1	2020-01-01 12:09:58.651+00	\N	2020-01-01 12:09:58.656+00	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	replaced by intent 18	"draft"	\N	3843355928151406138	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	doc	\N	\N	f	f
-19	agency	export	\N	pending	0	5	0	2020-01-01 12:09:58.659+00	\N	\N	\N	0	2020-01-01 12:09:58.659+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"urgent"	\N	837341961657086411	\N	f	f	f	f	\N	\N	f	\N	5		\N		\N	\N	\N	\N	f	f
-21	agency	login	login	failed	1	1	0	\N	\N	\N	3	1	2020-01-01 12:09:58.662+00	2020-01-01 12:09:58.662+00	2020-01-01 12:09:58.665+00	1	f	f	t	f	0	\N	0	\N	\N	\N	\N	gave up after 1 attempt; last error: PermissionError: locked out	{"password":"hunter2"}	\N	2584824625225219351	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-24	agency	read	\N	pending	0	5	0	\N	\N	20	\N	0	2020-01-01 12:09:58.711+00	\N	\N	1	f	t	f	f	0	\N	0	\N	\N	\N	\N	\N	"c"	\N	7683342304780391778	\N	t	f	f	f	\N	its turn in map 'all'	f	\N	0		\N		\N	\N	\N	\N	f	f
-20	agency	research	research	pending	0	5	0	\N	\N	\N	3	1	2020-01-01 12:09:58.66+00	2020-01-01 12:09:58.689+00	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["topic"]	\N	["a","b","c"]	\N	-5132465606512539216	f	t	f	f	f	\N	the 3 children of map 'all'	f	\N	0		\N		\N	\N	\N	f	f	f
-22	agency	read	\N	pending	0	5	0	\N	\N	20	3	1	2020-01-01 12:09:58.711+00	2020-01-01 12:09:58.717+00	\N	1	f	t	f	f	0	\N	0	approval of a	\N	\N	\N	\N	"a"	\N	7683342304780391778	f	t	f	f	f	\N	a message to 'approval of a'	f	\N	0		\N		\N	\N	\N	f	f	f
-23	agency	read	\N	pending	0	5	0	\N	\N	20	3	1	2020-01-01 12:09:58.711+00	2020-01-01 12:09:58.717+00	\N	1	f	t	f	f	0	\N	0	approval of b	\N	\N	\N	\N	"b"	\N	7683342304780391778	f	t	f	f	f	\N	a message to 'approval of b'	f	\N	0		\N		\N	\N	\N	f	f	f
-25	agency	schedules.timer	\N	pending	0	\N	0	2020-01-01 12:10:00+00	\N	\N	\N	0	2020-01-01 12:09:59.013+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"pulse"	\N	1526909088535495687	\N	f	f	f	f	\N	the next tick of the schedule 'pulse'	f	\N	2147483647		\N		\N	\N	\N	\N	f	f
+1	default	job	done	done	1	2	0	\N	\N	\N	1	1	2020-01-01 06:28:09.885+00	2020-01-01 06:28:09.885+00	2020-01-01 06:28:09.917+00	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"ok"	"ran"	5285456038778110554	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
+2	default	job	rejected	rejected	1	2	0	\N	\N	\N	1	1	2020-01-01 06:28:09.922+00	2020-01-01 06:28:09.922+00	2020-01-01 06:28:09.937+00	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	no such customer	"reject"	\N	5276584685977894933	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
+3	default	job	failed	failed	2	2	0	\N	\N	\N	1	2	2020-01-01 06:28:09.952+00	2020-01-01 06:28:09.99+00	2020-01-01 06:28:10.019+00	1	f	f	t	f	0	\N	0	\N	\N	\N	\N	gave up after 2 attempts; last error: OSError: the line is down	"fail"	\N	-5307685906623307878	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
+4	default	job	cancelled	cancelled	0	2	0	\N	\N	\N	\N	0	2020-01-01 06:28:10.031+00	\N	2020-01-01 06:28:10.035+00	1	f	f	f	t	0	\N	0	\N	\N	\N	\N	cancelled on request	"ok"	\N	-2263967560234913565	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f
+5	default	charge	uncertain	uncertain	1	5	0.3479692095654535	\N	\N	\N	1	1	2020-01-01 06:28:10.044+00	2020-01-01 06:28:10.044+00	\N	1	t	f	t	f	0	\N	0	\N	\N	\N	["account"]	it may have happened and must not be repeated (OSError: the line is down)	"fail"	\N	-2880201152547469162	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
+6	default	job	blocked	pending	0	2	0	2020-01-01 06:28:10.088+00	\N	\N	\N	0	2020-01-01 06:28:10.088+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["account"]	\N	"ok"	\N	887702087489318659	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f
+7	default	job	pending	pending	0	2	0	2020-01-01 06:28:10.099+00	\N	\N	\N	0	2020-01-01 06:28:10.099+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"ok"	\N	986547216039618124	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f
+8	default	job	running	running	1	2	0	\N	\N	\N	1	1	2020-01-01 06:28:10.102+00	2020-01-01 06:28:10.102+00	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"die"	\N	2785014449690704756	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
+9	default	messages.deliver	message	pending	0	5	0	2020-01-01 06:28:10.297+00	\N	\N	\N	0	2020-01-01 06:28:10.297+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["messages:inbox"]	\N	{"to":"inbox","body":{"hello":"world"},"slot":"greeting"}	\N	-6429710801085542665	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f
+10	default	tasks.create	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 06:28:10.318+00	2020-01-01 06:28:10.318+00	2020-01-01 06:28:10.354+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:root"]	\N	{"tasks":["root"]}	null	4563182910412444522	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
+11	default	tasks.delegate	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 06:28:10.364+00	2020-01-01 06:28:10.364+00	2020-01-01 06:28:10.392+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:finished", "task:host:root"]	\N	{"tasks":["finished","root"]}	null	-6012549120096152432	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
+12	default	messages.deliver	\N	done	0	\N	0	\N	\N	\N	\N	1	2020-01-01 06:28:10.397+00	\N	2020-01-01 06:28:10.397+00	1	f	f	f	f	0	\N	0	\N	\N	\N	["messages:tasks:root"]	\N	{"to":"tasks:root","body":{"child":"finished","outcome":"completed"}}	null	-743548085972623793	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f
+13	default	tasks.complete	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 06:28:10.397+00	2020-01-01 06:28:10.397+00	2020-01-01 06:28:10.455+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:finished", "task:host:root"]	\N	{"tasks":["finished","root"],"messages":[{"task":"root","child":"finished","start":0}]}	null	-3222963351625883605	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
+14	default	tasks.delegate	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 06:28:10.46+00	2020-01-01 06:28:10.46+00	2020-01-01 06:28:10.486+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:root", "task:host:working"]	\N	{"tasks":["working","root"]}	null	813161271050451526	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
+15	default	tasks.create	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 06:28:10.489+00	2020-01-01 06:28:10.489+00	2020-01-01 06:28:10.504+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:deleted"]	\N	{"tasks":["deleted"]}	null	-4565256847879383994	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
+16	default	tasks.delete	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 06:28:10.507+00	2020-01-01 06:28:10.507+00	2020-01-01 06:28:10.525+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:deleted"]	\N	{"tasks":["deleted"]}	null	-7489825046698318603	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
+18	agency	export	\N	pending	0	5	0	2020-01-01 06:28:10.609+00	\N	\N	\N	0	2020-01-01 06:28:10.609+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"final"	\N	8170050057901322666	\N	f	f	f	f	\N	\N	f	\N	0	tenant	\N		\N	doc	\N	\N	f	f
+17	agency	export	\N	cancelled	0	5	0	\N	\N	\N	\N	1	2020-01-01 06:28:10.596+00	\N	2020-01-01 06:28:10.609+00	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	replaced by intent 18	"draft"	\N	-6095801864411674887	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	doc	\N	\N	f	f
+19	agency	export	\N	pending	0	5	0	2020-01-01 06:28:10.616+00	\N	\N	\N	0	2020-01-01 06:28:10.616+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"urgent"	\N	-2126862469548419	\N	f	f	f	f	\N	\N	f	\N	5		\N		\N	\N	\N	\N	f	f
+21	agency	login	login	failed	1	1	0	\N	\N	\N	3	1	2020-01-01 06:28:10.631+00	2020-01-01 06:28:10.631+00	2020-01-01 06:28:10.68+00	1	f	f	t	f	0	\N	0	\N	\N	\N	\N	gave up after 1 attempt; last error: PermissionError: locked out	{"password":"hunter2"}	\N	4899541258238424941	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
+24	agency	read	\N	pending	0	5	0	\N	\N	20	\N	0	2020-01-01 06:28:10.847+00	\N	\N	1	f	t	f	f	0	\N	0	\N	\N	\N	\N	\N	"c"	\N	-5848243862502569956	\N	t	f	f	f	\N	its turn in map 'all'	f	\N	0		\N		\N	\N	\N	\N	f	f
+20	agency	research	research	pending	0	5	0	\N	\N	\N	3	1	2020-01-01 06:28:10.619+00	2020-01-01 06:28:10.76+00	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["topic"]	\N	["a","b","c"]	\N	-5900208954873025417	f	t	f	f	f	\N	the 3 children of map 'all'	f	\N	0		\N		\N	\N	\N	f	f	f
+23	agency	read	\N	pending	0	5	0	\N	\N	20	3	1	2020-01-01 06:28:10.847+00	2020-01-01 06:28:10.864+00	\N	1	f	t	f	f	0	\N	0	approval of b	\N	\N	\N	\N	"b"	\N	-5848243862502569956	f	t	f	f	f	\N	a message to 'approval of b'	f	\N	0		\N		\N	\N	\N	f	f	f
+22	agency	read	\N	pending	0	5	0	\N	\N	20	3	1	2020-01-01 06:28:10.847+00	2020-01-01 06:28:10.864+00	\N	1	f	t	f	f	0	\N	0	approval of a	\N	\N	\N	\N	"a"	\N	-5848243862502569956	f	t	f	f	f	\N	a message to 'approval of a'	f	\N	0		\N		\N	\N	\N	f	f	f
+25	agency	schedules.timer	\N	pending	0	\N	0	2020-01-01 06:28:12+00	\N	\N	\N	0	2020-01-01 06:28:11.244+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"pulse"	\N	-4357361428329935449	\N	f	f	f	f	\N	the next tick of the schedule 'pulse'	f	\N	2147483647		\N		\N	\N	\N	\N	f	f
 \.
 SELECT setval(pg_get_serial_sequence('journal_intents', 'id'), 25);
-COPY journal_steps (intent_id, name, finished_at, result, sort, state, error, started_at, seq, fence, tries, after_child, follows, body, began, ended, began_s, ended_s, prompt, spawned, interrupted) FROM stdin;
-1	prepare	2020-01-01 12:09:58.421+00	"ready"	step	done	\N	2020-01-01 12:09:58.419+00	1	1	0	0	\N		1	1048577	5.4441999964183196e-05	0.0014982369998506329	t	f	f
-2	prepare	2020-01-01 12:09:58.427+00	"ready"	step	done	\N	2020-01-01 12:09:58.426+00	1	1	0	0	\N		1	1048577	1.583299990670639e-05	0.0004426909999892814	t	f	f
-3	prepare	2020-01-01 12:09:58.434+00	"ready"	step	done	\N	2020-01-01 12:09:58.433+00	1	1	0	0	\N		1	1048577	1.5083000107551925e-05	0.0004693109999607259	t	f	f
-5	prepare	2020-01-01 12:09:58.459+00	"ready"	step	done	\N	2020-01-01 12:09:58.458+00	1	1	0	0	\N		1	1048577	1.3270000181364594e-05	0.0005935560002399143	t	f	f
-8	prepare	2020-01-01 12:09:58.467+00	"ready"	step	done	\N	2020-01-01 12:09:58.466+00	1	1	0	0	\N		1	1048577	1.3330000001587905e-05	0.0004629909999493975	t	f	f
-20	token	2020-01-01 12:09:58.699+00	"615f160c60aa5ce785ce455b17e661a6"	step	done	\N	2020-01-01 12:09:58.697+00	1	1	0	0	\N		1	1048577	3.4141000014642486e-05	0.0015078910000738688	t	f	f
-20	plan > llm	2020-01-01 12:09:58.706+00	null	step	done	\N	2020-01-01 12:09:58.702+00	3	1	0	0	\N	plan	1	1048577	1.3780999779555714e-05	0.0008936340000218479	t	f	f
-20	plan	2020-01-01 12:09:58.707+00	null	step	done	\N	2020-01-01 12:09:58.701+00	2	1	0	0	\N		1048578	2097154	0.004681789999722241	0.01014084999997067	t	f	f
-20	card	2020-01-01 12:09:58.709+00	{"classes":[["builtins","ConnectionError"],["builtins","OSError"]],"message":"card","args":["card"]}	step	caught	ConnectionError: card	2020-01-01 12:09:58.709+00	4	1	0	0	\N		2097155	3145731	0.01111460399988573	0.011250967999785644	t	f	f
-20	invoice	2020-01-01 12:09:58.71+00	"invoice"	step	done	\N	2020-01-01 12:09:58.71+00	5	1	0	0	\N		3145732	4194308	0.012358241000129055	0.012374614999771438	t	f	f
-20	all	2020-01-01 12:09:58.711+00	[20,[22,23,24]]	map	done	\N	2020-01-01 12:09:58.707+00	6	0	0	0	\N		4194309	0	0.013371573999847897	0	t	f	f
-22	ask	2020-01-01 12:09:58.732+00	"read a"	step	done	\N	2020-01-01 12:09:58.722+00	1	1	0	0	\N		1	1048577	1.6133999906742247e-05	0.009465922999879695	t	f	f
-22	receive approval of a#1	2020-01-01 12:09:58.734+00	null	receive	begun	\N	\N	2	0	0	0	\N		1048578	0	0.011526038999818411	0	t	f	f
-23	ask	2020-01-01 12:09:58.735+00	"read b"	step	done	\N	2020-01-01 12:09:58.722+00	1	1	0	0	\N		1	1048577	7.955800037962035e-05	0.01273179899999377	t	f	f
-23	receive approval of b#1	2020-01-01 12:09:58.738+00	null	receive	begun	\N	\N	2	0	0	0	\N		1048578	0	0.014879605000260199	0	t	f	f
+COPY journal_steps (intent_id, name, finished_at, result, sort, state, error, started_at, seq, fence, tries, after_child, follows, body, began, ended, began_s, ended_s, prompt, spawned, interrupted, function, once, about, given, message_id) FROM stdin;
+1	prepare	2020-01-01 06:28:09.9+00	"ready"	step	done	\N	2020-01-01 06:28:09.892+00	1	1	0	0	\N		1	1048577	0.00010362400007579708	0.0039245259999916016	t	f	f	str	f	\N	\N	\N
+2	prepare	2020-01-01 06:28:09.93+00	"ready"	step	done	\N	2020-01-01 06:28:09.925+00	1	1	0	0	\N		1	1048577	3.6454000110097695e-05	0.004637771000034263	t	f	f	str	f	\N	\N	\N
+3	prepare	2020-01-01 06:28:09.961+00	"ready"	step	done	\N	2020-01-01 06:28:09.957+00	1	1	0	0	\N		1	1048577	4.8412000069220085e-05	0.0038273119998848415	t	f	f	str	f	\N	\N	\N
+5	prepare	2020-01-01 06:28:10.071+00	"ready"	step	done	\N	2020-01-01 06:28:10.068+00	1	1	0	0	\N		1	1048577	3.677499989862554e-05	0.0023856200000409444	t	f	f	str	f	\N	\N	\N
+8	prepare	2020-01-01 06:28:10.108+00	"ready"	step	done	\N	2020-01-01 06:28:10.105+00	1	1	0	0	\N		1	1048577	3.907900008925935e-05	0.0026079019999087905	t	f	f	str	f	\N	\N	\N
+20	token	2020-01-01 06:28:10.8+00	"e99869ca8cd21fa275aace85e8209396"	step	done	\N	2020-01-01 06:28:10.79+00	1	1	0	0	\N		1	1048577	7.160699988162378e-05	0.007505805999699078	t	f	f	lambda: intent token	f	\N	\N	\N
+20	plan > llm	2020-01-01 06:28:10.831+00	null	step	done	\N	2020-01-01 06:28:10.817+00	3	1	0	0	\N	plan	1	1048577	8.000999969226541e-05	0.004236927999954787	t	f	f	Intent.emit	f	\N	\N	\N
+20	plan	2020-01-01 06:28:10.836+00	null	step	done	\N	2020-01-01 06:28:10.813+00	2	1	0	0	\N		1048578	2097154	0.02269341000010172	0.04489914099985981	t	f	f	Intent.step	f	\N	\N	\N
+20	card	2020-01-01 06:28:10.84+00	{"classes":[["builtins","ConnectionError"],["builtins","OSError"]],"message":"card","args":["card"]}	step	caught	ConnectionError: card	2020-01-01 06:28:10.838+00	4	1	0	0	\N		2097155	3145731	0.047224150999682024	0.04857181199986371	t	f	f	_agency.<locals>.decline	f	\N	\N	\N
+20	invoice	2020-01-01 06:28:10.845+00	"invoice"	step	done	\N	2020-01-01 06:28:10.843+00	5	1	0	0	\N		3145732	4194308	0.05225133299973095	0.0538125879998006	t	f	f	_agency.<locals>.effect	f	\N	\N	\N
+20	all	2020-01-01 06:28:10.847+00	[20,[22,23,24]]	map	done	\N	2020-01-01 06:28:10.839+00	6	0	0	0	\N		4194309	0	0.05598915599966858	0	t	f	f	operation read	f	\N	\N	\N
+23	ask	2020-01-01 06:28:10.909+00	"read b"	step	done	\N	2020-01-01 06:28:10.907+00	1	1	0	0	\N		1	1048577	0.00014986400037741987	0.01909440400004314	t	f	f	_agency.<locals>.effect	f	\N	\N	\N
+23	receive approval of b#1	2020-01-01 06:28:10.914+00	null	receive	begun	\N	\N	2	0	0	0	\N		1048578	0	0.02486086900034934	0	t	f	f	receive approval of b	f	\N	\N	\N
+22	ask	2020-01-01 06:28:10.916+00	"read a"	step	done	\N	2020-01-01 06:28:10.913+00	1	1	0	0	\N		1	1048577	5.043600003773463e-05	0.031017872000120406	t	f	f	_agency.<locals>.effect	f	\N	\N	\N
+22	receive approval of a#1	2020-01-01 06:28:10.921+00	null	receive	begun	\N	\N	2	0	0	0	\N		1048578	0	0.03611678100014615	0	t	f	f	receive approval of a	f	\N	\N	\N
 \.
 COPY journal_lines (intent_id, subject, domain, place, joins_at) FROM stdin;
 5	account	default	000000000001	\N
@@ -1350,23 +1360,23 @@ COPY journal_lines (intent_id, subject, domain, place, joins_at) FROM stdin;
 20	topic	agency	000000000001	\N
 \.
 COPY journal_history (id, intent_id, at, event, attempt, owner_id, started_at, detail) FROM stdin;
-1	2	2020-01-01 12:09:58.428+00	rejected	1	1	2020-01-01 12:09:58.426+00	no such customer
-2	3	2020-01-01 12:09:58.435+00	attempt failed	1	1	2020-01-01 12:09:58.432+00	OSError: the line is down
-3	3	2020-01-01 12:09:58.447+00	attempt failed	2	1	2020-01-01 12:09:58.44+00	OSError: the line is down
-4	3	2020-01-01 12:09:58.447+00	failed	2	1	2020-01-01 12:09:58.44+00	gave up after 2 attempts; last error: OSError: the line is down
-5	4	2020-01-01 12:09:58.45+00	cancel requested	0	\N	\N	
-6	4	2020-01-01 12:09:58.45+00	cancelled	0	\N	\N	cancelled on request
-7	5	2020-01-01 12:09:58.46+00	attempt failed	1	1	2020-01-01 12:09:58.452+00	OSError: the line is down
-8	5	2020-01-01 12:09:58.46+00	uncertain	1	1	2020-01-01 12:09:58.452+00	it may have happened and must not be repeated (OSError: the line is down)
-9	17	2020-01-01 12:09:58.656+00	cancelled	0	\N	\N	replaced by intent 18
-10	21	2020-01-01 12:09:58.665+00	attempt failed	1	3	2020-01-01 12:09:58.662+00	PermissionError: locked out
-11	21	2020-01-01 12:09:58.665+00	failed	1	3	2020-01-01 12:09:58.662+00	gave up after 1 attempt; last error: PermissionError: locked out
+1	2	2020-01-01 06:28:09.937+00	rejected	1	1	2020-01-01 06:28:09.922+00	no such customer
+2	3	2020-01-01 06:28:09.968+00	attempt failed	1	1	2020-01-01 06:28:09.952+00	OSError: the line is down
+3	3	2020-01-01 06:28:10.019+00	attempt failed	2	1	2020-01-01 06:28:09.99+00	OSError: the line is down
+4	3	2020-01-01 06:28:10.019+00	failed	2	1	2020-01-01 06:28:09.99+00	gave up after 2 attempts; last error: OSError: the line is down
+5	4	2020-01-01 06:28:10.035+00	cancel requested	0	\N	\N	
+6	4	2020-01-01 06:28:10.035+00	cancelled	0	\N	\N	cancelled on request
+7	5	2020-01-01 06:28:10.077+00	attempt failed	1	1	2020-01-01 06:28:10.044+00	OSError: the line is down
+8	5	2020-01-01 06:28:10.077+00	uncertain	1	1	2020-01-01 06:28:10.044+00	it may have happened and must not be repeated (OSError: the line is down)
+9	17	2020-01-01 06:28:10.609+00	cancelled	0	\N	\N	replaced by intent 18
+10	21	2020-01-01 06:28:10.68+00	attempt failed	1	3	2020-01-01 06:28:10.631+00	PermissionError: locked out
+11	21	2020-01-01 06:28:10.68+00	failed	1	3	2020-01-01 06:28:10.631+00	gave up after 1 attempt; last error: PermissionError: locked out
 \.
 SELECT setval(pg_get_serial_sequence('journal_history', 'id'), 11);
 COPY journal_owners (id, domain, token, machine, pid, boot, namespace, start_ticks, started_at, lease_until, ended_at, closed_at, evicted_at) FROM stdin;
-1	default	owner1	host	100	boot	namespace	1	2020-01-01 12:09:58.412+00	2020-01-01 12:10:28.412+00	\N	\N	\N
-2	default	owner2	host	100	boot	namespace	1	2020-01-01 12:09:58.567+00	2020-01-01 12:10:28.567+00	2020-01-01 12:09:58.637+00	\N	\N
-3	agency	owner3	host	100	boot	namespace	1	2020-01-01 12:09:58.647+00	2020-01-01 12:10:28.689+00	2020-01-01 12:09:59.017+00	\N	\N
+1	default	owner1	host	100	boot	namespace	1	2020-01-01 06:28:09.872+00	2020-01-01 06:28:39.872+00	\N	\N	\N
+2	default	owner2	host	100	boot	namespace	1	2020-01-01 06:28:10.284+00	2020-01-01 06:28:40.284+00	2020-01-01 06:28:10.534+00	\N	\N
+3	agency	owner3	host	100	boot	namespace	1	2020-01-01 06:28:10.572+00	2020-01-01 06:28:40.76+00	2020-01-01 06:28:11.264+00	\N	\N
 \.
 SELECT setval(pg_get_serial_sequence('journal_owners', 'id'), 3);
 COPY journal_receipts (connection, serial, at) FROM stdin;
@@ -1382,13 +1392,13 @@ COPY journal_senders (id, domain, name, state, budget, sent, cleanup, created_at
 COPY journal_processes (domain, name, pid, command, ready, survivor, owner_id, machine, started_at, terminated_at, unconfirmed, token, digest, boot, namespace, start_ticks, descendants) FROM stdin;
 \.
 COPY journal_tasks (domain, id, status, generation, turn, parent_id, root_id, owner_id, process, external, hosted, handoff, lost, reason, action_id, action_kind, action_replays, delegated_to, completed_by, origin, folded_id, created_at, updated_at, error, awaiting, child_ids, action_data, summary, result, data) FROM stdin;
-default	finished	completed	1	0	root	root	2	\N	f	f	\N	f	\N	\N	\N	0	\N	\N	35d6cbd33ccf5eb2	finished	2020-01-01 12:09:58.591+00	2020-01-01 12:09:58.599+00	\N	[]	[]	\N	"all green"	"all green"	{}
-default	working	active	1	0	root	root	2	\N	f	f	\N	f	\N	\N	\N	0	\N	\N	35d6cbd33ccf5eb2	working	2020-01-01 12:09:58.616+00	2020-01-01 12:09:58.616+00	\N	[]	[]	\N	\N	\N	{}
-default	root	delegated	1	0	\N	\N	2	\N	f	f	\N	f	\N	\N	\N	0	working	finished	\N	root	2020-01-01 12:09:58.577+00	2020-01-01 12:09:58.616+00	\N	["working"]	["finished", "working"]	\N	"all green"	\N	{}
-default	deleted	deleted	2	0	\N	\N	\N	\N	f	f	\N	f	\N	\N	\N	0	\N	\N	\N	deleted	2020-01-01 12:09:58.624+00	2020-01-01 12:09:58.629+00	\N	[]	[]	\N	\N	\N	{}
+default	finished	completed	1	0	root	root	2	\N	f	f	\N	f	\N	\N	\N	0	\N	\N	35d6cbd33ccf5eb2	finished	2020-01-01 06:28:10.364+00	2020-01-01 06:28:10.397+00	\N	[]	[]	\N	"all green"	"all green"	{}
+default	working	active	1	0	root	root	2	\N	f	f	\N	f	\N	\N	\N	0	\N	\N	35d6cbd33ccf5eb2	working	2020-01-01 06:28:10.46+00	2020-01-01 06:28:10.46+00	\N	[]	[]	\N	\N	\N	{}
+default	root	delegated	1	0	\N	\N	2	\N	f	f	\N	f	\N	\N	\N	0	working	finished	\N	root	2020-01-01 06:28:10.318+00	2020-01-01 06:28:10.46+00	\N	["working"]	["finished", "working"]	\N	"all green"	\N	{}
+default	deleted	deleted	2	0	\N	\N	\N	\N	f	f	\N	f	\N	\N	\N	0	\N	\N	\N	deleted	2020-01-01 06:28:10.489+00	2020-01-01 06:28:10.507+00	\N	[]	[]	\N	\N	\N	{}
 \.
 COPY journal_task_results (id, domain, task_id, child_id, outcome, at, error, result) FROM stdin;
-1	default	root	finished	completed	2020-01-01 12:09:58.599+00	\N	"all green"
+1	default	root	finished	completed	2020-01-01 06:28:10.397+00	\N	"all green"
 \.
 SELECT setval(pg_get_serial_sequence('journal_task_results', 'id'), 1);
 COPY journal_task_actions (domain, task_id, action_id, outcome, at, why) FROM stdin;
@@ -1403,8 +1413,8 @@ COPY journal_standing (format, oldest_code, copy_state, copy_peer, copy_token) F
 \.
 COPY journal_waits (intent_id, topic, domain, roused) FROM stdin;
 20	map:20:5ef5ef0364b6939c4ca6	agency	f
-22	message:approval of a	agency	f
 23	message:approval of b	agency	f
+22	message:approval of a	agency	f
 \.
 COPY journal_map_members (intent_id, parent_id, map, held) FROM stdin;
 22	20	5ef5ef0364b6939c4ca6	f
@@ -1415,10 +1425,10 @@ COPY journal_events (intent_id, cursor, scope, in_order, reset, value) FROM stdi
 20	1	plan > llm	f	f	"planned"
 \.
 COPY journal_checkpoints (domain, thread_id, namespace, checkpoint_id, parent_id, run_id, metadata_type, metadata, value_type, value) FROM stdin;
-agency	chat		1f205dc4-3c88-64d0-bffe-50fef75c2b91	\N	\N	msgpack	\\x82a6736f75726365a5696e707574a473746570ff	msgpack	\\x88a17602a26964d92431663230356463342d336338382d363464302d626666652d353066656637356332623931a27473d920323032372d30312d30315431323a30393a35392e3030363537382b30303a3030ae6368616e6e656c5f76616c75657381a36c6f67c40200ffb06368616e6e656c5f76657273696f6e7380ad76657273696f6e735f7365656e80ad70656e64696e675f73656e647390b0757064617465645f6368616e6e656c73c0
+agency	chat		1f20675a-e98b-6647-bffe-eaeffdb6ffab	\N	\N	msgpack	\\x82a6736f75726365a5696e707574a473746570ff	msgpack	\\x88a17602a26964d92431663230363735612d653938622d363634372d626666652d656165666664623666666162a27473d920323032372d30312d30325430363a32383a31312e3230393134372b30303a3030ae6368616e6e656c5f76616c75657381a36c6f67c40200ffb06368616e6e656c5f76657273696f6e7380ad76657273696f6e735f7365656e80ad70656e64696e675f73656e647390b0757064617465645f6368616e6e656c73c0
 \.
 COPY journal_checkpoint_writes (domain, thread_id, namespace, checkpoint_id, task_id, "position", task_path, channel, value_type, value) FROM stdin;
-agency	chat		1f205dc4-3c88-64d0-bffe-50fef75c2b91	greet	0		log	msgpack	\\xa568656c6c6f
+agency	chat		1f20675a-e98b-6647-bffe-eaeffdb6ffab	greet	0		log	msgpack	\\xa568656c6c6f
 \.
 COPY journal_limits (domain, name, concurrency, rate, per, per_group, deferred_until, deferred_why, starts_kept) FROM stdin;
 agency	llm	2	1000	3600	\N	\N	\N	2
@@ -1426,27 +1436,27 @@ agency	llm	2	1000	3600	\N	\N	\N	2
 COPY journal_limit_places (intent_id, path, domain, name, group_name, start_id) FROM stdin;
 \.
 COPY journal_limit_starts (id, domain, name, at) FROM stdin;
-1	agency	llm	2020-01-01 12:09:59.722+00
-2	agency	llm	2020-01-01 12:09:59.723+00
+1	agency	llm	2020-01-01 06:28:11.889+00
+2	agency	llm	2020-01-01 06:28:11.892+00
 \.
 SELECT setval(pg_get_serial_sequence('journal_limit_starts', 'id'), 2);
 COPY journal_pauses (domain, kind, since, why) FROM stdin;
-agency	export	2020-01-01 12:09:58.65+00	the warehouse is down
+agency	export	2020-01-01 06:28:10.588+00	the warehouse is down
 \.
 COPY journal_schedules (domain, name, kind, version, payload, cron, every_s, zone, overlap, catch_up_s, words, next_tick, last_tick, last_run_id, skipped, timer_id, spent_timer_id) FROM stdin;
-agency	pulse	tick	1	null	\N	1	UTC	skip	\N	Every second	2020-01-01 12:10:00+00	\N	\N	0	25	\N
+agency	pulse	tick	1	null	\N	1	UTC	skip	\N	Every second	2020-01-01 06:28:12+00	\N	\N	0	25	\N
 \.
 COPY journal_failures (intent_id, number, at, attempt, error_group, error_type, site, message, traceback) FROM stdin;
-3	1	2020-01-01 12:09:58.435+00	1	99e6365ebb	OSError	operating.scenes:78 in handler	OSError: the line is down	Traceback (most recent call last):\n  File "tests/operating/scenes.py", line 78, in handler\n    raise OSError("the line is down")\nOSError: the line is down
-3	2	2020-01-01 12:09:58.447+00	2	99e6365ebb	OSError	operating.scenes:78 in handler	OSError: the line is down	Traceback (most recent call last):\n  File "tests/operating/scenes.py", line 78, in handler\n    raise OSError("the line is down")\nOSError: the line is down
-5	1	2020-01-01 12:09:58.46+00	1	d330836fef	OSError	operating.scenes:78 in handler	OSError: the line is down	Traceback (most recent call last):\n  File "tests/operating/scenes.py", line 78, in handler\n    raise OSError("the line is down")\nOSError: the line is down
-21	1	2020-01-01 12:09:58.665+00	1	80663aab8f	PermissionError	operating.stored.agency:49 in login	PermissionError: locked out	Traceback (most recent call last):\n  File "tests/operating/stored/agency.py", line 49, in login\n    raise PermissionError("locked out")\nPermissionError: locked out
+3	1	2020-01-01 06:28:09.968+00	1	99e6365ebb	OSError	operating.scenes:78 in handler	OSError: the line is down	Traceback (most recent call last):\n  File "tests/operating/scenes.py", line 78, in handler\n    raise OSError("the line is down")\nOSError: the line is down
+3	2	2020-01-01 06:28:10.019+00	2	99e6365ebb	OSError	operating.scenes:78 in handler	OSError: the line is down	Traceback (most recent call last):\n  File "tests/operating/scenes.py", line 78, in handler\n    raise OSError("the line is down")\nOSError: the line is down
+5	1	2020-01-01 06:28:10.077+00	1	d330836fef	OSError	operating.scenes:78 in handler	OSError: the line is down	Traceback (most recent call last):\n  File "tests/operating/scenes.py", line 78, in handler\n    raise OSError("the line is down")\nOSError: the line is down
+21	1	2020-01-01 06:28:10.68+00	1	80663aab8f	PermissionError	operating.stored.agency:49 in login	PermissionError: locked out	Traceback (most recent call last):\n  File "tests/operating/stored/agency.py", line 49, in login\n    raise PermissionError("locked out")\nPermissionError: locked out
 \.
 COPY journal_redactions (domain, kind, field) FROM stdin;
 agency	login	password
 \.
 COPY journal_workers (id, domain, owner_id, concurrency, started_at, stopped_at) FROM stdin;
-1	agency	3	8	2020-01-01 12:09:58.668+00	2020-01-01 12:09:59.002+00
+1	agency	3	8	2020-01-01 06:28:10.69+00	2020-01-01 06:28:11.203+00
 \.
 SELECT setval(pg_get_serial_sequence('journal_workers', 'id'), 1);
 COPY journal_handlers (worker_id, kind, version, upgrades, limit_name) FROM stdin;

@@ -12,7 +12,7 @@ CREATE TABLE journal_checkpoint_writes (
 	value BLOB NOT NULL, 
 	PRIMARY KEY (domain, thread_id, namespace, checkpoint_id, task_id, position)
 );
-INSERT INTO "journal_checkpoint_writes" VALUES('agency','chat','','1f205dc4-332b-6e9d-bffe-0834c176ef7d','greet',0,'','log','msgpack',X'A568656C6C6F');
+INSERT INTO "journal_checkpoint_writes" VALUES('agency','chat','','1f20675a-d2ac-6ca0-bffe-419a63df63aa','greet',0,'','log','msgpack',X'A568656C6C6F');
 CREATE TABLE journal_checkpoints (
 	domain TEXT NOT NULL, 
 	thread_id TEXT NOT NULL, 
@@ -26,7 +26,7 @@ CREATE TABLE journal_checkpoints (
 	value BLOB NOT NULL, 
 	PRIMARY KEY (domain, thread_id, namespace, checkpoint_id)
 );
-INSERT INTO "journal_checkpoints" VALUES('agency','chat','','1f205dc4-332b-6e9d-bffe-0834c176ef7d',NULL,NULL,'msgpack',X'82A6736F75726365A5696E707574A473746570FF','msgpack',X'88A17602A26964D92431663230356463342D333332622D366539642D626666652D303833346331373665663764A27473D920323032372D30312D30315431323A30393A35382E3032353030352B30303A3030AE6368616E6E656C5F76616C75657381A36C6F67C40200FFB06368616E6E656C5F76657273696F6E7380AD76657273696F6E735F7365656E80AD70656E64696E675F73656E647390B0757064617465645F6368616E6E656C73C0');
+INSERT INTO "journal_checkpoints" VALUES('agency','chat','','1f20675a-d2ac-6ca0-bffe-419a63df63aa',NULL,NULL,'msgpack',X'82A6736F75726365A5696E707574A473746570FF','msgpack',X'88A17602A26964D92431663230363735612D643261632D366361302D626666652D343139613633646636336161A27473D920323032372D30312D30325430363A32383A30382E3831313035392B30303A3030AE6368616E6E656C5F76616C75657381A36C6F67C40200FFB06368616E6E656C5F76657273696F6E7380AD76657273696F6E735F7365656E80AD70656E64696E675F73656E647390B0757064617465645F6368616E6E656C73C0');
 CREATE TABLE journal_events (
 	intent_id INTEGER NOT NULL, 
 	cursor INTEGER NOT NULL, 
@@ -49,19 +49,19 @@ CREATE TABLE journal_failures (
 	traceback TEXT NOT NULL, 
 	PRIMARY KEY (intent_id, number)
 );
-INSERT INTO "journal_failures" VALUES(3,1,'2020-01-01 12:09:56.830',1,'99e6365ebb','OSError','operating.scenes:78 in handler','OSError: the line is down','Traceback (most recent call last):
+INSERT INTO "journal_failures" VALUES(3,1,'2020-01-01 06:28:06.195',1,'99e6365ebb','OSError','operating.scenes:78 in handler','OSError: the line is down','Traceback (most recent call last):
   File "tests/operating/scenes.py", line 78, in handler
     raise OSError("the line is down")
 OSError: the line is down');
-INSERT INTO "journal_failures" VALUES(3,2,'2020-01-01 12:09:56.838',2,'99e6365ebb','OSError','operating.scenes:78 in handler','OSError: the line is down','Traceback (most recent call last):
+INSERT INTO "journal_failures" VALUES(3,2,'2020-01-01 06:28:06.215',2,'99e6365ebb','OSError','operating.scenes:78 in handler','OSError: the line is down','Traceback (most recent call last):
   File "tests/operating/scenes.py", line 78, in handler
     raise OSError("the line is down")
 OSError: the line is down');
-INSERT INTO "journal_failures" VALUES(5,1,'2020-01-01 12:09:56.845',1,'d330836fef','OSError','operating.scenes:78 in handler','OSError: the line is down','Traceback (most recent call last):
+INSERT INTO "journal_failures" VALUES(5,1,'2020-01-01 06:28:06.229',1,'d330836fef','OSError','operating.scenes:78 in handler','OSError: the line is down','Traceback (most recent call last):
   File "tests/operating/scenes.py", line 78, in handler
     raise OSError("the line is down")
 OSError: the line is down');
-INSERT INTO "journal_failures" VALUES(21,1,'2020-01-01 12:09:57.083',1,'80663aab8f','PermissionError','operating.stored.agency:49 in login','PermissionError: locked out','Traceback (most recent call last):
+INSERT INTO "journal_failures" VALUES(21,1,'2020-01-01 06:28:06.852',1,'80663aab8f','PermissionError','operating.stored.agency:49 in login','PermissionError: locked out','Traceback (most recent call last):
   File "tests/operating/stored/agency.py", line 49, in login
     raise PermissionError("locked out")
 PermissionError: locked out');
@@ -105,17 +105,17 @@ CREATE TABLE journal_history (
 	detail TEXT NOT NULL, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "journal_history" VALUES(1,2,'2020-01-01 12:09:56.825','rejected',1,1,'2020-01-01 12:09:56.824','no such customer');
-INSERT INTO "journal_history" VALUES(2,3,'2020-01-01 12:09:56.830','attempt failed',1,1,'2020-01-01 12:09:56.828','OSError: the line is down');
-INSERT INTO "journal_history" VALUES(3,3,'2020-01-01 12:09:56.838','attempt failed',2,1,'2020-01-01 12:09:56.834','OSError: the line is down');
-INSERT INTO "journal_history" VALUES(4,3,'2020-01-01 12:09:56.838','failed',2,1,'2020-01-01 12:09:56.834','gave up after 2 attempts; last error: OSError: the line is down');
-INSERT INTO "journal_history" VALUES(5,4,'2020-01-01 12:09:56.840','cancel requested',0,NULL,NULL,'');
-INSERT INTO "journal_history" VALUES(6,4,'2020-01-01 12:09:56.840','cancelled',0,NULL,NULL,'cancelled on request');
-INSERT INTO "journal_history" VALUES(7,5,'2020-01-01 12:09:56.845','attempt failed',1,1,'2020-01-01 12:09:56.841','OSError: the line is down');
-INSERT INTO "journal_history" VALUES(8,5,'2020-01-01 12:09:56.845','uncertain',1,1,'2020-01-01 12:09:56.841','it may have happened and must not be repeated (OSError: the line is down)');
-INSERT INTO "journal_history" VALUES(9,17,'2020-01-01 12:09:57.076','cancelled',0,NULL,NULL,'replaced by intent 18');
-INSERT INTO "journal_history" VALUES(10,21,'2020-01-01 12:09:57.083','attempt failed',1,3,'2020-01-01 12:09:57.080','PermissionError: locked out');
-INSERT INTO "journal_history" VALUES(11,21,'2020-01-01 12:09:57.083','failed',1,3,'2020-01-01 12:09:57.080','gave up after 1 attempt; last error: PermissionError: locked out');
+INSERT INTO "journal_history" VALUES(1,2,'2020-01-01 06:28:06.186','rejected',1,1,'2020-01-01 06:28:06.180','no such customer');
+INSERT INTO "journal_history" VALUES(2,3,'2020-01-01 06:28:06.195','attempt failed',1,1,'2020-01-01 06:28:06.191','OSError: the line is down');
+INSERT INTO "journal_history" VALUES(3,3,'2020-01-01 06:28:06.215','attempt failed',2,1,'2020-01-01 06:28:06.206','OSError: the line is down');
+INSERT INTO "journal_history" VALUES(4,3,'2020-01-01 06:28:06.215','failed',2,1,'2020-01-01 06:28:06.206','gave up after 2 attempts; last error: OSError: the line is down');
+INSERT INTO "journal_history" VALUES(5,4,'2020-01-01 06:28:06.221','cancel requested',0,NULL,NULL,'');
+INSERT INTO "journal_history" VALUES(6,4,'2020-01-01 06:28:06.221','cancelled',0,NULL,NULL,'cancelled on request');
+INSERT INTO "journal_history" VALUES(7,5,'2020-01-01 06:28:06.229','attempt failed',1,1,'2020-01-01 06:28:06.222','OSError: the line is down');
+INSERT INTO "journal_history" VALUES(8,5,'2020-01-01 06:28:06.229','uncertain',1,1,'2020-01-01 06:28:06.222','it may have happened and must not be repeated (OSError: the line is down)');
+INSERT INTO "journal_history" VALUES(9,17,'2020-01-01 06:28:06.826','cancelled',0,NULL,NULL,'replaced by intent 18');
+INSERT INTO "journal_history" VALUES(10,21,'2020-01-01 06:28:06.852','attempt failed',1,3,'2020-01-01 06:28:06.838','PermissionError: locked out');
+INSERT INTO "journal_history" VALUES(11,21,'2020-01-01 06:28:06.852','failed',1,3,'2020-01-01 06:28:06.838','gave up after 1 attempt; last error: PermissionError: locked out');
 CREATE TABLE "journal_intents" (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	domain TEXT NOT NULL, 
@@ -175,31 +175,31 @@ CREATE TABLE "journal_intents" (
 	CONSTRAINT journal_pending_has_due_time CHECK (state <> 'pending' OR next_attempt_at IS NOT NULL OR waiting_on IS NOT NULL), 
 	CONSTRAINT journal_ending_is_known CHECK (ending = 'rejected' OR ending = 'failed' OR ending = 'cancelled')
 );
-INSERT INTO "journal_intents" VALUES(1,'default','job','done','done',1,2,0.0,NULL,NULL,NULL,1,1,'2020-01-01 12:09:56.817','2020-01-01 12:09:56.817','2020-01-01 12:09:56.823',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,'"ok"','"ran"',5971722514813184794,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
-INSERT INTO "journal_intents" VALUES(2,'default','job','rejected','rejected',1,2,0.0,NULL,NULL,NULL,1,1,'2020-01-01 12:09:56.824','2020-01-01 12:09:56.824','2020-01-01 12:09:56.825',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,NULL,'no such customer','"reject"',NULL,-7493673069413587742,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
-INSERT INTO "journal_intents" VALUES(3,'default','job','failed','failed',2,2,0.0,NULL,NULL,NULL,1,2,'2020-01-01 12:09:56.828','2020-01-01 12:09:56.834','2020-01-01 12:09:56.838',1,0,0,1,0,0,NULL,0,NULL,NULL,NULL,NULL,'gave up after 2 attempts; last error: OSError: the line is down','"fail"',NULL,1944724172783207386,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
-INSERT INTO "journal_intents" VALUES(4,'default','job','cancelled','cancelled',0,2,0.0,NULL,NULL,NULL,NULL,0,'2020-01-01 12:09:56.839',NULL,'2020-01-01 12:09:56.840',1,0,0,0,1,0,NULL,0,NULL,NULL,NULL,NULL,'cancelled on request','"ok"',NULL,2649121290656663359,NULL,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,NULL,0,0);
-INSERT INTO "journal_intents" VALUES(5,'default','charge','uncertain','uncertain',1,5,3.11933366434832493041e-01,NULL,NULL,NULL,1,1,'2020-01-01 12:09:56.841','2020-01-01 12:09:56.841',NULL,1,1,0,1,0,0,NULL,0,NULL,NULL,NULL,'["account"]','it may have happened and must not be repeated (OSError: the line is down)','"fail"',NULL,-1799051046545876890,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
-INSERT INTO "journal_intents" VALUES(6,'default','job','blocked','pending',0,2,0.0,'2020-01-01 12:09:56.845',NULL,NULL,NULL,0,'2020-01-01 12:09:56.845',NULL,NULL,1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["account"]',NULL,'"ok"',NULL,2082047329462060162,NULL,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,NULL,0,0);
-INSERT INTO "journal_intents" VALUES(7,'default','job','pending','pending',0,2,0.0,'2020-01-01 12:09:56.847',NULL,NULL,NULL,0,'2020-01-01 12:09:56.847',NULL,NULL,1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,'"ok"',NULL,-7000963924947503627,NULL,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,NULL,0,0);
-INSERT INTO "journal_intents" VALUES(8,'default','job','running','running',1,2,0.0,NULL,NULL,NULL,1,1,'2020-01-01 12:09:56.847','2020-01-01 12:09:56.847',NULL,1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,'"die"',NULL,-5415281159630046533,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
-INSERT INTO "journal_intents" VALUES(9,'default','messages.deliver','message','pending',0,5,0.0,'2020-01-01 12:09:56.880',NULL,NULL,NULL,0,'2020-01-01 12:09:56.880',NULL,NULL,1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["messages:inbox"]',NULL,'{"to":"inbox","body":{"hello":"world"},"slot":"greeting"}',NULL,-7348491949787403292,NULL,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,NULL,0,0);
-INSERT INTO "journal_intents" VALUES(10,'default','tasks.create',NULL,'done',1,NULL,0.0,NULL,NULL,NULL,2,1,'2020-01-01 12:09:56.884','2020-01-01 12:09:56.884','2020-01-01 12:09:56.892',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["task:root"]',NULL,'{"tasks":["root"]}','null',-6336192963152675162,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
-INSERT INTO "journal_intents" VALUES(11,'default','tasks.delegate',NULL,'done',1,NULL,0.0,NULL,NULL,NULL,2,1,'2020-01-01 12:09:56.893','2020-01-01 12:09:56.893','2020-01-01 12:09:56.896',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["task:finished", "task:root"]',NULL,'{"tasks":["finished","root"]}','null',4900159129375092379,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
-INSERT INTO "journal_intents" VALUES(12,'default','messages.deliver',NULL,'done',0,NULL,0.0,NULL,NULL,NULL,NULL,1,'2020-01-01 12:09:56.896',NULL,'2020-01-01 12:09:56.896',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["messages:tasks:root"]',NULL,'{"to":"tasks:root","body":{"child":"finished","outcome":"completed"}}','null',-5877089581687666303,NULL,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,NULL,0,0);
-INSERT INTO "journal_intents" VALUES(13,'default','tasks.complete',NULL,'done',1,NULL,0.0,NULL,NULL,NULL,2,1,'2020-01-01 12:09:56.896','2020-01-01 12:09:56.896','2020-01-01 12:09:56.903',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["task:finished", "task:root"]',NULL,'{"tasks":["finished","root"],"messages":[{"task":"root","child":"finished","start":0}]}','null',-3281140905698365714,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
-INSERT INTO "journal_intents" VALUES(14,'default','tasks.delegate',NULL,'done',1,NULL,0.0,NULL,NULL,NULL,2,1,'2020-01-01 12:09:56.903','2020-01-01 12:09:56.903','2020-01-01 12:09:56.905',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["task:root", "task:working"]',NULL,'{"tasks":["working","root"]}','null',2355440465335237670,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
-INSERT INTO "journal_intents" VALUES(15,'default','tasks.create',NULL,'done',1,NULL,0.0,NULL,NULL,NULL,2,1,'2020-01-01 12:09:56.905','2020-01-01 12:09:56.905','2020-01-01 12:09:56.907',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["task:deleted"]',NULL,'{"tasks":["deleted"]}','null',-3710251185446470337,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
-INSERT INTO "journal_intents" VALUES(16,'default','tasks.delete',NULL,'done',1,NULL,0.0,NULL,NULL,NULL,2,1,'2020-01-01 12:09:56.907','2020-01-01 12:09:56.907','2020-01-01 12:09:56.909',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["task:deleted"]',NULL,'{"tasks":["deleted"]}','null',-2210191507837916505,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
-INSERT INTO "journal_intents" VALUES(17,'agency','export',NULL,'cancelled',0,5,0.0,NULL,NULL,NULL,NULL,1,'2020-01-01 12:09:57.074',NULL,'2020-01-01 12:09:57.076',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,NULL,'replaced by intent 18','"draft"',NULL,8115648934405707158,NULL,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,'doc',NULL,NULL,0,0);
-INSERT INTO "journal_intents" VALUES(18,'agency','export',NULL,'pending',0,5,0.0,'2020-01-01 12:09:57.076',NULL,NULL,NULL,0,'2020-01-01 12:09:57.076',NULL,NULL,1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,'"final"',NULL,-7029506063704202596,NULL,0,0,0,0,NULL,NULL,0,NULL,0,'tenant',NULL,'',NULL,'doc',NULL,NULL,0,0);
-INSERT INTO "journal_intents" VALUES(19,'agency','export',NULL,'pending',0,5,0.0,'2020-01-01 12:09:57.078',NULL,NULL,NULL,0,'2020-01-01 12:09:57.078',NULL,NULL,1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,'"urgent"',NULL,8930317390525957146,NULL,0,0,0,0,NULL,NULL,0,NULL,5,'',NULL,'',NULL,NULL,NULL,NULL,0,0);
-INSERT INTO "journal_intents" VALUES(20,'agency','research','research','pending',0,5,0.0,NULL,NULL,NULL,3,1,'2020-01-01 12:09:57.079','2020-01-01 12:09:57.097',NULL,1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["topic"]',NULL,'["a","b","c"]',NULL,-8351593789695781067,0,1,0,0,0,NULL,'the 3 children of map ''all''',0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
-INSERT INTO "journal_intents" VALUES(21,'agency','login','login','failed',1,1,0.0,NULL,NULL,NULL,3,1,'2020-01-01 12:09:57.080','2020-01-01 12:09:57.080','2020-01-01 12:09:57.083',1,0,0,1,0,0,NULL,0,NULL,NULL,NULL,NULL,'gave up after 1 attempt; last error: PermissionError: locked out','{"password":"hunter2"}',NULL,5555449348628616897,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
-INSERT INTO "journal_intents" VALUES(22,'agency','read',NULL,'pending',0,5,0.0,NULL,NULL,20,3,1,'2020-01-01 12:09:57.111','2020-01-01 12:09:57.115',NULL,1,0,1,0,0,0,NULL,0,'approval of a',NULL,NULL,NULL,NULL,'"a"',NULL,-5735176051325799518,0,1,0,0,0,NULL,'a message to ''approval of a''',0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
-INSERT INTO "journal_intents" VALUES(23,'agency','read',NULL,'pending',0,5,0.0,NULL,NULL,20,3,1,'2020-01-01 12:09:57.111','2020-01-01 12:09:57.115',NULL,1,0,1,0,0,0,NULL,0,'approval of b',NULL,NULL,NULL,NULL,'"b"',NULL,-5735176051325799518,0,1,0,0,0,NULL,'a message to ''approval of b''',0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
-INSERT INTO "journal_intents" VALUES(24,'agency','read',NULL,'pending',0,5,0.0,NULL,NULL,20,NULL,0,'2020-01-01 12:09:57.111',NULL,NULL,1,0,1,0,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,'"c"',NULL,-5735176051325799518,NULL,1,0,0,0,NULL,'its turn in map ''all''',0,NULL,0,'',NULL,'',NULL,NULL,NULL,NULL,0,0);
-INSERT INTO "journal_intents" VALUES(25,'agency','schedules.timer',NULL,'pending',0,NULL,0.0,'2020-01-01 12:09:59.000',NULL,NULL,NULL,0,'2020-01-01 12:09:58.030',NULL,NULL,1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,'"pulse"',NULL,-1986247668887610894,NULL,0,0,0,0,NULL,'the next tick of the schedule ''pulse''',0,NULL,2147483647,'',NULL,'',NULL,NULL,NULL,NULL,0,0);
+INSERT INTO "journal_intents" VALUES(1,'default','job','done','done',1,2,0.0,NULL,NULL,NULL,1,1,'2020-01-01 06:28:06.161','2020-01-01 06:28:06.161','2020-01-01 06:28:06.177',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,'"ok"','"ran"',7048143272964475105,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
+INSERT INTO "journal_intents" VALUES(2,'default','job','rejected','rejected',1,2,0.0,NULL,NULL,NULL,1,1,'2020-01-01 06:28:06.180','2020-01-01 06:28:06.180','2020-01-01 06:28:06.186',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,NULL,'no such customer','"reject"',NULL,-1192329995877290435,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
+INSERT INTO "journal_intents" VALUES(3,'default','job','failed','failed',2,2,0.0,NULL,NULL,NULL,1,2,'2020-01-01 06:28:06.191','2020-01-01 06:28:06.206','2020-01-01 06:28:06.215',1,0,0,1,0,0,NULL,0,NULL,NULL,NULL,NULL,'gave up after 2 attempts; last error: OSError: the line is down','"fail"',NULL,-2350957127720469937,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
+INSERT INTO "journal_intents" VALUES(4,'default','job','cancelled','cancelled',0,2,0.0,NULL,NULL,NULL,NULL,0,'2020-01-01 06:28:06.216',NULL,'2020-01-01 06:28:06.221',1,0,0,0,1,0,NULL,0,NULL,NULL,NULL,NULL,'cancelled on request','"ok"',NULL,-3255137343047912546,NULL,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,NULL,0,0);
+INSERT INTO "journal_intents" VALUES(5,'default','charge','uncertain','uncertain',1,5,2.70343496285822437741e-01,NULL,NULL,NULL,1,1,'2020-01-01 06:28:06.222','2020-01-01 06:28:06.222',NULL,1,1,0,1,0,0,NULL,0,NULL,NULL,NULL,'["account"]','it may have happened and must not be repeated (OSError: the line is down)','"fail"',NULL,4446615450006973690,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
+INSERT INTO "journal_intents" VALUES(6,'default','job','blocked','pending',0,2,0.0,'2020-01-01 06:28:06.236',NULL,NULL,NULL,0,'2020-01-01 06:28:06.236',NULL,NULL,1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["account"]',NULL,'"ok"',NULL,-8450201409366573087,NULL,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,NULL,0,0);
+INSERT INTO "journal_intents" VALUES(7,'default','job','pending','pending',0,2,0.0,'2020-01-01 06:28:06.239',NULL,NULL,NULL,0,'2020-01-01 06:28:06.239',NULL,NULL,1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,'"ok"',NULL,-8720278639553823566,NULL,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,NULL,0,0);
+INSERT INTO "journal_intents" VALUES(8,'default','job','running','running',1,2,0.0,NULL,NULL,NULL,1,1,'2020-01-01 06:28:06.241','2020-01-01 06:28:06.241',NULL,1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,'"die"',NULL,1492894650577186130,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
+INSERT INTO "journal_intents" VALUES(9,'default','messages.deliver','message','pending',0,5,0.0,'2020-01-01 06:28:06.342',NULL,NULL,NULL,0,'2020-01-01 06:28:06.342',NULL,NULL,1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["messages:inbox"]',NULL,'{"to":"inbox","body":{"hello":"world"},"slot":"greeting"}',NULL,3858838556816213806,NULL,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,NULL,0,0);
+INSERT INTO "journal_intents" VALUES(10,'default','tasks.create',NULL,'done',1,NULL,0.0,NULL,NULL,NULL,2,1,'2020-01-01 06:28:06.355','2020-01-01 06:28:06.355','2020-01-01 06:28:06.375',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["task:root"]',NULL,'{"tasks":["root"]}','null',7314841093743867166,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
+INSERT INTO "journal_intents" VALUES(11,'default','tasks.delegate',NULL,'done',1,NULL,0.0,NULL,NULL,NULL,2,1,'2020-01-01 06:28:06.377','2020-01-01 06:28:06.377','2020-01-01 06:28:06.396',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["task:finished", "task:root"]',NULL,'{"tasks":["finished","root"]}','null',5294525095583538750,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
+INSERT INTO "journal_intents" VALUES(12,'default','messages.deliver',NULL,'done',0,NULL,0.0,NULL,NULL,NULL,NULL,1,'2020-01-01 06:28:06.397',NULL,'2020-01-01 06:28:06.397',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["messages:tasks:root"]',NULL,'{"to":"tasks:root","body":{"child":"finished","outcome":"completed"}}','null',-4825150741734611243,NULL,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,NULL,0,0);
+INSERT INTO "journal_intents" VALUES(13,'default','tasks.complete',NULL,'done',1,NULL,0.0,NULL,NULL,NULL,2,1,'2020-01-01 06:28:06.397','2020-01-01 06:28:06.397','2020-01-01 06:28:06.414',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["task:finished", "task:root"]',NULL,'{"tasks":["finished","root"],"messages":[{"task":"root","child":"finished","start":0}]}','null',8704752100895276986,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
+INSERT INTO "journal_intents" VALUES(14,'default','tasks.delegate',NULL,'done',1,NULL,0.0,NULL,NULL,NULL,2,1,'2020-01-01 06:28:06.414','2020-01-01 06:28:06.414','2020-01-01 06:28:06.430',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["task:root", "task:working"]',NULL,'{"tasks":["working","root"]}','null',5619508918776974193,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
+INSERT INTO "journal_intents" VALUES(15,'default','tasks.create',NULL,'done',1,NULL,0.0,NULL,NULL,NULL,2,1,'2020-01-01 06:28:06.431','2020-01-01 06:28:06.431','2020-01-01 06:28:06.438',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["task:deleted"]',NULL,'{"tasks":["deleted"]}','null',2350880307955247491,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
+INSERT INTO "journal_intents" VALUES(16,'default','tasks.delete',NULL,'done',1,NULL,0.0,NULL,NULL,NULL,2,1,'2020-01-01 06:28:06.438','2020-01-01 06:28:06.438','2020-01-01 06:28:06.446',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["task:deleted"]',NULL,'{"tasks":["deleted"]}','null',-3098261394503437714,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
+INSERT INTO "journal_intents" VALUES(17,'agency','export',NULL,'cancelled',0,5,0.0,NULL,NULL,NULL,NULL,1,'2020-01-01 06:28:06.816',NULL,'2020-01-01 06:28:06.826',1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,NULL,'replaced by intent 18','"draft"',NULL,-1911267451299662444,NULL,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,'doc',NULL,NULL,0,0);
+INSERT INTO "journal_intents" VALUES(18,'agency','export',NULL,'pending',0,5,0.0,'2020-01-01 06:28:06.826',NULL,NULL,NULL,0,'2020-01-01 06:28:06.826',NULL,NULL,1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,'"final"',NULL,8510508701789592954,NULL,0,0,0,0,NULL,NULL,0,NULL,0,'tenant',NULL,'',NULL,'doc',NULL,NULL,0,0);
+INSERT INTO "journal_intents" VALUES(19,'agency','export',NULL,'pending',0,5,0.0,'2020-01-01 06:28:06.829',NULL,NULL,NULL,0,'2020-01-01 06:28:06.829',NULL,NULL,1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,'"urgent"',NULL,-6382686538415489682,NULL,0,0,0,0,NULL,NULL,0,NULL,5,'',NULL,'',NULL,NULL,NULL,NULL,0,0);
+INSERT INTO "journal_intents" VALUES(20,'agency','research','research','pending',0,5,0.0,NULL,NULL,NULL,3,1,'2020-01-01 06:28:06.835','2020-01-01 06:28:06.892',NULL,1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,'["topic"]',NULL,'["a","b","c"]',NULL,4303812714813223308,0,1,0,0,0,NULL,'the 3 children of map ''all''',0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
+INSERT INTO "journal_intents" VALUES(21,'agency','login','login','failed',1,1,0.0,NULL,NULL,NULL,3,1,'2020-01-01 06:28:06.838','2020-01-01 06:28:06.838','2020-01-01 06:28:06.852',1,0,0,1,0,0,NULL,0,NULL,NULL,NULL,NULL,'gave up after 1 attempt; last error: PermissionError: locked out','{"password":"hunter2"}',NULL,-1410909144771056829,0,0,0,0,0,NULL,NULL,0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
+INSERT INTO "journal_intents" VALUES(22,'agency','read',NULL,'pending',0,5,0.0,NULL,NULL,20,3,1,'2020-01-01 06:28:06.949','2020-01-01 06:28:06.969',NULL,1,0,1,0,0,0,NULL,0,'approval of a',NULL,NULL,NULL,NULL,'"a"',NULL,-6711188151839638534,0,1,0,0,0,NULL,'a message to ''approval of a''',0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
+INSERT INTO "journal_intents" VALUES(23,'agency','read',NULL,'pending',0,5,0.0,NULL,NULL,20,3,1,'2020-01-01 06:28:06.949','2020-01-01 06:28:06.969',NULL,1,0,1,0,0,0,NULL,0,'approval of b',NULL,NULL,NULL,NULL,'"b"',NULL,-6711188151839638534,0,1,0,0,0,NULL,'a message to ''approval of b''',0,NULL,0,'',NULL,'',NULL,NULL,NULL,0,0,0);
+INSERT INTO "journal_intents" VALUES(24,'agency','read',NULL,'pending',0,5,0.0,NULL,NULL,20,NULL,0,'2020-01-01 06:28:06.949',NULL,NULL,1,0,1,0,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,'"c"',NULL,-6711188151839638534,NULL,1,0,0,0,NULL,'its turn in map ''all''',0,NULL,0,'',NULL,'',NULL,NULL,NULL,NULL,0,0);
+INSERT INTO "journal_intents" VALUES(25,'agency','schedules.timer',NULL,'pending',0,NULL,0.0,'2020-01-01 06:28:09.000',NULL,NULL,NULL,0,'2020-01-01 06:28:08.823',NULL,NULL,1,0,0,0,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,'"pulse"',NULL,-804280155942311102,NULL,0,0,0,0,NULL,'the next tick of the schedule ''pulse''',0,NULL,2147483647,'',NULL,'',NULL,NULL,NULL,NULL,0,0);
 CREATE TABLE journal_kind_blocks (
 	domain TEXT NOT NULL, 
 	kind TEXT NOT NULL, 
@@ -224,8 +224,8 @@ CREATE TABLE journal_limit_starts (
 	name TEXT NOT NULL, 
 	at TEXT NOT NULL
 );
-INSERT INTO "journal_limit_starts" VALUES(1,'agency','llm','2020-01-01 12:09:58.118');
-INSERT INTO "journal_limit_starts" VALUES(2,'agency','llm','2020-01-01 12:09:58.122');
+INSERT INTO "journal_limit_starts" VALUES(1,'agency','llm','2020-01-01 06:28:07.980');
+INSERT INTO "journal_limit_starts" VALUES(2,'agency','llm','2020-01-01 06:28:07.980');
 CREATE TABLE journal_limits (
 	domain TEXT NOT NULL, 
 	name TEXT NOT NULL, 
@@ -292,9 +292,9 @@ CREATE TABLE journal_owners (
 	ended_at TEXT, 
 	closed_at TEXT
 , evicted_at TEXT);
-INSERT INTO "journal_owners" VALUES(1,'default','owner1','host',100,'boot','namespace','1','2020-01-01 12:09:56.814',NULL,NULL,NULL,NULL);
-INSERT INTO "journal_owners" VALUES(2,'default','owner2','host',100,'boot','namespace','1','2020-01-01 12:09:56.879',NULL,'2020-01-01 12:09:56.909',NULL,NULL);
-INSERT INTO "journal_owners" VALUES(3,'agency','owner3','host',100,'boot','namespace','1','2020-01-01 12:09:57.071',NULL,'2020-01-01 12:09:58.033',NULL,NULL);
+INSERT INTO "journal_owners" VALUES(1,'default','owner1','host',100,'boot','namespace','1','2020-01-01 06:28:06.151',NULL,NULL,NULL,NULL);
+INSERT INTO "journal_owners" VALUES(2,'default','owner2','host',100,'boot','namespace','1','2020-01-01 06:28:06.335',NULL,'2020-01-01 06:28:06.447',NULL,NULL);
+INSERT INTO "journal_owners" VALUES(3,'agency','owner3','host',100,'boot','namespace','1','2020-01-01 06:28:06.803',NULL,'2020-01-01 06:28:08.831',NULL,NULL);
 CREATE TABLE journal_pauses (
 	domain TEXT NOT NULL, 
 	kind TEXT NOT NULL, 
@@ -302,7 +302,7 @@ CREATE TABLE journal_pauses (
 	why TEXT NOT NULL, 
 	PRIMARY KEY (domain, kind)
 );
-INSERT INTO "journal_pauses" VALUES('agency','export','2020-01-01 12:09:57.073','the warehouse is down');
+INSERT INTO "journal_pauses" VALUES('agency','export','2020-01-01 06:28:06.812','the warehouse is down');
 CREATE TABLE journal_processes (
 	domain TEXT NOT NULL, 
 	name TEXT NOT NULL, 
@@ -361,7 +361,7 @@ CREATE TABLE journal_schedules (
 	spent_timer_id INTEGER, 
 	PRIMARY KEY (domain, name)
 );
-INSERT INTO "journal_schedules" VALUES('agency','pulse','tick',1,'null',NULL,1.0,'UTC','skip',NULL,'Every second','2020-01-01 12:09:59.000',NULL,NULL,0,25,NULL);
+INSERT INTO "journal_schedules" VALUES('agency','pulse','tick',1,'null',NULL,1.0,'UTC','skip',NULL,'Every second','2020-01-01 06:28:09.000',NULL,NULL,0,25,NULL);
 CREATE TABLE journal_seen (
 	intent_id INTEGER NOT NULL, 
 	seen_id INTEGER NOT NULL, 
@@ -396,24 +396,24 @@ CREATE TABLE journal_steps (
 	intent_id INTEGER NOT NULL, 
 	name TEXT NOT NULL, 
 	finished_at TEXT NOT NULL, 
-	result TEXT NOT NULL, sort TEXT DEFAULT 'step' NOT NULL, state TEXT DEFAULT 'done' NOT NULL, error TEXT, started_at TEXT, seq INTEGER DEFAULT 0 NOT NULL, fence INTEGER DEFAULT 0 NOT NULL, tries INTEGER DEFAULT 0 NOT NULL, after_child INTEGER DEFAULT 0 NOT NULL, follows TEXT, body TEXT, began INTEGER, ended INTEGER DEFAULT 0 NOT NULL, began_s DOUBLE DEFAULT 0 NOT NULL, ended_s DOUBLE DEFAULT 0 NOT NULL, prompt BOOLEAN DEFAULT 0 NOT NULL, spawned BOOLEAN DEFAULT 0 NOT NULL, interrupted BOOLEAN DEFAULT 0 NOT NULL, 
+	result TEXT NOT NULL, sort TEXT DEFAULT 'step' NOT NULL, state TEXT DEFAULT 'done' NOT NULL, error TEXT, started_at TEXT, seq INTEGER DEFAULT 0 NOT NULL, fence INTEGER DEFAULT 0 NOT NULL, tries INTEGER DEFAULT 0 NOT NULL, after_child INTEGER DEFAULT 0 NOT NULL, follows TEXT, body TEXT, began INTEGER, ended INTEGER DEFAULT 0 NOT NULL, began_s DOUBLE DEFAULT 0 NOT NULL, ended_s DOUBLE DEFAULT 0 NOT NULL, prompt BOOLEAN DEFAULT 0 NOT NULL, spawned BOOLEAN DEFAULT 0 NOT NULL, interrupted BOOLEAN DEFAULT 0 NOT NULL, function TEXT, once BOOLEAN DEFAULT 0 NOT NULL, about TEXT, given TEXT, message_id INTEGER, 
 	PRIMARY KEY (intent_id, name)
 );
-INSERT INTO "journal_steps" VALUES(1,'prepare','2020-01-01 12:09:56.820','"ready"','step','done',NULL,'2020-01-01 12:09:56.819',1,1,0,0,NULL,'',1,1048577,7.38899998395936563611e-05,8.5270299996409448795e-04,1,0,0);
-INSERT INTO "journal_steps" VALUES(2,'prepare','2020-01-01 12:09:56.824','"ready"','step','done',NULL,'2020-01-01 12:09:56.824',1,1,0,0,NULL,'',1,1048577,2.28439998863905202597e-05,8.90030000846309121698e-05,1,0,0);
-INSERT INTO "journal_steps" VALUES(3,'prepare','2020-01-01 12:09:56.828','"ready"','step','done',NULL,'2020-01-01 12:09:56.828',1,1,0,0,NULL,'',1,1048577,2.26639999709732364863e-05,8.62090000737225636839e-05,1,0,0);
-INSERT INTO "journal_steps" VALUES(5,'prepare','2020-01-01 12:09:56.844','"ready"','step','done',NULL,'2020-01-01 12:09:56.844',1,1,0,0,NULL,'',1,1048577,1.99289997908636e-05,8.2612999904085882008e-05,1,0,0);
-INSERT INTO "journal_steps" VALUES(8,'prepare','2020-01-01 12:09:56.847','"ready"','step','done',NULL,'2020-01-01 12:09:56.847',1,1,0,0,NULL,'',1,1048577,2.31250000979343894869e-05,8.14019999779702629894e-05,1,0,0);
-INSERT INTO "journal_steps" VALUES(20,'token','2020-01-01 12:09:57.104','"d9b8c98c0df4f9eaaf679aaa941af69a"','step','done',NULL,'2020-01-01 12:09:57.103',1,1,0,0,NULL,'',1,1048577,4.65299999632407e-05,5.90552000176103319972e-04,1,0,0);
-INSERT INTO "journal_steps" VALUES(20,'plan','2020-01-01 12:09:57.110','null','step','done',NULL,'2020-01-01 12:09:57.107',2,1,0,0,NULL,'',1048578,2097154,3.18447900008322903886e-03,6.22455399980026413686e-03,1,0,0);
-INSERT INTO "journal_steps" VALUES(20,'plan > llm','2020-01-01 12:09:57.109','null','step','done',NULL,'2020-01-01 12:09:57.107',3,1,0,0,NULL,'plan',1,1048577,1.59229998644150327891e-05,3.41680000019550789147e-04,1,0,0);
-INSERT INTO "journal_steps" VALUES(20,'card','2020-01-01 12:09:57.110','{"classes":[["builtins","ConnectionError"],["builtins","OSError"]],"message":"card","args":["card"]}','step','caught','ConnectionError: card','2020-01-01 12:09:57.110',4,1,0,0,NULL,'',2097155,3145731,6.72865099977570935152e-03,6.85133399974802159704e-03,1,0,0);
-INSERT INTO "journal_steps" VALUES(20,'invoice','2020-01-01 12:09:57.111','"invoice"','step','done',NULL,'2020-01-01 12:09:57.111',5,1,0,0,NULL,'',3145732,4194308,7.30039400013993144966e-03,7.31898200001523946411e-03,1,0,0);
-INSERT INTO "journal_steps" VALUES(20,'all','2020-01-01 12:09:57.111','[20,[22,23,24]]','map','done',NULL,'2020-01-01 12:09:57.109',6,0,0,0,NULL,'',4194309,0,7.74756200007686857134e-03,0.0,1,0,0);
-INSERT INTO "journal_steps" VALUES(22,'ask','2020-01-01 12:09:57.123','"read a"','step','done',NULL,'2020-01-01 12:09:57.118',1,1,0,0,NULL,'',1,1048577,2.5778000235732179135e-05,5.19401900010052486322e-03,1,0,0);
-INSERT INTO "journal_steps" VALUES(23,'ask','2020-01-01 12:09:57.124','"read b"','step','done',NULL,'2020-01-01 12:09:57.118',1,1,0,0,NULL,'',1,1048577,2.83229996966838371008e-05,5.60958100004427251406e-03,1,0,0);
-INSERT INTO "journal_steps" VALUES(22,'receive approval of a#1','2020-01-01 12:09:57.124','null','receive','begun',NULL,NULL,2,0,0,0,NULL,'',1048578,0,6.36830800021925824694e-03,0.0,1,0,0);
-INSERT INTO "journal_steps" VALUES(23,'receive approval of b#1','2020-01-01 12:09:57.125','null','receive','begun',NULL,NULL,2,0,0,0,NULL,'',1048578,0,6.65635399991515441797e-03,0.0,1,0,0);
+INSERT INTO "journal_steps" VALUES(1,'prepare','2020-01-01 06:28:06.170','"ready"','step','done',NULL,'2020-01-01 06:28:06.169',1,1,0,0,NULL,'',1,1048577,1.04455999917263397946e-04,1.27750599995124503038e-03,1,0,0,'str',0,NULL,NULL,NULL);
+INSERT INTO "journal_steps" VALUES(2,'prepare','2020-01-01 06:28:06.181','"ready"','step','done',NULL,'2020-01-01 06:28:06.181',1,1,0,0,NULL,'',1,1048577,4.91129999318218324333e-05,1.7927699991560075432e-04,1,0,0,'str',0,NULL,NULL,NULL);
+INSERT INTO "journal_steps" VALUES(3,'prepare','2020-01-01 06:28:06.192','"ready"','step','done',NULL,'2020-01-01 06:28:06.192',1,1,0,0,NULL,'',1,1048577,4.66290002805180847644e-05,1.59608000103617087006e-04,1,0,0,'str',0,NULL,NULL,NULL);
+INSERT INTO "journal_steps" VALUES(5,'prepare','2020-01-01 06:28:06.228','"ready"','step','done',NULL,'2020-01-01 06:28:06.228',1,1,0,0,NULL,'',1,1048577,4.9544000376045005396e-05,2.33729000228777294978e-04,1,0,0,'str',0,NULL,NULL,NULL);
+INSERT INTO "journal_steps" VALUES(8,'prepare','2020-01-01 06:28:06.242','"ready"','step','done',NULL,'2020-01-01 06:28:06.242',1,1,0,0,NULL,'',1,1048577,4.48269997832539957016e-05,1.3512099985746317543e-04,1,0,0,'str',0,NULL,NULL,NULL);
+INSERT INTO "journal_steps" VALUES(20,'token','2020-01-01 06:28:06.904','"b4d4535b9b6b00bca2bf0b4556be1245"','step','done',NULL,'2020-01-01 06:28:06.903',1,1,0,0,NULL,'',1,1048577,9.37899999371438752859e-05,1.10791399993104278109e-03,1,0,0,'lambda: intent token',0,NULL,NULL,NULL);
+INSERT INTO "journal_steps" VALUES(20,'plan','2020-01-01 06:28:06.936','null','step','done',NULL,'2020-01-01 06:28:06.910',2,1,0,0,NULL,'',1048578,2097154,6.47746599997844896279e-03,3.23442359999717155005e-02,1,0,0,'Intent.step',0,NULL,NULL,NULL);
+INSERT INTO "journal_steps" VALUES(20,'plan > llm','2020-01-01 06:28:06.933','null','step','done',NULL,'2020-01-01 06:28:06.909',3,1,0,0,NULL,'plan',1,1048577,3.3559999792487360537e-05,7.86564000009093433618e-04,1,0,0,'Intent.emit',0,NULL,NULL,NULL);
+INSERT INTO "journal_steps" VALUES(20,'card','2020-01-01 06:28:06.941','{"classes":[["builtins","ConnectionError"],["builtins","OSError"]],"message":"card","args":["card"]}','step','caught','ConnectionError: card','2020-01-01 06:28:06.941',4,1,0,0,NULL,'',2097155,3145731,3.76691019996542308945e-02,3.80199459996219957247e-02,1,0,0,'_agency.<locals>.decline',0,NULL,NULL,NULL);
+INSERT INTO "journal_steps" VALUES(20,'invoice','2020-01-01 06:28:06.945','"invoice"','step','done',NULL,'2020-01-01 06:28:06.945',5,1,0,0,NULL,'',3145732,4194308,4.14048009997713961638e-02,0.0415122419999534,1,0,0,'_agency.<locals>.effect',0,NULL,NULL,NULL);
+INSERT INTO "journal_steps" VALUES(20,'all','2020-01-01 06:28:06.949','[20,[22,23,24]]','map','done',NULL,'2020-01-01 06:28:06.933',6,0,0,0,NULL,'',4194309,0,4.56291249997775594238e-02,0.0,1,0,0,'operation read',0,NULL,NULL,NULL);
+INSERT INTO "journal_steps" VALUES(22,'ask','2020-01-01 06:28:06.994','"read a"','step','done',NULL,'2020-01-01 06:28:06.994',1,1,0,0,NULL,'',1,1048577,6.13309998698241543024e-05,1.49138550000316172372e-02,1,0,0,'_agency.<locals>.effect',0,NULL,NULL,NULL);
+INSERT INTO "journal_steps" VALUES(23,'ask','2020-01-01 06:28:07.001','"read b"','step','done',NULL,'2020-01-01 06:28:06.994',1,1,0,0,NULL,'',1,1048577,4.04000002163229510188e-05,1.56593770002473320346e-02,1,0,0,'_agency.<locals>.effect',0,NULL,NULL,NULL);
+INSERT INTO "journal_steps" VALUES(22,'receive approval of a#1','2020-01-01 06:28:07.001','null','receive','begun',NULL,NULL,2,0,0,0,NULL,'',1048578,0,2.2305594999579625437e-02,0.0,1,0,0,'receive approval of a',0,NULL,NULL,NULL);
+INSERT INTO "journal_steps" VALUES(23,'receive approval of b#1','2020-01-01 06:28:07.009','null','receive','begun',NULL,NULL,2,0,0,0,NULL,'',1048578,0,0.0304484160001266,0.0,1,0,0,'receive approval of b',0,NULL,NULL,NULL);
 CREATE TABLE journal_subjects (
 	domain TEXT NOT NULL, 
 	subject TEXT NOT NULL, 
@@ -470,7 +470,7 @@ CREATE TABLE journal_task_results (
 	result TEXT, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "journal_task_results" VALUES(1,'default','root','finished','completed','2020-01-01 12:09:56.896',NULL,'"all green"');
+INSERT INTO "journal_task_results" VALUES(1,'default','root','finished','completed','2020-01-01 06:28:06.397',NULL,'"all green"');
 CREATE TABLE journal_tasks (
 	domain TEXT NOT NULL, 
 	id TEXT NOT NULL, 
@@ -507,10 +507,10 @@ CREATE TABLE journal_tasks (
 	CONSTRAINT journal_delegated_task_awaits CHECK ((status = 'delegated') = (awaiting <> '[]')), 
 	CONSTRAINT journal_handed_task_is_active CHECK (handoff IS NULL OR status = 'active')
 );
-INSERT INTO "journal_tasks" VALUES('default','root','delegated',1,0,NULL,NULL,2,NULL,0,0,NULL,0,NULL,NULL,NULL,0,'working','finished',NULL,'root','2020-01-01 12:09:56.884','2020-01-01 12:09:56.903',NULL,'["working"]','["finished", "working"]',NULL,'"all green"',NULL,'{}');
-INSERT INTO "journal_tasks" VALUES('default','finished','completed',1,0,'root','root',2,NULL,0,0,NULL,0,NULL,NULL,NULL,0,NULL,NULL,'35d6cbd33ccf5eb2','finished','2020-01-01 12:09:56.893','2020-01-01 12:09:56.896',NULL,'[]','[]',NULL,'"all green"','"all green"','{}');
-INSERT INTO "journal_tasks" VALUES('default','working','active',1,0,'root','root',2,NULL,0,0,NULL,0,NULL,NULL,NULL,0,NULL,NULL,'35d6cbd33ccf5eb2','working','2020-01-01 12:09:56.903','2020-01-01 12:09:56.903',NULL,'[]','[]',NULL,NULL,NULL,'{}');
-INSERT INTO "journal_tasks" VALUES('default','deleted','deleted',2,0,NULL,NULL,NULL,NULL,0,0,NULL,0,NULL,NULL,NULL,0,NULL,NULL,NULL,'deleted','2020-01-01 12:09:56.905','2020-01-01 12:09:56.907',NULL,'[]','[]',NULL,NULL,NULL,'{}');
+INSERT INTO "journal_tasks" VALUES('default','root','delegated',1,0,NULL,NULL,2,NULL,0,0,NULL,0,NULL,NULL,NULL,0,'working','finished',NULL,'root','2020-01-01 06:28:06.355','2020-01-01 06:28:06.414',NULL,'["working"]','["finished", "working"]',NULL,'"all green"',NULL,'{}');
+INSERT INTO "journal_tasks" VALUES('default','finished','completed',1,0,'root','root',2,NULL,0,0,NULL,0,NULL,NULL,NULL,0,NULL,NULL,'35d6cbd33ccf5eb2','finished','2020-01-01 06:28:06.377','2020-01-01 06:28:06.397',NULL,'[]','[]',NULL,'"all green"','"all green"','{}');
+INSERT INTO "journal_tasks" VALUES('default','working','active',1,0,'root','root',2,NULL,0,0,NULL,0,NULL,NULL,NULL,0,NULL,NULL,'35d6cbd33ccf5eb2','working','2020-01-01 06:28:06.414','2020-01-01 06:28:06.414',NULL,'[]','[]',NULL,NULL,NULL,'{}');
+INSERT INTO "journal_tasks" VALUES('default','deleted','deleted',2,0,NULL,NULL,NULL,NULL,0,0,NULL,0,NULL,NULL,NULL,0,NULL,NULL,NULL,'deleted','2020-01-01 06:28:06.431','2020-01-01 06:28:06.438',NULL,'[]','[]',NULL,NULL,NULL,'{}');
 CREATE TABLE journal_version (
 	version_num VARCHAR(32) NOT NULL, 
 	CONSTRAINT journal_version_pkc PRIMARY KEY (version_num)
@@ -537,17 +537,17 @@ CREATE TABLE journal_workers (
 	started_at TEXT NOT NULL, 
 	stopped_at TEXT
 );
-INSERT INTO "journal_workers" VALUES(1,'agency',3,8,'2020-01-01 12:09:57.085','2020-01-01 12:09:57.381');
+INSERT INTO "journal_workers" VALUES(1,'agency',3,8,'2020-01-01 06:28:06.858','2020-01-01 06:28:07.267');
 CREATE INDEX journal_lines_order ON journal_lines (domain, subject, place, joins_at);
 CREATE INDEX journal_history_intent ON journal_history (intent_id);
 CREATE INDEX journal_owners_present ON journal_owners (domain) WHERE ended_at IS NULL;
-CREATE INDEX journal_messages_ticket ON journal_messages (owner_id, ticket) WHERE slot IS NOT NULL;
-CREATE INDEX journal_messages_sender ON journal_messages (sender_id) WHERE sender_id IS NOT NULL;
 CREATE UNIQUE INDEX journal_messages_slot ON journal_messages (domain, recipient, slot) WHERE slot IS NOT NULL AND superseded_by IS NULL;
+CREATE INDEX journal_messages_sender ON journal_messages (sender_id) WHERE sender_id IS NOT NULL;
+CREATE INDEX journal_messages_ticket ON journal_messages (owner_id, ticket) WHERE slot IS NOT NULL;
 CREATE UNIQUE INDEX journal_senders_name ON journal_senders (domain, name) WHERE retired_at IS NULL;
+CREATE INDEX journal_tasks_parent ON journal_tasks (domain, parent_id);
 CREATE INDEX journal_tasks_open ON journal_tasks (domain, status) WHERE status <> 'completed' AND status <> 'deleted';
 CREATE UNIQUE INDEX journal_tasks_folded ON journal_tasks (domain, folded_id);
-CREATE INDEX journal_tasks_parent ON journal_tasks (domain, parent_id);
 CREATE UNIQUE INDEX journal_task_results_once ON journal_task_results (domain, task_id, child_id);
 CREATE INDEX journal_task_handoffs_task ON journal_task_handoffs (domain, task_id);
 CREATE VIEW journal_task_tree AS 
@@ -850,7 +850,7 @@ CREATE VIEW journal_stuck AS
             WHEN 'unhandled' THEN 'start a worker that has that version, or journal cancel'
             WHEN 'unreadable' THEN 'start a worker whose code can read it, or journal cancel'
             WHEN 'diverged' THEN 'deploy code that makes the recorded calls again,'
-                || ' then journal retry; or journal fork, or journal cancel'
+                || ' then journal retry; or journal match, fork or cancel'
             WHEN 'undefined limit' THEN 'define it with journal.limit(), or correct its name'
             WHEN 'timed out' THEN 'stop pid ' || pid || ', as journal worker --processes would'
             ELSE 'journal cancel --interrupt if its handler is async; else stop pid ' || pid
