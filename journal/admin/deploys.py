@@ -1,5 +1,6 @@
 """Before a deploy: what this code would make of the open rows. After one: which call is which."""
 
+import asyncio
 import contextlib
 import contextvars
 import re
@@ -38,7 +39,7 @@ Effect = Literal["held", "fails", "repeats", "unchecked"]
 Answer = Literal["same", "new", "removed"]
 
 MOST_FINDINGS, MOST_IDS = 200, 20
-_ROWS_A_READ = 100
+_ROWS_A_READ = 64
 _ORDER = "repeats", "fails", "held", "unchecked"
 _VARYING = re.compile(r"[0-9a-f-]*\d[0-9a-f-]*")
 
@@ -82,20 +83,24 @@ def check_deploy(
     engine, found = journal._engine, dict[tuple[str, ...], Finding]()
     if isinstance(kinds, str):
         raise InvalidInput(f"kinds takes a list, as in kinds=[{kinds!r}]")
-    seen = replayed = 0
+    done = seen = replayed = 0
     with _rehearsing(journal, database) as source:
         total = source.read(lambda tx: deploys.count_open(tx, engine.domain))
-        for number, (row, has_history) in enumerate(_open_rows(source, engine.domain), 1):
-            if _is_replayable(row) and (not kinds or row.kind in kinds):
-                seen += 1
-                if why := _unreadable(engine, row):
+        for page, has_calls in _open_rows(source, engine.domain):
+            rows = [row for row in page if _is_replayable(row) and (not kinds or row.kind in kinds)]
+            attempts = []
+            for row in rows:
+                if why := missing_code(engine.kinds.get(row.kind), row):
                     _add(found, row, "held", why)
-                elif has_history:
-                    replayed += 1
-                    if trouble := _rehearse(engine, row):
-                        _add(found, row, *trouble)
+                elif has_calls[row.id] or not _is_readable(engine, row):
+                    attempts.append(_attempt_at(engine, row))
+            _rehearse(engine, attempts)
+            for attempt in attempts:
+                if trouble := _judge(attempt):
+                    _add(found, attempt.row, trouble[0], attempt.scrub(trouble[1]))
+            done, seen, replayed = done + len(page), seen + len(rows), replayed + len(attempts)
             if progress is not None:
-                progress(number, max(total, number))
+                progress(done, max(total, done))
     findings = sorted(found.values(), key=lambda each: (_ORDER.index(each.effect), -each.count))
     return DeployCheck(seen, replayed, findings)
 
@@ -139,14 +144,13 @@ def _rehearsing(journal: JournalLike, target: Target | None) -> Iterator[Databas
         yield database
 
 
-def _open_rows(database: Database, domain: str) -> Iterator[tuple[Row, bool]]:
+def _open_rows(database: Database, domain: str) -> Iterator[tuple[list[Row], dict[int, bool]]]:
     after = 0
     while has_calls := database.read(partial(deploys.open_after, domain=domain, after=after)):
         ids = list(has_calls)
         for start in range(0, len(ids), _ROWS_A_READ):
-            for row in database.read(partial(intents.load_all, ids=ids[start:][:_ROWS_A_READ])):
-                # Earlier formats kept no record of a child.
-                yield row, has_calls[row.id] or bool(row.linked and row.started_at)
+            some = ids[start : start + _ROWS_A_READ]
+            yield database.read(partial(intents.load_all, ids=some)), has_calls
         after = ids[-1]
 
 
@@ -158,15 +162,12 @@ def _is_replayable(row: Row) -> bool:
     return is_own and not (is_ending or is_spent or row.has_ended)
 
 
-def _unreadable(engine: Engine, row: Row) -> str | None:
-    kind = engine.kinds.get(row.kind)
-    if (why := missing_code(kind, row)) or kind is None:
-        return why
+def _is_readable(engine: Engine, row: Row) -> bool:
     try:
-        kind.stored_payload(row)
-    except Exception as error:
-        return invocation.why_unreadable(kind, row, error)
-    return None
+        engine.kinds[row.kind].stored_payload(row)
+    except Exception:
+        return False  # Its rehearsal finds the same, before the handler starts.
+    return True
 
 
 class _NoScheduler:
@@ -176,23 +177,37 @@ class _NoScheduler:
         return False
 
 
-def _rehearse(engine: Engine, row: Row) -> tuple[Effect, str] | None:
-    kind, rehearsal, is_undo = engine.kinds[row.kind], Rehearsal(), row.ending is not None
-    claimed = replace(row, fence=row.fence + 1, in_doubt=False, crashes=0)
-    claimed.attempt, claimed.undo_attempt = row.attempt + 1 - is_undo, row.undo_attempt + is_undo
-    claimed.fence = max(claimed.fence, 2)  # So that its history is read.
-    attempt = Attempt(claimed, kind, "undo" if is_undo else "effect", cast(Claimant, _NoScheduler()))
-    runner = ASYNCIO if kind.is_async else BLOCKING
-    running = invocation.run(engine, attempt, runner, is_observed=True, rehearsal=rehearsal)
-    contextvars.copy_context().run(loops.block_on if runner.is_async else run_sync, running)
-    if isinstance(attempt.stops_caller, KeyboardInterrupt):
-        raise attempt.stops_caller
+def _attempt_at(engine: Engine, row: Row) -> Attempt:
+    """As a claim would make it, except that no probe is asked."""
+    is_undo = row.ending is not None
+    row = replace(row, fence=max(row.fence + 1, 2), in_doubt=False, crashes=0)
+    row.attempt, row.undo_attempt = row.attempt + 1 - is_undo, row.undo_attempt + is_undo
+    scheduler = cast(Claimant, _NoScheduler())
+    return Attempt(row, engine.kinds[row.kind], "undo" if is_undo else "effect", scheduler)
+
+
+def _rehearse(engine: Engine, attempts: list[Attempt]) -> None:
+    """Async handlers run side by side, since a replay may wait for a call that does not come."""
+    run = partial(invocation.run, engine, is_observed=True)
+
+    async def side_by_side(some: list[Attempt]) -> None:
+        await asyncio.gather(*(run(each, ASYNCIO, rehearsal=Rehearsal()) for each in some))
+
+    if on_loop := [each for each in attempts if each.kind.is_async]:
+        loops.block_on(side_by_side(on_loop))
+    for each in (each for each in attempts if not each.kind.is_async):
+        contextvars.copy_context().run(run_sync, run(each, BLOCKING, rehearsal=Rehearsal()))
+        if isinstance(each.stops_caller, KeyboardInterrupt):
+            raise each.stops_caller
+
+
+def _judge(attempt: Attempt) -> tuple[Effect, str] | None:
     outcome = attempt.outcome
-    if outcome.verdict == "diverged":
+    if outcome.verdict in ("diverged", "unreadable"):
         return "held", outcome.text
-    if outcome.verdict not in (STOPPED.verdict, "done", "deferred"):
-        return "fails", outcome.text
-    return None if outcome.verdict == "done" else _beyond(attempt.execution, rehearsal)
+    if outcome.verdict in (STOPPED.verdict, "deferred"):
+        return _beyond(attempt.execution, attempt.execution.rehearsal)
+    return None if outcome.verdict == "done" else ("fails", outcome.text)
 
 
 def _beyond(execution: Execution, rehearsal: Rehearsal) -> tuple[Effect, str] | None:

@@ -23,7 +23,7 @@ from journal.model.codec import Codec
 from journal.model.endings import Suspended
 from journal.model.errors import Duration, IntentError
 from journal.model.records import Row, as_datetime
-from journal.model.step import Step, as_step
+from journal.model.step import UNDECLARED, Step, as_step
 from journal.model.text import check_name
 from journal.store.queries import intents
 
@@ -251,12 +251,24 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
     ) -> list[Any]:
         return await self._map(ASYNCIO, name, operation, payloads, concurrency, return_exceptions)
 
-    def result(self, id: int, *, timeout: Duration | None = None) -> Any:
+    @overload
+    def result(self, id: int, *, timeout: Duration | None = None, returns: type[T]) -> T: ...
+    @overload
+    def result(self, id: int, *, timeout: Duration | None = None, returns: Any = ...) -> Any: ...
+    def result(self, id: int, *, timeout: Duration | None = None, returns: Any = UNDECLARED) -> Any:
         """Wait durably for another intent, then return or raise as `run` does."""
-        return run_sync(children.result(self._here(), BLOCKING, id, timeout))
+        return run_sync(children.result(self._here(), BLOCKING, id, timeout, returns))
 
-    async def aresult(self, id: int, *, timeout: Duration | None = None) -> Any:
-        return await children.result(self._here(), ASYNCIO, id, timeout)
+    @overload
+    async def aresult(self, id: int, *, timeout: Duration | None = None, returns: type[T]) -> T: ...
+    @overload
+    async def aresult(
+        self, id: int, *, timeout: Duration | None = None, returns: Any = ...
+    ) -> Any: ...
+    async def aresult(
+        self, id: int, *, timeout: Duration | None = None, returns: Any = UNDECLARED
+    ) -> Any:
+        return await children.result(self._here(), ASYNCIO, id, timeout, returns)
 
     def emit(self, value: Any) -> None:
         """Add a value to this intent's stream, without waiting for the disk. See `follow`."""

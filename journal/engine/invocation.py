@@ -35,7 +35,12 @@ _STOP_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGBREAK")
 
 
 async def run(
-    engine: Engine, attempt: Attempt, runner: Runner, *, is_observed: bool = False, rehearsal: Rehearsal | None = None
+    engine: Engine,
+    attempt: Attempt,
+    runner: Runner,
+    *,
+    is_observed: bool = False,
+    rehearsal: Rehearsal | None = None,
 ) -> None:
     """Run the phase that a row was claimed for until all of it has ended, and set the outcome.
 
@@ -177,11 +182,10 @@ def _returned(root: Scope, value: Any) -> Outcome:
 
 def _unreadable(execution: Execution, error: Exception, scrub: Scrub) -> Outcome:
     row, execution.is_over, execution.intent = execution.row, True, None
-    cause = scrub(describe(error))
-    why = execution.owner.held[row.id, row.ending] = (
-        f"its payload cannot be read by this code: {cause}"
-    )
-    log.warning("%s is left for other code: %s", row.label, execution.attempt.scrub(why))
+    why = f"its payload cannot be read by this code: {scrub(describe(error))}"
+    if execution.rehearsal is None:
+        execution.owner.held[row.id, row.ending] = why
+        log.warning("%s is left for other code: %s", row.label, execution.attempt.scrub(why))
     return Outcome("unreadable", why, error)
 
 
@@ -389,7 +393,7 @@ def _report(attempt: Attempt) -> None:
     row, outcome = attempt.row, attempt.outcome
     if outcome.verdict == "diverged":
         attempt.execution.owner.held[row.id, row.ending] = outcome.text
-        log.warning("%s is held: %s", row.label, outcome.text)
+        log.warning("%s is held: %s", row.label, attempt.scrub(outcome.text))
     if outcome.trace is not None and outcome.verdict in ("error", "failed") and not row.attended:
         failed = "%s failed on attempt %d", row.label, row.undo_attempt or row.attempt
         if attempt.scrub is not str:

@@ -221,18 +221,19 @@ class DurableCall(Call):
 
     async def _end_rehearsal(self, rehearsal: Rehearsal, order: Order) -> NoReturn:
         """The calls that are ready beside this one get as far first, since one may be held."""
-        execution = self.execution
+        execution, active = self.execution, self.body.active
         rehearsal.next_calls.append(self.record)
-        if order.has_spawned and self.runner.is_async:
+
+        def is_last() -> bool:
+            with execution.lock:
+                is_asking = any(isinstance(each, DurableCall) and each.looks for each in active)
+                return execution.is_halted or not (is_asking or order.has_queue)
+
+        if isinstance(self.task, int) and execution.has_threads:
+            await execution.until(self.runner, lambda: execution.is_halted, _REACTION_S)
+        elif order.has_spawned and self.runner.is_async:
             await loop_turns(_TURNS_AMONG_TASKS)
-        if execution.has_threads and isinstance(self.task, int):
-            await execution.until(self.runner, lambda: execution.instead, _REACTION_S)
-        while not execution.is_halted and len(rehearsal.next_calls) < len(self.body.active):
-            if not order.has_queue and not any(getattr(c, "looks", 0) for c in [*self.body.active]):
-                break
-            await execution.until(self.runner, lambda: execution.instead, _REACTION_S)
-            if time.monotonic() - self.began > 2 * _LATE_TASK_S:
-                break
+        await execution.until(self.runner, is_last, 2 * _LATE_TASK_S)
         execution.stop_rehearsal()
         raise self.suspended()
 

@@ -19,6 +19,7 @@ from journal.engine.caller import Caller
 from journal.engine.eligibility import Decided
 from journal.engine.handler import timers
 from journal.engine.handler.calls import DurableCall, must_stay
+from journal.engine.handler.codecs import codec_for
 from journal.engine.replay import permits
 from journal.engine.replay.execution import Scope
 from journal.engine.replay.recording import Write
@@ -33,10 +34,11 @@ from journal.model.errors import (
     JournalError,
     StorageError,
     Unsettled,
-    check_seconds,
+    check_seconds_or_none,
 )
 from journal.model.history import CallRecord
 from journal.model.records import Row
+from journal.model.step import UNDECLARED
 from journal.store.database import Tx
 from journal.store.queries import intents, steps, waits
 
@@ -259,9 +261,12 @@ def in_callers_transaction(request: Request, record: Callable[[Tx], Row]) -> Cal
     return record_and_refer
 
 
-async def result(scope: Scope, runner: Runner, intent_id: int, wait: Duration | None) -> Any:
+async def result(
+    scope: Scope, runner: Runner, intent_id: int, wait: Duration | None, returns: Any
+) -> Any:
     moves.check_id(intent_id)
-    timeout = None if wait is None else check_seconds(wait, "timeout")
+    timeout = check_seconds_or_none(wait, "timeout")
+    codec = None if returns is UNDECLARED else codec_for(returns, scope.execution.engine.max_bytes)
     stem = paths.join(scope.path, f"result {intent_id}")
     async with DurableCall(scope, runner, f"{stem}#{scope.count(stem)}", "result") as call:
         alarm = call.find_part(f"{call.record.name} timeout", "alarm")
@@ -272,7 +277,7 @@ async def result(scope: Scope, runner: Runner, intent_id: int, wait: Duration | 
             stored = json.dumps([row.kind, row.result or "null"])
             await call.keep_outcome(f"the result of {row.label}", stored)
         kind, text = json.loads(call.record.result)
-        return callers.decoded(scope.execution.engine, kind, text, f"intent {intent_id}")
+        return callers.decoded(scope.execution.engine, kind, text, f"intent {intent_id}", codec)
 
 
 async def _ended(

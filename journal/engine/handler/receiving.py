@@ -10,7 +10,7 @@ from journal.engine.replay.execution import Scope
 from journal.engine.replay.recording import Write
 from journal.engine.runners import Runner
 from journal.engine.waits import Wait
-from journal.model.errors import Duration, Uncertain, check_seconds
+from journal.model.errors import Duration, Uncertain, check_seconds_or_none
 from journal.model.history import CallRecord
 from journal.model.text import check_name
 from journal.model.transitions import MESSAGE_TOPIC, Blocked
@@ -22,7 +22,7 @@ async def receive(
     scope: Scope, runner: Runner, name: str, timeout: Duration | None, returns: Any
 ) -> Any:
     check_name(name, "name")
-    seconds = None if timeout is None else check_seconds(timeout, "timeout")
+    seconds = check_seconds_or_none(timeout, "timeout")
     execution = scope.execution
     codec = codec_for(returns, execution.engine.max_bytes)
     path, flat_name, follows = naming.name_receive(scope, f"receive {name}")
