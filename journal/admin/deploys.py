@@ -29,9 +29,9 @@ from journal.model.endings import Suspended
 from journal.model.errors import InvalidInput
 from journal.model.history import CallRecord
 from journal.model.records import Record, Row
-from journal.store.database import Database, Tx
+from journal.store.database import Database, Target, Tx
 from journal.store.format import upgrade
-from journal.store.opening import Target, open_database
+from journal.store.opening import open_database
 from journal.store.operator import deploys, retrying
 from journal.store.queries import intents, steps
 
@@ -92,7 +92,7 @@ def check_deploy(
             for row in rows:
                 if why := missing_code(engine.kinds.get(row.kind), row):
                     _add(found, row, "held", why)
-                elif has_calls[row.id] or not _is_readable(engine, row):
+                elif has_calls[row.id] or _may_have_children(row) or not _is_readable(engine, row):
                     attempts.append(_attempt_at(engine, row))
             _rehearse(engine, attempts)
             for attempt in attempts:
@@ -160,6 +160,11 @@ def _is_replayable(row: Row) -> bool:
     is_spent = row.at_most_once and (row.in_doubt or row.state == "running") and not row.ending
     is_own = not (row.kind.startswith(BUILT_IN_PREFIXES) or row.attended)
     return is_own and not (is_ending or is_spent or row.has_ended)
+
+
+def _may_have_children(row: Row) -> bool:
+    """Earlier formats kept no record of a call to one."""
+    return bool(row.linked and row.started_at)
 
 
 def _is_readable(engine: Engine, row: Row) -> bool:

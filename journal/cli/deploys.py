@@ -1,7 +1,6 @@
 """`journal check-deploy` and `journal match`."""
 
-import enum
-from typing import Annotated
+from typing import Annotated, cast
 
 import msgspec
 import typer
@@ -59,16 +58,10 @@ def check_deploy(
     finish(check.ok)
 
 
-class _Answer(enum.StrEnum):
-    same = enum.auto()
-    new = enum.auto()
-    removed = enum.auto()
-
-
 def match(
     db: Db,
     id: Annotated[int, typer.Argument(metavar="ID")],
-    answer: Annotated[_Answer, typer.Argument(metavar="same|new|removed")],
+    answer: Annotated[str, typer.Argument(metavar="same|new|removed")],
     reason: Annotated[str, typer.Option("--reason", help="Why. It is kept in the history.")],
     domain: Domain = None,
 ) -> None:
@@ -78,5 +71,5 @@ def match(
     longer makes the recorded call.
     """
     with find_journal(db, domain) as journal:
-        record = deploys.match(journal, id, answer.value, reason=reason)
+        record = deploys.match(journal, id, cast(deploys.Answer, answer), reason=reason)
     say(f"intent {record.id} is {record.state}; a worker or `journal recover` runs it")

@@ -70,6 +70,8 @@ class _Outline:
             return name, self.of(value.value)
         if isinstance(value, (str, int, float, *_SHOWN_AS_TEXT)):
             return name, str(value)
+        if isinstance(value, BaseException):
+            return name, str(value)  # A replayed error keeps no more for certain.
         if isinstance(value, functools.partial):
             return name, self.of((value.func, value.args, value.keywords))
         if isinstance(value, type) or inspect.isroutine(value):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import functools
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -206,7 +207,9 @@ def test_a_step_with_a_random_name_does_not_undo_the_retry_bound(journal, finish
     @journal.operation("random", retry=RetryPolicy(attempts=3, delay=0))
     def random(intent, _):
         if effects["step"] < 50:
-            intent.step(uuid.uuid4().hex, effects.do, "step")
+            function = functools.wraps(effects.do)(lambda: effects.do("step"))
+            function.__qualname__ = name = uuid.uuid4().hex  # Or the row would be held.
+            intent.step(name, function)
             raise Flaky
 
     assert finish(random).state == "failed"

@@ -103,7 +103,8 @@ def test_a_handler_may_be_edited_while_its_row_is_open(journal, finish, effects)
     @journal.operation("edited", retry=AT_ONCE)
     def edited(intent, _):
         names = ["new", "second", "first"] if effects["end"] else ["first", "gone", "second"]
-        results = [intent.step(name, effects.do, name) for name in names]
+        functions = {"new": lambda name: effects.do(name)}  # With the same one, it would be held.
+        results = [intent.step(name, functions.get(name, effects.do), name) for name in names]
         effects.do("end", fails=1)
         return results
 

@@ -210,7 +210,7 @@ class DurableCall(Call):
                 record.function, record.once, record.given, self.looks = function, once, None, None
                 return
             question = Question(record.name, found[0].name)
-            history.note(record.name + paths.HELD, question.as_json()).fence = execution.row.fence
+            history.note(question.path, question.as_json()).fence = execution.row.fence
             new, old = (each.removesuffix(paths.CHILD) for each in (record.name, found[0].name))
             execution.hold(
                 f"its new call {new!r} looks like the recorded call {old!r}, which the replay "

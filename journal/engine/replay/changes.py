@@ -38,12 +38,19 @@ class Question(msgspec.Struct):
         return msgspec.json.encode(self).decode()
 
     def branches(self) -> tuple[str, str]:
-        """The steps or scopes at which the two paths part, if both go on. Otherwise the paths.
+        """The steps or scopes at which the two paths part, if that is all that they differ in.
 
         An answer holds for all that is inside those, such as every call of an agent's run.
         """
         pairs = zip(paths.surrounding(self.call), paths.surrounding(self.recorded), strict=False)
-        return next(((a, b) for a, b in pairs if a != b), (self.call, self.recorded))
+        for new, old in pairs:
+            if self.call.removeprefix(new) == self.recorded.removeprefix(old):
+                return new, old
+        return self.call, self.recorded
+
+    @property
+    def path(self) -> str:
+        return f"{self.call}>{paths.digest(self.recorded)}{paths.HELD}"
 
 
 class Changes:
@@ -69,9 +76,7 @@ class Changes:
     def _take_answer(self, question: Question) -> None:
         call, recorded = question.branches()
         if question.answer == "same":
-            self.aliases[question.call] = question.recorded
-            if question.call.removeprefix(call) == question.recorded.removeprefix(recorded):
-                self.aliases[call] = recorded
+            self.aliases[call] = recorded
         elif question.answer is not None:
             self._distinct.append((call if question.answer == "new" else None, recorded))
 

@@ -113,6 +113,11 @@ class History:
                 self.note(record.name + paths.ABOUT, about=record.about)
         return tuple(each for each in self.unsaved.values() if each.sort == "note")
 
+    def has_old_children(self) -> bool:
+        """Whether it has children that no call has come to. Earlier formats kept no record."""
+        called = {each.result for each in self.records.values() if each.sort == "child"}
+        return any(str(each.id) not in called for each in self.children.values())
+
     def alias(self, path: str) -> str:
         """The recorded path that an operator has said this one is, or else itself."""
         return path if self.changes is None else self.changes.aliases.get(path, path)

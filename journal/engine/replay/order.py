@@ -28,7 +28,6 @@ import msgspec
 
 from journal.engine.context import Task
 from journal.engine.replay.changes import Changes, depend_on
-from journal.model import paths
 from journal.model.history import CallRecord
 
 GRACE_S = 1.0
@@ -218,17 +217,14 @@ class Order:
         is_later = is_explained and own and 0 < (own.record.began or 0) < (record.began or 0)
         if is_later and record.given is None:  # That call came to an end which left no record.
             depend_on(None, record)
-        self._skip(record)
-        self.has_skipped, self._grace = True, self._grace if is_behind_own else _SLICE_S
-        return True
-
-    def _skip(self, record: CallRecord) -> None:
         self._passed.add(record.name)
         self._arrived.add(record.name)
         record.began = record.ended = 0
         self._unsaved[record.name] = record
         if self._changes is not None:
             self._changes.note_skipped(record)
+        self.has_skipped, self._grace = True, self._grace if is_behind_own else _SLICE_S
+        return True
 
     def _patience(self, record: CallRecord) -> float:
         # No timer that led to it can have been longer than the body had run by then.
@@ -241,13 +237,9 @@ class Order:
 
     def finish(self) -> None:
         """The body has returned. Note a call that only a timer may have kept it from making."""
-        begun = (each.record for each in self.expected if not each.is_end)
-        missing = [each for each in begun if each.name not in self._arrived]
-        if missing and self._timer_may_have_led_to(missing[0]):
-            self.out_of_step = self.out_of_step or missing[0]
-        elif self.path not in ("", paths.UNDO):  # They may have moved out of this step.
-            for record in missing:
-                self._skip(record)
+        missing = (e.record for e in self.expected if e.record.name not in self._arrived)
+        if (record := next(missing, None)) and self._timer_may_have_led_to(record):
+            self.out_of_step = self.out_of_step or record
 
     def _earliest(self, ticket: Ticket) -> float:
         """When an outcome whose turn has come may be handed over, on the monotonic clock."""

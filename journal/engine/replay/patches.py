@@ -17,9 +17,7 @@ def is_patched(scope: Scope, name: str) -> bool:
 
 def _has_passed(history: History, home: Scope) -> bool:
     """Whether older code made a call in this body that the replay has not come to yet."""
-    children = history.children.values()
-    called = {each.result for each in history.records.values() if each.sort == "child"}
-    if history.old or any(str(each.id) not in called for each in children):
+    if history.old or history.has_old_children():
         return True  # Earlier formats do not say where those calls were made.
     is_ordered = home.open_body().order is not None
     return history.changes is not None and any(

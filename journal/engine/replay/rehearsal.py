@@ -22,7 +22,7 @@ class Rehearsal:
             self._history, self._left = history, self.unreached(history, root)
         while self._left and _is_reached(history, self._left[-1]):
             self._left.pop()
-        return not self._left
+        return not (self._left or history.has_old_children())
 
     @staticmethod
     def unreached(history: History, root: str) -> list[CallRecord]:
