@@ -14,8 +14,9 @@ from msgspec.structs import replace
 
 from journal.admin import access
 from journal.admin.access import JournalLike
-from journal.admin.interventions import Refused, Retry, _intervene
+from journal.admin.actions import _act
 from journal.engine import invocation, loops
+from journal.engine.actions import Retry
 from journal.engine.attempt import Attempt, Claimant
 from journal.engine.core import Engine
 from journal.engine.eligibility import missing_code
@@ -26,7 +27,7 @@ from journal.engine.replay.rehearsal import STOPPED, Rehearsal
 from journal.engine.runners import ASYNCIO, BLOCKING, run_sync
 from journal.model import paths
 from journal.model.endings import Suspended
-from journal.model.errors import InvalidInput
+from journal.model.errors import InvalidInput, Refused
 from journal.model.history import CallRecord
 from journal.model.records import Record, Row
 from journal.store.database import Database, Target, Tx
@@ -250,7 +251,7 @@ def _add(found: dict[tuple[str, ...], Finding], row: Row, effect: Effect, cause:
         finding.ids.append(row.id)
 
 
-def match(journal: JournalLike, id: int, answer: Answer, *, reason: str) -> Record:
+def match(journal: JournalLike, id: int, answer: Answer, *, reason: str = "") -> Record:
     """Release a row that is held because a new call looks like a recorded one.
 
     "same": it is that call, and gets its result. "new": it is another, and runs. "removed": the
@@ -258,12 +259,13 @@ def match(journal: JournalLike, id: int, answer: Answer, *, reason: str) -> Reco
     """
     if answer not in ("same", "new", "removed"):
         raise InvalidInput(f"the answer is 'same', 'new' or 'removed', not {answer!r:.80}")
-    return _intervene(journal, id, _Match(answer), reason)
+    return _act(journal, id, _Match(answer=answer), reason, None)
 
 
 @dataclass
 class _Match(Retry):
-    answer: Answer
+    name = "match"
+    answer: Answer = "same"
 
     def _check(self, engine: Engine, tx: Tx, row: Row) -> None:
         if _open_question(tx, row) is None:
@@ -279,7 +281,7 @@ class _Match(Retry):
         question = replace(Question.of(note), answer=self.answer)
         steps.save(tx, [(row, replace(note, result=question.as_json()))])
         said = f"{question.call!r} and {question.recorded!r}: {self.answer}"
-        return super()._apply(engine, tx, row, f"{reason} ({said})")
+        return super()._apply(engine, tx, row, f"{said}. {reason}".strip())
 
 
 def _open_question(tx: Tx, row: Row) -> CallRecord | None:

@@ -1,11 +1,14 @@
 """`journal check-deploy` and `journal match`."""
 
+import contextlib
+import sys
 from typing import Annotated, cast
 
 import msgspec
 import typer
 
 from journal.admin import deploys
+from journal.cli.arguments import Reason
 from journal.cli.common import (
     Db,
     Domain,
@@ -36,7 +39,7 @@ def check_deploy(
         list[str] | None, typer.Option("--kind", help="Only this kind. Repeat it for more.")
     ] = None,
     domain: Domain = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Say what new code would make of the open intents. Starts no call and writes nothing."""
     journal = _load_app(app)
@@ -44,9 +47,10 @@ def check_deploy(
         journal.open(db, domain)
     elif domain not in (None, own := journal._engine.domain):
         raise InvalidInput(f"{app} uses the domain {own!r}; leave out --domain")
-    with progress("Replaying", after=0.5) as move:
+    # What handlers print must not end up among the findings.
+    with contextlib.redirect_stdout(sys.stderr), progress("replaying", after=0.5) as move:
         check = deploys.check_deploy(journal, db, kinds=kind or (), progress=move)
-    if json:
+    if as_json:
         say_json(msgspec.structs.asdict(check) | {"ok": check.ok})
     else:
         for each in check.findings:
@@ -62,7 +66,7 @@ def match(
     db: Db,
     id: Annotated[int, typer.Argument(metavar="ID")],
     answer: Annotated[str, typer.Argument(metavar="same|new|removed")],
-    reason: Annotated[str, typer.Option("--reason", help="Why. It is kept in the history.")],
+    reason: Reason = "",
     domain: Domain = None,
 ) -> None:
     """Release an intent whose new call looks like a recorded one, by saying which it is.

@@ -21,7 +21,7 @@ from journal.engine.replay.rehearsal import Rehearsal
 from journal.engine.runners import Runner, run_sync
 from journal.model import crash_points, paths, tracebacks
 from journal.model.endings import Suspended, leaves, outcome_of
-from journal.model.errors import Defer, InvalidInput, JournalError
+from journal.model.errors import Defer, InvalidInput, JournalError, Uncertain
 from journal.model.records import Happened
 from journal.model.redaction import Scrub
 from journal.model.text import describe
@@ -339,7 +339,9 @@ def outcome_of_error(root: Scope, error: BaseException) -> Outcome:
     was_only_replayed = failures.forget(root, error).was_only_replayed
     if isinstance(defer := outcome.value, Defer) and (defer.limit or defer.why):
         outcome.announces_deferral = not (root.body and defer in root.body.announced)
-    if outcome.verdict != "error":
+    # Such a step's doubt is the row's own, so resolving the child must not let the row go on.
+    is_childs = isinstance(outcome.value, Uncertain) and outcome.value.intent_id is not None
+    if outcome.verdict != "error" and not (is_childs and "uncertain" in endings):
         return outcome
     if "uncertain" in endings:
         why = f"a step that may run only once failed, and may have happened ({outcome.text})"

@@ -31,6 +31,8 @@ class _Children(msgspec.Struct, array_like=True):
 
     parent_id: int
     ids: list[int]
+    at_once: int = 0
+    """For children that an operator reopens. Formats before 0010 did not keep it."""
 
 
 async def run_map(
@@ -87,7 +89,7 @@ async def _record(awaiting: Awaiting, requests: list[Request], at_once: int) -> 
         maps.add(
             tx, [maps.Member(each, parent_id, name, n >= at_once) for n, each in enumerate(ids)]
         )
-        children = msgspec.json.encode(_Children(parent_id, ids)).decode()
+        children = msgspec.json.encode(_Children(parent_id, ids, at_once)).decode()
         write.stage(tx, record, state="done", result=children)
 
     await call.write(f"the children of {record.name!r}", record_all, is_new_call=True)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from journal.engine import moves
 from journal.engine.handler import timers
 from journal.engine.handler.calls import DurableCall
 from journal.engine.handler.codecs import codec_for
@@ -10,6 +11,8 @@ from journal.engine.replay.execution import Scope
 from journal.engine.replay.recording import Write
 from journal.engine.runners import Runner
 from journal.engine.waits import Wait
+from journal.model import shapes
+from journal.model.codec import Codec
 from journal.model.errors import Duration, Uncertain, check_seconds_or_none
 from journal.model.history import CallRecord
 from journal.model.text import check_name
@@ -32,7 +35,9 @@ async def receive(
     async with call:
         alarm = call.find_part(f"{path} timeout", "alarm", f"{flat_name} timeout")
         if record.state != "done":
-            await _Receipt(call, name, alarm, seconds).get()
+            if returns is not Any:
+                record.result = shapes.shape_of(returns, or_null=timeout is not None)
+            await _Receipt(call, name, alarm, seconds, codec).get()
         try:
             is_nothing = timeout is not None and record.result == "null"
             return None if is_nothing else codec.decode(record.result)
@@ -44,8 +49,9 @@ class _Receipt:
     """Takes one message. The transaction that records it is the acknowledgement."""
 
     def __init__(
-        self, call: DurableCall, name: str, alarm: CallRecord, timeout: float | None
+        self, call: DurableCall, name: str, alarm: CallRecord, timeout: float | None, codec: Codec
     ) -> None:
+        self._codec = codec
         self._call, self._name, self._alarm, self._timeout = call, name, alarm, timeout
         self._source = call.execution.engine.sources[MESSAGE_TOPIC.removesuffix(":")]
         self._topic, self._taken_id = MESSAGE_TOPIC + name, 0
@@ -74,7 +80,7 @@ class _Receipt:
     def _take(self, tx: Tx, write: Write) -> bool:
         if write.is_linked:
             waits.drop(tx, write.execution.row.id, self._topic)
-        self._taken_id, body = self._source.take(tx, self._name) or (0, None)
+        self._taken_id, body = self._next_that_fits(tx, write)
         if body is None:
             if self._timeout is None:
                 return False
@@ -82,6 +88,17 @@ class _Receipt:
                 return False
         self._call.stage_result(tx, write, body or "null", message_id=self._taken_id or None)
         return True
+
+    def _next_that_fits(self, tx: Tx, write: Write) -> tuple[int, str | None]:
+        execution = write.execution
+        while (taken := self._source.take(tx, self._name)) is not None:
+            try:
+                if self._timeout is None or taken[1] != "null":
+                    self._codec.decode(taken[1])
+                return taken
+            except ValueError as error:
+                moves.reject_message(execution.engine, tx, execution.row, taken[0], str(error))
+        return 0, None
 
     async def _put_back(self) -> None:
         """The caller was cancelled before it got the message, so the next receive gets it."""

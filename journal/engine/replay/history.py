@@ -2,6 +2,7 @@
 
 import functools
 
+from journal.engine.inherited import Inherited
 from journal.engine.replay.changes import Changes
 from journal.engine.replay.legacy import Children, OldRecords
 from journal.model import paths
@@ -19,6 +20,8 @@ class History:
         self._row = row
         self.read_at = tx.now if tx else 0.0
         stored = steps.records(tx, row.id) if tx else []
+        is_fork = any(each.fence < 0 for each in stored)
+        self.inherited = Inherited(tx, row, stored) if tx and is_fork else None
         self.seq = max((each.seq for each in stored), default=0)
         old = [each for each in stored if each.began is None]
         self.old: OldRecords | tuple[()] = OldRecords(old) if old else ()
@@ -78,6 +81,8 @@ class History:
         is_own: bool = False,
     ) -> CallRecord:
         """A call's record, or a new one. The last three arguments are for older formats."""
+        if self.inherited and (kept := self.records.get(self.inherited.name_for(path, use=True))):
+            path = self.records.setdefault(path, kept).name
         if self.changes is not None:
             self.changes.unreached.pop(path, None)
         if (record := self.records.get(path)) is None:
