@@ -229,7 +229,9 @@ async def _wind_down(root: Scope, runner: Runner, ran: Outcome | BaseException) 
             await execution.until(runner, lambda: not execution.in_flight)
             await execution.flush_stream(runner)
             break
-    execution.is_over, execution.intent, root.is_unwound = True, None, was_unwound
+    execution.is_over, root.is_unwound = True, was_unwound
+    if execution.end == "returned":  # After a failure, a task left running must still be refused.
+        execution.intent = None
 
 
 def _slow_down(execution: Execution) -> bool:
