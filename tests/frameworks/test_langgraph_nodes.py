@@ -162,7 +162,8 @@ def test_with_no_checkpointer_the_graph_retries_only_what_repeats_nothing(local,
     if has == "nothing":
         assert (run.run(None), len(tries)) == (EMPTY, 2)
     else:
-        with pytest.raises((Failed, Uncertain), match="give the graph a JournalSaver"):
+        complaint = "only once" if has == "a mark" else "give the graph a JournalSaver"
+        with pytest.raises((Failed, Uncertain), match=complaint):
             run.run(None)
         assert len(tries) == 1
 

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 
 from journal import StorageError
+from journal.integrations.langgraph import private
 from journal.integrations.langgraph.storage import Storage
 from journal.model.text import describe
 from journal.store.queries import checkpoints
@@ -39,7 +39,7 @@ class Arrivals:
         given = config.get("configurable", {})
         if not given.get("checkpoint_ns"):
             self._failures.pop(str(given.get("thread_id")), None)
-        elif given.get(CONFIG_KEY_CHECKPOINTER):
+        elif private.checkpointer(config):
             _saving.set(_saving.get() | {given["checkpoint_ns"]})
 
     def are_expected(self, by_namespace: Mapping[str, str]) -> bool:

@@ -1,18 +1,21 @@
 """What a node can learn of the graph's task that runs it, and of the durable calls around it."""
 
+import contextlib
 import dataclasses
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import Context, ContextVar
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 
-from journal import Intent, InvalidInput
+from journal import Intent, InvalidInput, Uncertain
 from journal.integrations.calls import label
+from journal.integrations.langgraph import private
 from journal.integrations.langgraph.saver import JournalSaver
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass
@@ -22,8 +25,18 @@ class Invocation:
     intent: Intent
     context: Context
     """In which the operation's steps for this call are made."""
+    call: str | None
+    """With which it signs what it writes."""
     runs: Counter[str] = dataclasses.field(default_factory=Counter)
     """By task: how often it has run to a result or to an interrupt."""
+
+
+class OnceTool(NamedTuple):
+    """The call of a tool that may run only once."""
+
+    call_id: str | None
+    schema: str
+    """The name of the model that checks its arguments."""
 
 
 @dataclasses.dataclass(eq=False)
@@ -35,10 +48,30 @@ class Running:
     """If it is an intent, and not a step of the one around it."""
     emit: Callable[[str], object] | None = None
     """Where its tokens go, if not to the current intent."""
+    once: OnceTool | None = None
+    doubt: Uncertain | None = None
+    """Set once it has failed in a way that leaves its effect unknown."""
 
 
 invocation: ContextVar[Invocation | None] = ContextVar("journal_invocation", default=None)
 running: ContextVar[Running | None] = ContextVar("journal_node", default=None)
+records_all = ContextVar("journal_records_all", default=False)
+"""No checkpoint holds what the graph's edges and tasks return, so they are steps too."""
+is_reading = ContextVar("journal_is_reading", default=False)
+"""Inside the step that records a `get_state`."""
+
+
+@contextlib.contextmanager
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def is_in_call_of(intent: Intent | None) -> bool:
+    return (call := invocation.get()) is not None and call.intent is intent
 
 
 def journal_saver(checkpointer: object) -> JournalSaver | None:
@@ -53,7 +86,7 @@ def journal_saver(checkpointer: object) -> JournalSaver | None:
 
 
 def saver_of(config: RunnableConfig) -> JournalSaver | None:
-    return journal_saver(config.get("configurable", {}).get(CONFIG_KEY_CHECKPOINTER))
+    return journal_saver(private.checkpointer(config))
 
 
 def checkpoints_of(config: RunnableConfig) -> dict[str, str]:

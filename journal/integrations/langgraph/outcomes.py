@@ -6,9 +6,10 @@ from typing import Any
 
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.errors import ParentCommand
+from langgraph.types import StateSnapshot
 
 from journal import InvalidInput, StorageError
-from journal.integrations.langgraph import values
+from journal.integrations.langgraph import updates, values
 
 _VALUE = "langgraph_value"
 
@@ -16,15 +17,19 @@ _VALUE = "langgraph_value"
 class Outcome:
     """The first run gets its very own value, and later ones what was stored of it."""
 
-    def __init__(self, serde: SerializerProtocol | None, namespace: str = "") -> None:
+    def __init__(
+        self, serde: SerializerProtocol | None, channels: updates.Channels, namespace: str = ""
+    ) -> None:
+        self._channels = channels
         self._serde, self._namespaces = serde or values.DataOnly(), namespace.split("|")
         self.is_fresh = False
         self._value: Any = None
 
-    def record(self, value: object, text: str = "") -> dict[str, Any]:
+    def record(self, value: object, text: str = "", call: str | None = None) -> dict[str, Any]:
         """`value` may be a `ParentCommand`, by which a subgraph ends the node that called it."""
         self.is_fresh, self._value = True, value
-        stored: dict[str, Any] = {"text": text} if text else {}
+        stored: dict[str, Any] = {k: v for k, v in {"text": text, "call": call}.items() if v}
+        value = updates.without_untracked(value, self._channels)
         if isinstance(value, ParentCommand):
             value = value.args[0]
             stored["to_depth"] = len(str(value.graph).split("|"))  # A replay may have other ids.
@@ -32,8 +37,11 @@ class Outcome:
         try:
             values.decode(self._serde, (encoding, data))
         except StorageError as error:
-            raise InvalidInput(f"the node's result could not be read back: {error}") from error
+            raise InvalidInput(f"its result could not be read back: {error}") from error
         return stored | {_VALUE: [encoding, base64.b64encode(data).decode()]}
+
+    def record_state(self, state: StateSnapshot) -> dict[str, Any]:
+        return self.record(_addressed(state))
 
     def of(self, stored: Any) -> Any:
         value = self._value if self.is_fresh else self._rebuild(stored)
@@ -50,6 +58,22 @@ class Outcome:
             return value
         graph = "|".join(self._namespaces[: stored["to_depth"]])
         return ParentCommand(dataclasses.replace(value, graph=graph))
+
+
+def _addressed(state: Any) -> Any:
+    """A snapshot whose configs hold only addresses. The caller's own may hold clients and keys."""
+    if not isinstance(state, StateSnapshot):
+        given = state and state["configurable"].items()
+        is_address = "thread_id", "checkpoint_"
+        return state and {"configurable": {k: v for k, v in given if k.startswith(is_address)}}
+    tasks = tuple(task._replace(state=_addressed(task.state)) for task in state.tasks)
+    config, parent = _addressed(state.config), _addressed(state.parent_config)
+    return state._replace(config=config, parent_config=parent, tasks=tasks)
+
+
+def call_of(stored: Any) -> str | None:
+    """The operation's call of the graph in which a result was recorded."""
+    return stored.get("call") if isinstance(stored, dict) and _VALUE in stored else None
 
 
 def text_of(stored: Any) -> str:

@@ -41,15 +41,15 @@ class JournalSaver(BaseCheckpointSaver[int]):
             raise InvalidInput(f"JournalSaver takes a Journal, not {type(journal).__name__}")
         super().__init__(serde=serde or values.DataOnly())
         self.journal = journal
-        self._storage = Storage(journal)
-        self.arrivals = Arrivals(self._storage)
+        self.storage = Storage(journal)
+        self.arrivals = Arrivals(self.storage)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        saved = self._storage.read(self._getting(config))
+        saved = self.storage.read(self._getting(config))
         return saved and self._decoded(saved)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        saved = await self._storage.aread(self._getting(config))
+        saved = await self.storage.aread(self._getting(config))
         return saved and self._decoded(saved)
 
     def list(
@@ -60,9 +60,9 @@ class JournalSaver(BaseCheckpointSaver[int]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        found = self._storage.read(self._listing(config, before, None if filter else limit))
+        found = self.storage.read(self._listing(config, before, None if filter else limit))
         for load in self._loads(found, filter, limit):
-            if saved := self._storage.read(load):
+            if saved := self.storage.read(load):
                 yield self._decoded(saved)
 
     async def alist(
@@ -73,9 +73,9 @@ class JournalSaver(BaseCheckpointSaver[int]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
-        found = await self._storage.aread(self._listing(config, before, None if filter else limit))
+        found = await self.storage.aread(self._listing(config, before, None if filter else limit))
         for load in self._loads(found, filter, limit):
-            if saved := await self._storage.aread(load):
+            if saved := await self.storage.aread(load):
                 yield self._decoded(saved)
 
     def put(
@@ -87,7 +87,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
     ) -> RunnableConfig:
         place = self._place(config, checkpoint["id"])
         with self.arrivals.of(place):
-            self._storage.write(*self._putting(place, config, checkpoint, metadata))
+            self.storage.write(*self._putting(place, config, checkpoint, metadata))
         return _config(place)
 
     async def aput(
@@ -99,7 +99,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
     ) -> RunnableConfig:
         place = self._place(config, checkpoint["id"])
         with self.arrivals.of(place):
-            await self._storage.awrite(*self._putting(place, config, checkpoint, metadata))
+            await self.storage.awrite(*self._putting(place, config, checkpoint, metadata))
         return _config(place)
 
     def put_writes(
@@ -111,7 +111,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
     ) -> None:
         place = self._place(config, config["configurable"]["checkpoint_id"])
         with self.arrivals.of(place):
-            self._storage.write_with_next(*self._putting_writes(place, writes, task_id, task_path))
+            self.storage.write_with_next(*self._putting_writes(place, writes, task_id, task_path))
 
     async def aput_writes(
         self,
@@ -122,7 +122,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
     ) -> None:
         place = self._place(config, config["configurable"]["checkpoint_id"])
         with self.arrivals.of(place):
-            await self._storage.awrite(*self._putting_writes(place, writes, task_id, task_path))
+            await self.storage.awrite(*self._putting_writes(place, writes, task_id, task_path))
 
     def delete_thread(self, thread_id: str) -> None:
         self.prune([thread_id], strategy="delete")
@@ -131,27 +131,29 @@ class JournalSaver(BaseCheckpointSaver[int]):
         await self.aprune([thread_id], strategy="delete")
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        self._storage.write(*self._pruning(thread_ids, strategy))
+        self.storage.write(*self._pruning(thread_ids, strategy))
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        await self._storage.awrite(*self._pruning(thread_ids, strategy))
+        await self.storage.awrite(*self._pruning(thread_ids, strategy))
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
-        self._storage.write(*self._deleting_runs(run_ids))
+        self.storage.write(*self._deleting_runs(run_ids))
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
-        await self._storage.awrite(*self._deleting_runs(run_ids))
+        await self.storage.awrite(*self._deleting_runs(run_ids))
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        self._storage.write(*self._copying(source_thread_id, target_thread_id))
+        self.storage.write(*self._copying(source_thread_id, target_thread_id))
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        await self._storage.awrite(*self._copying(source_thread_id, target_thread_id))
+        await self.storage.awrite(*self._copying(source_thread_id, target_thread_id))
+
+    def thread_of(self, config: RunnableConfig) -> str:
+        return _name(config.get("configurable", {}).get("thread_id"), "thread_id")
 
     def _place(self, config: RunnableConfig, checkpoint_id: str) -> Place:
-        given = config.get("configurable", {})
-        thread_id = _name(given.get("thread_id"), "thread_id")
-        return Place(self._storage.domain, thread_id, given.get("checkpoint_ns", ""), checkpoint_id)
+        given, thread_id = config.get("configurable", {}), self.thread_of(config)
+        return Place(self.storage.domain, thread_id, given.get("checkpoint_ns", ""), checkpoint_id)
 
     def _getting(self, config: RunnableConfig) -> Callable[[Tx], Saved | None]:
         place = self._place(config, config.get("configurable", {}).get("checkpoint_id") or "")
@@ -167,7 +169,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
         given = (config or {}).get("configurable", {})
         self.arrivals.expect(config or {})
         wanted = {
-            "domain": self._storage.domain,
+            "domain": self.storage.domain,
             "thread_id": _name(given["thread_id"], "thread_id") if "thread_id" in given else None,
             "namespace": given.get("checkpoint_ns"),
             "checkpoint_id": given.get("checkpoint_id") or None,
@@ -231,7 +233,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
     def _pruning(self, thread_ids: Sequence[str], strategy: str) -> Change:
         if strategy not in ("keep_latest", "delete"):
             raise InvalidInput(f"strategy must be 'keep_latest' or 'delete', not {strategy!r}")
-        domain, threads = self._storage.domain, _names(thread_ids, "thread_id")
+        domain, threads = self.storage.domain, _names(thread_ids, "thread_id")
 
         def work(tx: Tx) -> None:
             for thread_id in threads:
@@ -244,7 +246,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
         return work, "the deletion of a graph's checkpoints"
 
     def _deleting_runs(self, run_ids: Sequence[str]) -> Change:
-        domain, runs = self._storage.domain, _names(run_ids, "run_id")
+        domain, runs = self.storage.domain, _names(run_ids, "run_id")
 
         def work(tx: Tx) -> None:
             for run_id in runs:
@@ -254,7 +256,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
         return work, "the deletion of a graph's checkpoints"
 
     def _copying(self, source: str, target: str) -> Change:
-        domain, threads = self._storage.domain, _names([source, target], "thread_id")
+        domain, threads = self.storage.domain, _names([source, target], "thread_id")
         return lambda tx: checkpoints.copy_thread(tx, domain, *threads), "a copy of a thread"
 
 

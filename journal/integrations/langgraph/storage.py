@@ -1,4 +1,4 @@
-"""The checkpointer's way into a journal's database: all that it uses of the engine."""
+"""The adapter's way into a journal's database, and all that it uses of the engine."""
 
 import contextlib
 from collections import deque
@@ -6,16 +6,40 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
-from journal import Journal
+from journal import Intent, Journal
+from journal.engine.replay.execution import current
 from journal.engine.runners import ASYNCIO, in_thread
+from journal.model import paths
 from journal.store.database import Tx
+from journal.store.operator import inspection
 
 T = TypeVar("T")
 Work = Callable[[Tx], object]
 
 _LINGER_S = 0.002
 
-__all__ = ["Storage", "in_thread"]
+__all__ = ["Storage", "deferrals", "in_thread", "innermost_step", "result_of"]
+
+
+def innermost_step() -> object:
+    """The step or the handler that the calling code is in, whatever scopes lie between."""
+    scope = current.get()
+    return scope and (scope.home or scope)
+
+
+def result_of(name: str) -> str:
+    """The JSON that a step of the current scope has recorded, or "" if it has not."""
+    scope = current.get()
+    assert scope is not None
+    history, path = scope.execution.history, paths.join(scope.path, name)
+    record = history.records.get(path) or next((e for e in history.old if e.name == path), None)
+    return record.result if record else ""
+
+
+def deferrals(intent: Intent) -> list[str]:
+    """The reasons of the intent's latest deferrals."""
+    events, _ = Storage(intent.journal).read(lambda tx: inspection.timeline(tx, intent.id, 200))
+    return [each[-1] or "" for each in events if "deferred" in each]
 
 
 class Storage:

@@ -12,44 +12,51 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.config import get_executor_for_config
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt, ParentCommand
-from langgraph.func import task
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 
+from journal.integrations.langgraph import context, private
 from journal.integrations.langgraph.node_runs import NodeRun, beside_siblings
 
 
 class DurableTools(Runnable[Any, Any]):
     def __init__(self, node: ToolNode, at_most_once: Collection[str]) -> None:
-        self.name, self._node, self._at_most_once = node.name, node, at_most_once
-        self._key: str = node._messages_key
+        self.name, self.wrapped, self._at_most_once = node.name, node, at_most_once
+        self._key = private.messages_key(node)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> Any:
-        calls = self._split(input)
+        calls, config = self._split(input), get_config()
         if len(calls) == 1:
             return self._call(*calls[0])
-        futures = [self._as_task(self._call)(*each) for each in calls]
-        concurrent.futures.wait(futures)
+        function = self._named(lambda *each: self._call(*each))
+        with get_executor_for_config(config) as pool:
+            futures = [private.start_task(config, function, each, pool) for each in calls]
+            concurrent.futures.wait(futures)
         return self._join(input, [each.exception() or each.result() for each in futures])
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> Any:
-        calls = self._split(input)
+        calls, config = self._split(input), get_config()
         if len(calls) == 1:
             return await self._acall(*calls[0])
-        futures = [self._as_task(self._acall)(*each) for each in calls]
+
+        async def function(*each: Any) -> Any:
+            return await self._acall(*each)
+
+        futures = [private.start_task(config, self._named(function), each, None) for each in calls]
         return self._join(input, await asyncio.gather(*futures, return_exceptions=True))
 
-    def _as_task(self, function: Callable[..., Any]) -> Any:
-        named: Any = task(name=self.name)
-        return named(function)
+    def _named(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        function.__name__ = self.get_name()
+        return function
 
     def _split(self, input: Any) -> list[tuple[ToolCall | None, Any]]:
         """Each call, with an input that makes the `ToolNode` run it alone."""
         calls: Sequence[ToolCall] = ()
-        if isinstance(input, dict) and input.get("__type") == "tool_call_with_context":
-            calls = [input["tool_call"]]
+        if call := private.call_in(input):
+            calls = [call]
         elif isinstance(input, list) and input and isinstance(input[-1], dict):
             return [(call, [call]) for call in input]
         else:
@@ -61,29 +68,33 @@ class DurableTools(Runnable[Any, Any]):
             calls = asking[-1].tool_calls if asking else ()
         if len(calls) <= 1:
             return [(calls[0] if calls else None, input)]
-        alone = {"__type": "tool_call_with_context", "state": input}
-        return [(call, alone | {"tool_call": call}) for call in calls]
+        return [(call, private.one_call(call, input)) for call in calls]
 
     def _call(self, call: ToolCall | None, input: Any) -> Any:
         config = get_config()
         try:
-            output = self._run(call, config).run(lambda: self._node.invoke(input, config))
+            output = self._run(call, config).run(lambda: self.wrapped.invoke(input, config))
         except ParentCommand as command:
             output = _for_this_graph(command, config)
         return self._as_update(call, output)
 
     async def _acall(self, call: ToolCall | None, input: Any) -> Any:
         config = get_config()
+        run = self._run(call, config)
         try:
-            run = self._run(call, config).arun(lambda: self._node.ainvoke(input, config))
-            output = await beside_siblings(config, run)
+            output = await beside_siblings(
+                config, lambda: run.arun(lambda: self.wrapped.ainvoke(input, config))
+            )
         except ParentCommand as command:
             output = _for_this_graph(command, config)
         return self._as_update(call, output)
 
     def _run(self, call: ToolCall | None, config: RunnableConfig) -> NodeRun:
-        name = call and call["name"]
-        return NodeRun(config, name in self._at_most_once, name)
+        if call is None or (name := call["name"]) not in self._at_most_once:
+            return NodeRun(config, False, call and call["name"])
+        tool = self.wrapped.tools_by_name.get(name)
+        once = context.OnceTool(call["id"], tool.get_input_schema().__name__ if tool else "")
+        return NodeRun(config, True, name, once=once)
 
     def _as_update(self, call: ToolCall | None, output: Any) -> Any:
         """A person who resolves an uncertain call gives only the text of the tool's reply."""

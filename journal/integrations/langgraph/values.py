@@ -1,29 +1,25 @@
-"""LangGraph's own encoding of values, read without importing or calling whatever it names.
+"""A graph's values, stored so that they are read without importing or calling whatever it names.
 
 By default LangGraph imports any module that stored data names, and calls any function in it. In
 its strict mode it returns the application's objects as plain dicts. Here a data class that the
 program has already imported comes back as itself, and anything else is an error.
 """
 
-import dataclasses
-import enum
-import sys
 from collections.abc import Iterable
 from contextvars import ContextVar
 from typing import Any
 
 import ormsgpack
-import pydantic
-from langchain_core.runnables import Runnable
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.event_hooks import SerdeEvent, register_serde_event_listener
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from journal import InvalidInput, StorageError
+from journal.integrations.langgraph import packing
 
 Encoded = tuple[str, bytes]
 
-_DATA = (pydantic.BaseModel, pydantic.SecretStr, pydantic.SecretBytes, enum.Enum)
+_TYPED = "typed-msgpack"
 _blocked: ContextVar[list[str] | None] = ContextVar("blocked", default=None)
 
 
@@ -35,15 +31,6 @@ def _note_blocked(event: SerdeEvent) -> None:
 register_serde_event_listener(_note_blocked)
 
 
-def _is_imported_data_class(module: str, name: str) -> bool:
-    # Through `__dict__`, since a module's `__getattr__` may import.
-    found = getattr(sys.modules.get(module), "__dict__", {}).get(name)
-    if not isinstance(found, type) or issubclass(found, Runnable):
-        return False
-    is_named_tuple = issubclass(found, tuple) and hasattr(found, "_fields")
-    return issubclass(found, _DATA) or dataclasses.is_dataclass(found) or is_named_tuple
-
-
 def _data_classes_in(packed: bytes) -> list[tuple[str, str]]:
     named: set[tuple[str, str]] = set()
 
@@ -53,26 +40,46 @@ def _data_classes_in(packed: bytes) -> list[tuple[str, str]]:
                 named.add((module, name))
 
     look_into(0, packed)
-    return [each for each in named if _is_imported_data_class(*each)]
+    return [each for each in named if packing.is_data_class(packing.imported(*each))]
 
 
 class DataOnly(JsonPlusSerializer):
-    def __init__(self) -> None:
+    def __init__(self, allowed: Iterable[tuple[str, ...]] | None = None) -> None:
+        """Under `LANGGRAPH_STRICT_MSGPACK`, only the types in the graph's schema are `allowed`."""
         super().__init__(allowed_msgpack_modules=None)
+        self._allowed = None if allowed is None else list(allowed)
+
+    def dumps_typed(self, obj: Any) -> Encoded:
+        dump = super().dumps_typed
+        if obj is None or isinstance(obj, bytes | bytearray):
+            return dump(obj)
+        return _TYPED, packing.pack(obj, lambda other: dump(other)[1])
 
     def loads_typed(self, data: Encoded) -> Any:
-        if data[0] != "msgpack":
-            if data[0] not in ("null", "bytes", "bytearray"):
-                raise ValueError(f"its encoding is {data[0]!r:.40}; pass the serde= that wrote it")
-            return super().loads_typed(data)
-        allowed = _data_classes_in(data[1])
-        return JsonPlusSerializer(allowed_msgpack_modules=allowed).loads_typed(data)
+        if data[0] == _TYPED:
+            return packing.unpack(data[1], self._load, self._allows)
+        if data[0] == "msgpack":
+            return self._load(data[1])
+        if data[0] not in ("null", "bytes", "bytearray"):
+            raise ValueError(f"its encoding is {data[0]!r:.40}; pass the serde= that wrote it")
+        return super().loads_typed(data)
+
+    def _allows(self, cls: type) -> bool:
+        is_frameworks = cls.__module__.partition(".")[0] in ("langchain_core", "langgraph")
+        name = cls.__module__, cls.__name__
+        return self._allowed is None or is_frameworks or name in self._allowed
+
+    def _load(self, packed: bytes) -> Any:
+        allowed = _data_classes_in(packed) if self._allowed is None else self._allowed
+        return JsonPlusSerializer(allowed_msgpack_modules=allowed).loads_typed(("msgpack", packed))
 
     def with_msgpack_allowlist(
         self, extra_allowlist: Iterable[tuple[str, ...] | type]
     ) -> JsonPlusSerializer:
-        """Under `LANGGRAPH_STRICT_MSGPACK`, only the types in the graph's schema are allowed."""
-        return JsonPlusSerializer(allowed_msgpack_modules=list(extra_allowlist))
+        return DataOnly(
+            (each.__module__, each.__name__) if isinstance(each, type) else each
+            for each in extra_allowlist
+        )
 
 
 def encode(serde: SerializerProtocol, value: object) -> Encoded:

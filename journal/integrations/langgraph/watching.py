@@ -1,19 +1,20 @@
-"""What happens inside a durable node: its models' tokens, and calls that a replay would confuse.
+"""What happens inside a durable node: its models' tokens, its tool's errors, and calls that a
+replay would confuse.
 
 LangGraph tells a node's interrupts, subgraphs and tasks apart by their order. One inside a step
 would be skipped by a replay, and the next would get its answer.
 """
 
-import traceback
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import ToolException
 from langgraph.constants import TAG_NOSTREAM
-from langgraph.errors import GraphInterrupt
+from pydantic import ValidationError
 
 from journal import InvalidInput, current_intent
-from journal.integrations.langgraph import context
+from journal.integrations.langgraph import context, errors, private, storage
 
 _WHY = "since LangGraph finds it again by its position, which a finished step would shift"
 
@@ -38,24 +39,36 @@ class _Watcher(BaseCallbackHandler):
                 "from the node itself, and make it durable"
             )
 
+    def on_tool_start(self, *_: Any, **__: Any) -> None:
+        if (node := context.running.get()) and node.doubt:  # A `wrap_tool_call` tries it again.
+            raise node.doubt
+
+    def on_tool_error(self, error: BaseException, **more: Any) -> None:
+        """It comes before a `ToolNode` can turn the error into text for the model."""
+        errors.unhandled(error)
+        node = context.running.get()
+        if node is None or node.once is None or more.get("tool_call_id") != node.once.call_id:
+            return
+        has_not_run = isinstance(error, ValidationError) and error.title == node.once.schema
+        if not (has_not_run or isinstance(error, ToolException)) and (doubt := errors.doubt(error)):
+            node.doubt = doubt
+            raise doubt
+
 
 _watcher = _Watcher()
 
 
 def watch(config: RunnableConfig) -> None:
-    """The callbacks in a node's config are its own, made for this one run of it."""
-    callbacks = config.get("callbacks")
+    """Call it in the node's step or intent. Its config is made for this one run of it."""
+    callbacks, own = config.get("callbacks"), storage.innermost_step()
     if isinstance(callbacks, BaseCallbackManager):
         callbacks.add_handler(_watcher, inherit=True)
 
-
-def refuse_inside_step(interrupt: GraphInterrupt) -> None:
-    for frame, _ in traceback.walk_tb(interrupt.__traceback__):
-        module = frame.f_globals.get("__name__", "")
-        if module.startswith("langgraph.pregel"):
-            return  # From here on it is a subgraph's.
-        is_only_carrying = module.startswith(("journal.integrations.", "journal.engine.context"))
-        if module.startswith("journal.") and not is_only_carrying:
+    def refuse_inside_step() -> None:
+        if context.running.get() is node and storage.innermost_step() is not own:
             raise InvalidInput(
                 f"interrupt() cannot be called inside a step, {_WHY}; call it between steps"
-            ) from interrupt
+            )
+
+    node = context.running.get()
+    private.before_interrupts(config, refuse_inside_step)

@@ -1,6 +1,7 @@
 """`durable`: what it does with a function, a runnable, a `ToolNode` and a whole graph."""
 
-import functools
+import contextlib
+import dataclasses
 import inspect
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, TypeVar, cast, overload
@@ -8,22 +9,25 @@ from typing import Any, TypeVar, cast, overload
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool
-from langgraph.config import get_config
 from langgraph.constants import START
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.pregel import Pregel
 
-from journal import InvalidInput
-from journal.integrations.langgraph import context, graphs
-from journal.integrations.langgraph.node_runs import NodeRun, beside_siblings
+from journal import InvalidInput, current_intent
+from journal.integrations.calls import label
+from journal.integrations.langgraph import context, errors, graphs, private
+from journal.integrations.langgraph.node_runs import (
+    MARK,
+    NodeRun,
+    beside_siblings,
+    durable_function,
+)
 from journal.integrations.langgraph.tools import DurableTools
 
 G = TypeVar("G", bound=graphs.Graph)
 F = TypeVar("F", bound=Callable[..., Any])
 Marks = bool | Collection[str]
-
-_MARK = "journal_is_durable"
 
 
 @overload
@@ -57,7 +61,7 @@ def durable(node: Any, *, at_most_once: Marks = False) -> Any:
         return DurableTools(node, marked)
     if isinstance(node, Runnable):
         return _DurableRunnable(node, at_most_once is True)
-    return _function(node, at_most_once is True)
+    return durable_function(node, at_most_once is True)
 
 
 def _check(node: object) -> None:
@@ -79,8 +83,7 @@ def _plain_nodes(graph: graphs.Graph) -> dict[str, Runnable[Any, Any]]:
     """Those that are not durable yet. An `@entrypoint` has no nodes, only tasks."""
 
     def is_durable(node: object) -> bool:
-        functions = getattr(node, "func", None), getattr(node, "afunc", None)
-        is_marked = any(hasattr(each, _MARK) for each in functions)
+        is_marked = any(hasattr(each, MARK) for each in private.functions_of(node))
         return is_marked or isinstance(node, DurableTools | _DurableRunnable)
 
     nodes = graph.nodes if isinstance(graph, CompiledStateGraph) else {}
@@ -108,45 +111,90 @@ def _graph(graph: G, marked: Collection[str]) -> G:
             nodes[name] = nodes[name].copy({"bound": DurableTools(node, marked)})
         else:
             nodes[name] = nodes[name].copy({"bound": _DurableRunnable(node, name in marked)})
-    copy = graph.copy({"nodes": nodes})
-    copy.__class__ = cast(type[G], graphs.resuming(type(graph)))
+    for name, each in nodes.items():
+        policies = each.retry_policy and tuple(map(errors.sparing, each.retry_policy))
+        writers = [
+            private.with_router(writer, lambda path, number=number: _edge(path, number))  # type: ignore[misc]
+            for number, writer in enumerate(each.writers)
+        ]
+        changes: dict[str, Any] = {"writers": writers, "retry_policy": policies}
+        if not isinstance(graph, CompiledStateGraph) and not isinstance(each.bound, _Unsaved):
+            changes["bound"] = _Unsaved(each.bound)
+        nodes[name] = each.copy(changes)
+    policies = tuple(map(errors.sparing, graph.retry_policy))
+    copy = graph.copy({"nodes": nodes, "retry_policy": policies})
+    copy.__class__ = cast(type[G], graphs.durable_class(type(graph)))
     return copy
+
+
+def _edge(path: Runnable[Any, Any], number: int) -> Runnable[Any, Any]:
+    if isinstance(path, _Unsaved) or private.functions_of(path)[0] is tools_condition:
+        return path
+    return _Unsaved(path, edge=f"{path.get_name()} {number}")
 
 
 class _DurableRunnable(Runnable[Any, Any]):
     def __init__(self, node: Runnable[Any, Any], at_most_once: bool) -> None:
-        self.name, self._node, self._at_most_once = node.get_name(), node, at_most_once
+        self.name, self.wrapped, self._at_most_once = node.get_name(), node, at_most_once
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
         run = NodeRun(config or {}, self._at_most_once)
-        return run.run(lambda: self._node.invoke(input, config, **options))
+        return run.run(lambda: self.wrapped.invoke(input, config, **options))
 
     async def ainvoke(
         self, input: Any, config: RunnableConfig | None = None, **options: Any
     ) -> Any:
         run = NodeRun(config or {}, self._at_most_once)
         return await beside_siblings(
-            config or {}, run.arun(lambda: self._node.ainvoke(input, config, **options))
+            config or {}, lambda: run.arun(lambda: self.wrapped.ainvoke(input, config, **options))
         )
 
 
-def _function(node: Callable[..., Any], at_most_once: bool) -> Callable[..., Any]:
-    """It keeps the signature, from which LangGraph learns what to pass and where it may go."""
+class _Unsaved(Runnable[Any, Any]):
+    """A conditional edge or an `@entrypoint`. It is a step where no checkpoint saves its result."""
 
-    def config() -> RunnableConfig:
-        try:
-            return get_config()
-        except RuntimeError:
-            return {}
+    def __init__(self, wrapped: Runnable[Any, Any], edge: str | None = None) -> None:
+        self.name, self.wrapped, self._edge = wrapped.get_name(), wrapped, edge
 
-    def plain(*args: Any, **kwargs: Any) -> Any:
-        return NodeRun(config(), at_most_once).run(lambda: node(*args, **kwargs))
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+        def call() -> Any:
+            return self.wrapped.invoke(input, config, **options)
 
-    async def awaited(*args: Any, **kwargs: Any) -> Any:
-        run = NodeRun(config(), at_most_once)
-        return await beside_siblings(config(), run.arun(lambda: node(*args, **kwargs)))
+        if config is None or not private.is_task(config):  # `update_state` runs edges too.
+            return call()
+        if context.records_all.get():
+            return NodeRun(config, edge=self._edge).run(call)
+        with self._scope(config):
+            return call()
 
-    is_async = inspect.iscoroutinefunction(node) or inspect.iscoroutinefunction(type(node).__call__)
-    wrapper = functools.update_wrapper(awaited if is_async else plain, node)
-    setattr(wrapper, _MARK, True)
-    return wrapper
+    async def ainvoke(
+        self, input: Any, config: RunnableConfig | None = None, **options: Any
+    ) -> Any:
+        async def call() -> Any:
+            return await self.wrapped.ainvoke(input, config, **options)
+
+        if config is None or not private.is_task(config):
+            return await call()
+        if context.records_all.get():
+            run = NodeRun(config, edge=self._edge)
+            return await beside_siblings(config, lambda: run.arun(call))
+        with self._scope(config):
+            return await (beside_siblings(config, call) if self._edge else call())
+
+    @contextlib.contextmanager
+    def _scope(self, config: RunnableConfig) -> Iterator[None]:
+        """Each time the graph passes an edge, the steps that it makes are new ones."""
+        intent, node, call = current_intent(), context.running.get(), context.invocation.get()
+        with contextlib.ExitStack() as stack:
+            if (
+                intent
+                and self._edge
+                and (node or (call and call.call))
+                and context.saver_of(config)
+            ):
+                task = config["configurable"]["checkpoint_ns"].rpartition(":")[2]
+                stack.enter_context(intent.scope(label(self._edge, task)))
+                inside = node and dataclasses.replace(node, own_intent=None)
+                stack.enter_context(context.setting(context.running, inside))
+            stack.enter_context(errors.ending_retries())
+            yield

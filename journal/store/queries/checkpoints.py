@@ -91,6 +91,13 @@ _WRITES = Statement(
         _matching(checkpoint_writes, Place._fields)
     )
 )
+_NOTES = Statement(
+    lambda: sa.select(*checkpoint_writes.c[Write._fields]).where(
+        _matching(checkpoint_writes, _THREAD),
+        checkpoint_writes.c.checkpoint_id >= param("since"),
+        checkpoint_writes.c.position < 0,
+    )
+)
 _EXISTS = Statement(lambda: sa.select(1).where(_matching(checkpoints, Place._fields)))
 _CHILD = Statement(
     lambda: sa.select(sa.func.max(_c.checkpoint_id)).where(
@@ -140,9 +147,17 @@ def newest(tx: Tx, **known: str) -> Saved | None:
     if row is None:
         return None
     heading = _heading(row)
-    # Sorted here, in the order in which LangGraph applies them: a collation might differ.
-    writes = sorted(Write(*each) for each in tx.all(_WRITES, **heading.place._asdict()))
-    return Saved(heading, (row[-2], row[-1]), writes)
+    return Saved(heading, (row[-2], row[-1]), writes(tx, heading.place))
+
+
+def writes(tx: Tx, place: Place) -> list[Write]:
+    """Sorted here, in the order in which LangGraph applies them: a collation might differ."""
+    return sorted(Write(*each) for each in tx.all(_WRITES, **place._asdict()))
+
+
+def notes(tx: Tx, domain: str, thread_id: str, since: str) -> list[Write]:
+    """The errors, interrupts and answers in all of a thread's namespaces, from a checkpoint on."""
+    return [Write(*e) for e in tx.all(_NOTES, domain=domain, thread_id=thread_id, since=since)]
 
 
 def exists(tx: Tx, place: Place) -> bool:

@@ -1,0 +1,120 @@
+"""What the rule in `integrations.runs` is told of a graph's run."""
+
+import contextlib
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langgraph.pregel import Pregel
+from langgraph.types import Command
+from pydantic import BaseModel
+
+from journal import Intent
+from journal.integrations.calls import digest, label
+from journal.integrations.identity import outline
+from journal.integrations.langgraph import context, private, storage
+from journal.integrations.runs import Run
+
+STEP = "run"
+"""The step with which `Run` begins."""
+
+
+class GraphRun:
+    def __init__(
+        self,
+        intent: Intent,
+        graph: Pregel[Any, Any, Any, Any],
+        input: Any,
+        config: RunnableConfig,
+        run_context: object,
+        thread_id: str | None = None,
+    ) -> None:
+        self.intent, self._graph, self._input, self._thread_id = intent, graph, input, thread_id
+        self.is_nested = private.is_task(inherited := ensure_config())
+        caller = [context.place_in_graph(inherited)] if self.is_nested else []
+        words = [*caller, graph.name] if thread_id is None else ["thread", thread_id]
+        self._label = " ".join(map(str, words))
+        self._run, data = Run(intent, self._label), _data(input)
+        self._prompt = _steady(data)
+        self._traits: dict[str, Any] = {
+            "input": data,
+            "context": run_context,
+            "config": _own(config["configurable"]),
+            "metadata": _own(config["metadata"]),
+            "tags": config["tags"],
+            "nodes": _code(graph) if thread_id is None else None,
+        }
+
+    def begin(self) -> str:
+        return self._run.begin(self._prompt, self._earlier_name, **self._traits)
+
+    async def abegin(self) -> str:
+        return await self._run.abegin(self._prompt, self._earlier_name, **self._traits)
+
+    def had_no_scope(self) -> bool:
+        """Before format 0010, `stream` made its nodes' steps directly in the caller's scope."""
+        names = (label(node, step) for node in self._graph.nodes for step in ("1", "1.0"))
+        return not self.is_nested and any('["msgpack"' in storage.result_of(n) for n in names)
+
+    def _earlier_name(self) -> str:
+        def data(value: object) -> object:
+            return [value.type, value.content] if isinstance(value, BaseMessage) else outline(value)
+
+        if self._thread_id is not None:
+            return self.intent.unique_name(label(self._label))
+        about = digest(json.dumps(self._input, default=data, skipkeys=True))
+        return self.intent.unique_name(label(self._label), about=about)
+
+
+def _data(value: Any) -> Any:
+    """LangGraph gives messages random ids, and changes the caller's own to do so."""
+    match value:
+        case BaseMessage():
+            return [value.type, value.content]
+        case Command():
+            return _data({"resume": value.resume, "update": value.update, "goto": value.goto})
+        case BaseModel():
+            return _data(dict(value))
+        case dict():
+            return {name: _data(each) for name, each in value.items()}
+        case list() | tuple():
+            return [_data(each) for each in value]
+    return value
+
+
+def _steady(data: Any) -> Any:
+    """Without the ids and times that a handler may draw afresh. Those count only as traits."""
+    match data:
+        case dict():
+            return {name: _steady(each) for name, each in data.items()}
+        case list():
+            return [_steady(each) for each in data]
+        case str() if 19 <= len(data) <= 36:
+            for parse in UUID, datetime.fromisoformat:
+                with contextlib.suppress(ValueError):
+                    return _steady(parse(data))
+    return None if isinstance(data, UUID | datetime) else data
+
+
+def _own(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The application's, as opposed to LangGraph's."""
+    theirs = "__", "langgraph_", "checkpoint_", "journal_"
+    return {name: each for name, each in settings.items() if not name.startswith(theirs)}
+
+
+def _code(node: Any) -> object:
+    """Graphs that a factory builds for each tenant differ in what their functions close over."""
+    node = getattr(node, "wrapped", node)
+    if isinstance(node, Pregel):
+        return {name: _code(each.bound) for name, each in node.nodes.items()}
+    if tools := getattr(node, "tools_by_name", None):
+        return {
+            name: getattr(t, "func", None) or getattr(t, "coroutine", t)
+            for name, t in tools.items()
+        }
+    plain, awaited = private.functions_of(node)
+    return getattr(found := plain or awaited or node, "__wrapped__", found)
