@@ -86,10 +86,6 @@ class Bulk(msgspec.Struct, frozen=True):
     def ok(self) -> bool:
         return not (self.refused or self.skipped or self.left_open or self.remaining)
 
-    @property
-    def last_id(self) -> int:
-        return max([0, *self.ids, *(each.id for each in self.refused)])
-
 
 class Needless(Refused):
     """It already is as the action would leave it, so a bulk action passes over it."""
@@ -246,8 +242,8 @@ class Run:
             self.ids = sorted(self._shown.stamps, reverse=True)
             return
         with access.looking(journal) as database:
-            domain = journal._engine.domain
-            found = list(search(database, domain, where, oldest_first=True, progress=progress))
+            engine = journal._engine
+            found = list(search(database, engine, where, oldest_first=True, progress=progress))
         # Children first: a parent that a worker takes at once must not find them as they were.
         nested = [match.id for match in reversed(found) if match.parent_id is not None]
         self.ids = nested + [match.id for match in found if match.parent_id is None]

@@ -39,7 +39,11 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True):
     older_than: Age | None = None
     newer_than: Age | None = None
     since: Age | None = None
-    """Still open, or ended within this time. A success counts from when it was recorded."""
+    """Still open, or ended within this time."""
+    due: bool | None = None
+    """Of the pending intents, only those that could start now, or only those that wait."""
+    redacted: bool = False
+    """Compare `payload` with what is shown, so that a redacted value matches nothing."""
     ids: Collection[int] | None = None
     before_id: int | None = None
     after_id: int | None = None
@@ -52,7 +56,7 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True):
         if self.subject is not None and not _is_text(self.subject):
             raise InvalidInput(f"subject must be a non-empty string, not {self.subject!r:.80}")
         if self.error is not None and not (_is_text(self.error) and _GROUP.fullmatch(self.error)):
-            raise InvalidInput(f"{self.error!r:.80} is not a group; `journal errors` shows them")
+            raise InvalidInput(f"{self.error!r:.80} is not the id of a failure group")
         for name in _AGES:
             if (value := getattr(self, name)) is not None:
                 access.seconds(value, "an age")
@@ -62,6 +66,8 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True):
         for value in *given, *(self.ids or ()):
             if not (type(value) is int and 0 <= value < 2**63):
                 raise InvalidInput(f"{value!r:.80} is not an intent's id")
+        if not isinstance(self.due, bool | None) or not isinstance(self.redacted, bool):
+            raise InvalidInput("due and redacted must be True or False")
         if self.payload is not None:
             _check_fields(self.payload)
 
@@ -97,7 +103,7 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def is_empty(self) -> bool:
         """It has no condition, or only the bounds that paging sets."""
-        others = set(self.__struct_fields__) - {"state", "before_id", "after_id"}
+        others = set(self.__struct_fields__) - {"state", "before_id", "after_id", "due", "redacted"}
         return not self.state and all(getattr(self, name) is None for name in others)
 
 

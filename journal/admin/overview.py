@@ -172,7 +172,7 @@ def list_intents(
     engine, where = journal._engine, where or Filter(**conditions)
     with access.looking(journal) as database:
         oldest_first = where.older_than is not None
-        found = search(database, engine.domain, where, oldest_first=oldest_first, progress=progress)
+        found = search(database, engine, where, oldest_first=oldest_first, progress=progress)
         ids = [match.id for match in itertools.islice(found, limit)]
         return database.read(lambda tx: entries(engine, tx, ids))
 

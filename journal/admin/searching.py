@@ -12,43 +12,49 @@ from typing import Any, TypeVar
 
 from journal.admin import access
 from journal.admin.filters import Filter
+from journal.engine.core import Engine
+from journal.engine.redactor import Redactor
 from journal.model.records import OPEN_STATES
-from journal.store.database import Database
+from journal.store.database import Database, Tx
 from journal.store.format.backup import Progress
 from journal.store.operator import indexes, inspection, matching
 from journal.store.operator.error_groups import UNTRACED
 from journal.store.operator.matching import PAGE, Match, Wanted
-from journal.store.queries import catalog
+from journal.store.queries import catalog, intents
 
 T = TypeVar("T")
 
 _IDS_A_READ = 10_000
+_NOT_A_MATCH = ""
+"""The state of a marker, with which a scan tells the merge how far it has got. Without those, the
+other states' matches would wait for the scan's next one, which may be a million rows away."""
 
 
 def search(
     database: Database,
-    domain: str,
+    engine: Engine,
     where: Filter,
     *,
     oldest_first: bool,
     progress: Progress | None = None,
 ) -> Iterator[Match]:
     """The matches in the order of their ids, each once."""
-    sources = _Search(database, domain, where, oldest_first, progress).sources()
+    sources = _Search(database, engine, where, oldest_first, progress).sources()
     merged = heapq.merge(*sources, key=lambda match: match.id, reverse=not oldest_first)
-    return (next(same) for _, same in itertools.groupby(merged, lambda match: match.id))
+    matches = (match for match in merged if match.state != _NOT_A_MATCH)
+    return (next(same) for _, same in itertools.groupby(matches, lambda match: match.id))
 
 
 class _Search:
     def __init__(
         self,
         database: Database,
-        domain: str,
+        engine: Engine,
         where: Filter,
         oldest_first: bool,
         progress: Progress | None,
     ) -> None:
-        self._database, self._where = database, where
+        self._database, self._engine, self._where = database, engine, where
         self._oldest_first, self._progress = oldest_first, progress
         now, (first, last) = database.read(lambda tx: (tx.now, inspection.id_range(tx)))
         ages = where.older_than, where.newer_than, where.since
@@ -56,13 +62,14 @@ class _Search:
             None if age is None else max(now - access.seconds(age, "an age"), 0) for age in ages
         )
         self._wanted = Wanted(
-            *(domain, where.states(), where.kind, where.key, where.key_like, where.subject),
+            *(engine.domain, where.states(), where.kind, where.key, where.key_like, where.subject),
             parent=where.parent,
             error=where.error,
             payload=where.payload,
             created_before=before,
             created_since=after,
             settled_since=since,
+            due=where.due,
         )
         stop = last + 1 if where.before_id is None else min(last + 1, where.before_id)
         self._ids = range(max(first, (where.after_id or 0) + 1), stop)
@@ -111,16 +118,19 @@ class _Search:
 
     @functools.cached_property
     def _by_age(self) -> range:
-        """No index has the times at which rows were recorded, but ids follow the clock closely."""
-        wanted = self._wanted
-        since = max(wanted.settled_since or 0, wanted.created_since or 0)
-        return self._read(indexes.recorded_between, self._ids, since, wanted.created_before)
+        """No index has the times at which rows were recorded, but ids follow the clock closely.
+
+        They say nothing of when a row settled: the oldest may have been retried just now.
+        """
+        ends = self._wanted.created_since, self._wanted.created_before
+        return self._read(indexes.recorded_between, self._ids, *ends)
 
     def _among(self, candidates: Iterable[int]) -> Iterator[Match]:
         ids = self._ordered(sorted({each for each in candidates if each in self._ids}))
         for start in range(0, len(ids), PAGE):
             page = ids[start : start + PAGE]
-            yield from self._ordered(sorted(self._read(matching.of_ids, self._wanted, page)))
+            found = self._read(matching.of_ids, self._wanted, page)
+            yield from self._ordered(sorted(self._as_shown(found)))
             self._reached(page[-1])
 
     def _walk(
@@ -136,15 +146,33 @@ class _Search:
         for left in self._ordered(ranges):
             # Asking for the next id that exists leaps over what was pruned.
             while (edge := self._read(inspection.edge_of, left, up)) is not None:
+                yield Match(edge, None, _NOT_A_MATCH)
                 near = (
                     range(edge, edge + _IDS_A_READ) if up else range(edge - _IDS_A_READ, edge + 1)
                 )
                 part = near = _overlap(near, left)
                 while part:
                     found, part = self._read(matching.in_range, wanted, part, up)
-                    yield from found
+                    yield from self._as_shown(found)
                 left = range(near.stop, left.stop) if up else range(left.start, near.start)
                 self._reached(near[-1] if up else near[0])
+
+    def _as_shown(self, found: list[Match]) -> list[Match]:
+        """If the filter asks for that, drop those that only a redacted value matched."""
+        fields = self._where.payload
+        if not (found and fields and self._where.redacted):
+            return found
+
+        def keep(tx: Tx) -> list[Match]:
+            redactor = Redactor(self._engine, tx)
+            return [
+                match
+                for match in found
+                if (row := intents.peek(tx, match.id))
+                and matching.has_fields(redactor.stored(row, row.payload), fields)
+            ]
+
+        return self._database.read(keep)
 
     def _ordered(self, ascending: Sequence[T]) -> Sequence[T]:
         return ascending if self._oldest_first else ascending[::-1]

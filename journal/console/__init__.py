@@ -63,5 +63,5 @@ def app(
         ],
         middleware=[Middleware(Guard, hosts=hosts, token=token, authorize=authorize)],
     )
-    console.state.journal = journal
+    console.state.journal, console.state.running = journal, {}
     return console

@@ -10,11 +10,10 @@ from starlette.routing import Route
 
 from journal import admin
 from journal.admin.filters import parse_age
-from journal.console import filters
+from journal.console import filters, progress
 from journal.console.actions import resolution
-from journal.console.progress import Stopped
 from journal.console.visit import Visit, route
-from journal.model.errors import InvalidInput
+from journal.model.errors import JournalError
 
 
 def _retry(visit: Visit, where: admin.Filter, **options: Any) -> admin.Bulk:
@@ -25,43 +24,54 @@ def _retry(visit: Visit, where: admin.Filter, **options: Any) -> admin.Bulk:
 
 
 def _cancel(visit: Visit, where: admin.Filter, **options: Any) -> admin.Bulk:
-    interrupt, undo = visit.query.get("running") == "too", "no_undo" not in visit.form
+    interrupt, undo = "interrupt" in visit.query, "no_undo" not in visit.form
     return admin.cancel_all(visit.journal, where, interrupt=interrupt, undo=undo, **options)
 
 
 def _resolve(visit: Visit, where: admin.Filter, **options: Any) -> admin.Bulk:
-    outcome, result = ("retry", None) if options.get("dry_run") else resolution(visit)
+    outcome, result = (None, None) if options.get("dry_run") else resolution(visit)
     return admin.resolve_all(visit.journal, where, outcome, result=result, **options)
 
 
 def _chosen(visit: Visit) -> admin.Filter:
     """The address holds the filters, and the ids of any rows that were ticked."""
-    where = filters.parse(filters.given(visit.query, "id", "running"))
-    ticked = [filters.as_id(each) for each in visit.query.getlist("id")]
+    where = filters.parse(filters.given(visit, "id", "interrupt"))
+    ticked = [filters.as_number(each) for each in visit.query.getlist("id")]
     return replace(where, ids=ticked) if ticked else where
 
 
-def _preview(name: str, act: Callable[..., admin.Bulk], visit: Visit) -> Response:
+def _preview(action: str, act: Callable[..., admin.Bulk], visit: Visit) -> Response:
     try:
         found = act(visit, _chosen(visit), dry_run=True, progress=visit.scanning)
-    except Stopped:
+    except progress.Stopped:
         found = None  # The dialog asks again, and shows the progress.
-    target = visit.url(f"/bulk/{name}", *visit.query.multi_items())
-    return visit.render("bulk", action=name, bulk=found, target=target)
+    target = visit.url(f"/bulk/{action}", *visit.query.multi_items())
+    return visit.render("bulk", action=action, bulk=found, target=target)
 
 
-def _apply(name: str, act: Callable[..., admin.Bulk], visit: Visit) -> Response:
-    where = _chosen(visit)
-    if where.is_empty:
-        raise InvalidInput("choose a filter, or tick some intents; nothing was changed")
-    where = replace(where, before_id=filters.as_id(visit.form.get("last_id", "")) + 1)
-    done = act(visit, where, reason=visit.reason, progress=visit.progress)
-    return visit.render("bulk", action=name, bulk=done)
+def _apply(action: str, act: Callable[..., admin.Bulk], visit: Visit) -> Response:
+    try:
+        done = act(visit, _chosen(visit), progress=visit.progress, **visit.confirmation)
+    except JournalError as error:
+        partial = admin.so_far(error)
+        if partial is None or not (partial.total or isinstance(error, progress.Stopped)):
+            raise  # Nothing has changed, so the form stays for another try.
+        return visit.render("outcome", action=action, bulk=partial, why=str(error))
+    return visit.render("outcome", action=action, bulk=done, why=None)
 
 
-def _routes(name: str, act: Callable[..., admin.Bulk]) -> Iterator[Route]:
-    yield route(f"/bulk/{name}", functools.partial(_preview, name, act))
-    yield route(f"/bulk/{name}", functools.partial(_apply, name, act), "POST")
+def _stop(visit: Visit) -> Response:
+    return Response(status_code=204 if progress.stop(visit.request) else 404)
 
 
-ROUTES = [*_routes("retry", _retry), *_routes("cancel", _cancel), *_routes("resolve", _resolve)]
+def _routes(action: str, act: Callable[..., admin.Bulk]) -> Iterator[Route]:
+    yield route(f"/bulk/{action}", functools.partial(_preview, action, act), is_dialog=True)
+    yield route(f"/bulk/{action}", functools.partial(_apply, action, act), "POST")
+
+
+ROUTES = [
+    *_routes("retry", _retry),
+    *_routes("cancel", _cancel),
+    *_routes("resolve", _resolve),
+    route("/bulk/stop", _stop, "POST"),
+]

@@ -3,6 +3,7 @@
 from starlette.responses import Response
 
 from journal import admin
+from journal.admin.flow import Pause
 from journal.console.visit import Visit, route
 
 
@@ -21,22 +22,37 @@ def _pause_form(visit: Visit) -> Response:
 
 
 def _pause(visit: Visit) -> Response:
-    kind = visit.form.get("kind", "")
+    kind = visit.form.get("kind", "").strip()
     if not admin.pause(visit.journal, kind, reason=visit.reason):
-        raise admin.Refused(f"{kind!r} is paused already, and keeps its earlier reason")
+        raise admin.Refused("that kind is paused already, and keeps its earlier reason")
     return visit.go_to("/limits")
 
 
+def _shown_pause(visit: Visit) -> Pause:
+    """Someone else may have resumed the kind meanwhile, and paused it again for a new reason."""
+    kind, since = visit.query.get("kind", ""), visit.query.get("since")
+    pause = next((each for each in admin.pauses(visit.journal) if each.kind == kind), None)
+    if pause is None:
+        raise admin.Refused("that kind is no longer paused")
+    if since != pause.since.isoformat():
+        raise admin.Refused("that kind has been paused again since; read the new reason first")
+    return pause
+
+
+def _resume_form(visit: Visit) -> Response:
+    return visit.render("pausing", action="resume", pause=_shown_pause(visit))
+
+
 def _resume(visit: Visit) -> Response:
-    admin.resume(visit.journal, visit.query.get("kind", ""))
+    admin.resume(visit.journal, _shown_pause(visit).kind)
     return visit.go_to("/limits")
 
 
 ROUTES = [
     route("/schedules", _schedules),
     route("/limits", _limits),
-    route("/pause", _pause_form),
+    route("/pause", _pause_form, is_dialog=True),
     route("/pause", _pause, "POST"),
-    route("/resume", lambda visit: visit.render("pausing", action="resume")),
+    route("/resume", _resume_form, is_dialog=True),
     route("/resume", _resume, "POST"),
 ]

@@ -1,9 +1,12 @@
 """The pages. Each asks `journal.admin`, and hands the answer to its template."""
 
 import itertools
+import re
+from datetime import UTC, datetime
 from typing import Any
 
 from msgspec.structs import replace
+from starlette.datastructures import QueryParams
 from starlette.responses import RedirectResponse, Response
 
 from journal import admin
@@ -13,6 +16,7 @@ from journal.console import filters
 from journal.console.progress import Stopped
 from journal.console.visit import Visit, route
 from journal.model.errors import InvalidInput
+from journal.schedules import timer
 
 _PAGE_SIZE = 50
 _MOST_EMITTED = 500
@@ -22,6 +26,7 @@ def _overview(visit: Visit) -> Response:
     journal, span = visit.journal, visit.query.get("span", "5m")
     seconds, status = parse_age(span), admin.status(journal)
     recent = admin.errors(journal, since=3600) if status.failed_last_hour else []
+    activity = admin.activity(journal, span=seconds)
     return visit.render(
         "overview",
         status=status,
@@ -29,7 +34,10 @@ def _overview(visit: Visit) -> Response:
         tasks=[node for node in views.tasks(journal, limit=10).nodes if node.remedy],
         schedules=[each for each in admin.schedules(journal) if each.problem],
         pauses=admin.pauses(journal),
-        activity=admin.activity(journal, span=seconds),
+        activity=activity,
+        waiting=sum(each.waiting for each in activity.backlog if each.kind != timer.KIND),
+        # The first bucket begins a little less than `span` ago, and so must the tiles' lists.
+        counted=f"{(datetime.now(UTC) - activity.buckets[0].at).total_seconds():.0f}s",
         workers=admin.workers(journal),
         span=span,
         seconds=seconds,
@@ -43,23 +51,28 @@ def _failures(visit: Visit) -> Response:
 
 
 def _intents(visit: Visit) -> Response:
-    chosen, entries, problem = [], None, None
+    chosen, entries, problem = None, None, None
     try:
-        chosen = filters.given(visit.query, "before")
-        where = filters.parse(chosen)
-        if before := visit.query.get("before"):
-            where = replace(where, before_id=filters.as_id(before))
+        chosen = filters.given(visit, "before", "after", "or_id")
+        edges: dict[str, Any] = {
+            f"{name}_id": filters.as_number(text)
+            for name in ("before", "after")
+            if (text := visit.query.get(name))
+        }
+        where = replace(filters.parse(chosen), **edges)
         entries = admin.list_intents(
             visit.journal, where, limit=_PAGE_SIZE + 1, progress=visit.scanning
         )
     except Stopped:
-        pass  # The page asks again, and shows the progress.
+        if visit.is_partial:
+            raise  # A refresh. The rows stay, and the page says that they are not live.
     except InvalidInput as error:
         problem = str(error)  # Shown under the form, which keeps what was typed.
     return visit.render(
         "intents",
         400 if problem else 200,
         chosen=chosen,
+        typed=visit.query if chosen is None else QueryParams(chosen),
         entries=entries and entries[:_PAGE_SIZE],
         has_more=len(entries or ()) > _PAGE_SIZE,
         problem=problem,
@@ -67,42 +80,48 @@ def _intents(visit: Visit) -> Response:
 
 
 def _find(visit: Visit) -> Response:
-    """A pattern, an id that exists, or else a key."""
-    text, found = visit.query.get("q", "").strip(), []
+    """A pattern, a key, or an id. A number that is a key lists that key, and offers the id."""
+    journal, text = visit.journal, filters.trimmed(visit, "key", visit.query.get("q", ""))
     if "*" in text or not text:
         return RedirectResponse(visit.url("/intents", key_like=text or None), 303)
-    number = text.removeprefix("#")
-    if number.isascii() and number.isdigit() and 0 < len(number.lstrip("0")) < 19:
-        found = admin.list_intents(visit.journal, admin.Filter(ids=[filters.as_id(number)]))
-    path = f"/intents/{found[0].id}" if found else None
-    return RedirectResponse(visit.url(path) if path else visit.url("/intents", key=text), 303)
+    number = re.fullmatch(r"#?([1-9][0-9]{0,17})", text)
+    with_id = number and admin.list_intents(journal, ids=[int(number[1])])
+    if not with_id:
+        return RedirectResponse(visit.url("/intents", key=text), 303)
+    if admin.list_intents(journal, key=text, limit=1):
+        return RedirectResponse(visit.url("/intents", key=text, or_id=with_id[0].id), 303)
+    return RedirectResponse(visit.url(f"/intents/{with_id[0].id}"), 303)
 
 
 def _intent(visit: Visit) -> Response:
     journal, intent_id = visit.journal, visit.intent_id
-    details = admin.show(journal, intent_id)
+    before = visit.query.get("steps_before")
+    steps_before = filters.as_number(before, "a number of steps") if before else None
+    details = admin.show(journal, intent_id, steps_before=steps_before)
     family = views.family(journal, intent_id)
-    skipped = max(family.last_cursor - _MOST_EMITTED, 0)
-    emitted = admin.stream(journal, intent_id, after=skipped) if family.last_cursor else []
+    emitted = admin.stream(journal, intent_id, last=_MOST_EMITTED) if family.last_cursor else []
+    refusals = admin.possible(journal, intent_id) if visit.may_act else {}
     return visit.render(
         "intent",
         details=details,
         family=family,
         passages=_passages(emitted),
-        skipped=skipped,
+        is_stream_cut=family.last_cursor > _MOST_EMITTED,
+        possible={action for action, refusal in refusals.items() if refusal is None},
+        refusals=refusals,
     )
 
 
 def _passages(emitted: list[admin.Emitted]) -> list[tuple[str | None, list[Any]]]:
-    """The values that still stand, by step. Strings in a row are tokens, and are joined."""
-    standing: list[admin.Emitted] = []
+    """The values that no retry took back, by step. Strings in a row are tokens, and are joined."""
+    kept: list[admin.Emitted] = []
     for event in emitted:
         if event.reset:
-            standing = [each for each in standing if each.step != event.step]
+            kept = [each for each in kept if each.step != event.step]
         else:
-            standing.append(event)
+            kept.append(event)
     passages: list[tuple[str | None, list[Any]]] = []
-    for step, events in itertools.groupby(standing, lambda each: each.step):
+    for step, events in itertools.groupby(kept, lambda each: each.step):
         values: list[Any] = []
         passages.append((step, values))
         for is_text, run in itertools.groupby((e.value for e in events), lambda v: type(v) is str):

@@ -13,12 +13,13 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from journal.admin.reporting.templates import TEMPLATES, visible
+from journal import admin
+from journal.admin.reporting.templates import TEMPLATES, sentence, visible
 from journal.app import Journal
 from journal.console import progress
 from journal.model.errors import InvalidInput, JournalError, StorageError
 
-_MOST_FORM_BYTES = 1 << 20
+_MOST_FORM_BYTES = 9 << 20  # The token of a preview of a million rows may take 8 MB.
 
 
 class Visit:
@@ -29,7 +30,7 @@ class Visit:
         self.is_partial = "hx-request" in request.headers
         self.is_watched = request.headers.get("accept") == progress.MEDIA_TYPE
         """Whether the browser is showing `progress`."""
-        self.progress = progress.Meter()
+        self.progress = progress.Progress()
         self._began = time.monotonic()
 
     def url(self, path: str, *pairs: tuple[str, object], **named: object) -> str:
@@ -45,7 +46,7 @@ class Visit:
     @property
     def scanning(self) -> Callable[[int, int], None]:
         """The `progress` for a call that only reads. It raises `Stopped` to end the call."""
-        return self.progress if self.is_watched else self.progress.briefly
+        return self.progress if self.is_watched else self.progress.if_quick
 
     @property
     def intent_id(self) -> int:
@@ -59,6 +60,13 @@ class Visit:
             raise InvalidInput("give a reason; it is kept in the timeline")
         operator = self.request.state.operator
         return f"{operator}: {typed}" if operator else typed
+
+    @property
+    def confirmation(self) -> dict[str, Any]:
+        """The arguments that every action takes from its form."""
+        if not (token := self.form.get("preview")):
+            raise InvalidInput("this form has no preview, so nothing was changed; open it again")
+        return {"reason": self.reason, "preview": token}
 
     def json(self, field: str) -> Any:
         try:
@@ -77,8 +85,22 @@ class Visit:
             domain=engine.domain,
             **values,
         )
-        took_ms = (time.monotonic() - self._began) * 1000
-        return HTMLResponse(page, status, {"Server-Timing": f"page;dur={took_ms:.0f}"})
+        return HTMLResponse(page, status, self._timing)
+
+    def refuse(self, error: JournalError, is_dialog: bool) -> Response:
+        """As a page, as a dialog, or as text that console.js puts in the form that was sent."""
+        status = 503 if isinstance(error, StorageError | progress.Stopped) else 400
+        see = error.instead_id if isinstance(error, admin.Refused) else None
+        if is_dialog and self.is_partial:
+            return self.render("refusal", why=str(error), see=see)
+        if self.is_partial or self.request.method == "POST":
+            link = {"Journal-See-Also": self.url(f"/intents/{see}")} if see else {}
+            return PlainTextResponse(visible(sentence(str(error))), status, self._timing | link)
+        return self.render("problem", status, why=str(error))
+
+    @property
+    def _timing(self) -> dict[str, str]:
+        return {"Server-Timing": f"page;dur={(time.monotonic() - self._began) * 1000:.0f}"}
 
     def go_to(self, path: str) -> Response:
         """Ends an action, by loading the page that shows its effect."""
@@ -88,18 +110,14 @@ class Visit:
 Handler = Callable[[Visit], Response]
 
 
-def route(path: str, handler: Handler, method: str = "GET") -> Route:
+def route(path: str, handler: Handler, method: str = "GET", *, is_dialog: bool = False) -> Route:
     """`handler` runs in a thread. A `JournalError` from it is shown to the visitor."""
 
     def respond(visit: Visit) -> Response:
         try:
             return handler(visit)
         except JournalError as error:
-            status = 503 if isinstance(error, StorageError) else 400
-            why = visible(str(error))
-            if visit.is_partial or method != "GET":
-                return PlainTextResponse(why, status)
-            return visit.render("problem", status, why=why)
+            return visit.refuse(error, is_dialog)
 
     async def endpoint(request: Request) -> Response:
         form = await _read_form(request) if method == "POST" else ImmutableMultiDict[str, str]()

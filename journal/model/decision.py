@@ -8,6 +8,7 @@ waiting, so that a deadline or a cancellation also ends a row that is not due or
 from typing import Literal, NamedTuple
 
 from journal.model.records import Liveness, Row, State
+from journal.model.text import duration
 
 Action = Literal["proceed", "wait", "take over", "mark uncertain", "refuse"]
 Phase = Literal["effect", "probe", "undo"]
@@ -139,4 +140,4 @@ def _not_due(row: Row, now: float) -> Decision | None:
     if row.waiting_on is not None:
         return wait("time", f"waiting for {row.waiting_on}", left)
     after = f" after {row.error}" if row.error and row.backoff_s else ""
-    return wait("time", f"due in {left:.1f} s{after}", left)
+    return wait("time", f"due in {duration(round(left, 1))}{after}", left)

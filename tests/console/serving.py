@@ -6,12 +6,15 @@ import threading
 
 import pytest
 import uvicorn
+from playwright.sync_api import expect
 from support import eventually, sql
 
 from journal import Failed, RetryPolicy, Uncertain, admin
 
 TOKEN = "a-token-for-the-tests"
 HOSTILE = "</td></pre>\"'><script>alert(1)</script><img src=x onerror=alert(1)>&amp;<hx-partial>"
+
+both_databases = pytest.mark.parametrize("target", ["sqlite", "postgres"], indirect=True)
 
 
 def anyone(request, access):
@@ -74,3 +77,17 @@ def states(target):
 def interventions(journal, intent_id):
     timeline = admin.show(journal, intent_id).timeline
     return [(each.event, each.detail) for each in timeline if each.event.startswith("operator")]
+
+
+def press(page, name):
+    page.locator("main").get_by_role("button", name=name, exact=True).first.click()
+    expect(page.locator("dialog")).to_be_visible()
+
+
+def confirm(page, reason):
+    page.get_by_label("Reason").fill(reason)
+    page.locator("dialog [type=submit]").click()
+
+
+def problem(page):
+    return page.locator("dialog .actions").get_by_role("alert")

@@ -6,20 +6,19 @@ import pytest
 from playwright.sync_api import expect
 from support import eventually
 
-from console.serving import HOSTILE, fail, interventions, leave_uncertain, states, working
+from console.serving import (
+    HOSTILE,
+    both_databases,
+    confirm,
+    fail,
+    interventions,
+    leave_uncertain,
+    press,
+    states,
+    working,
+)
 
 pytestmark = pytest.mark.slow
-both_databases = pytest.mark.parametrize("target", ["sqlite", "postgres"], indirect=True)
-
-
-def press(page, name):
-    page.locator("main").get_by_role("button", name=name, exact=True).first.click()
-    expect(page.locator("dialog")).to_be_visible()
-
-
-def confirm(page, reason):
-    page.get_by_label("Reason").fill(reason)
-    page.locator("dialog [type=submit]").click()
 
 
 def test_retry_by_keyboard(page, journal):
@@ -58,12 +57,14 @@ def test_a_running_intent_is_stopped_alone_or_among_many(page, journal, target):
         page.goto("/intents/1")
         press(page, "Cancel")
         confirm(page, "it is looping")
+        expect(page.locator("#left-open")).to_contain_text("#1")
         expect(page.locator("#state")).to_have_text("cancelled")
 
         page.goto("/intents?kind=agent")
         press(page, "Cancel all")
         expect(page.locator("#refused")).to_contain_text("is held by")
-        page.get_by_role("button", name="Include any that are running").click()
+        page.get_by_role("button", name="Also stop any that are running").click()
+        expect(page.locator("dialog h2")).to_have_text("Cancel 1 intent")
         confirm(page, "so is this one")
         eventually(lambda: states(target) == ["cancelled"] * 2)
 
@@ -93,7 +94,6 @@ def test_resolve_keeps_the_form_when_the_result_is_not_json(page, journal):
     assert interventions(journal, 1) == [("operator resolve: done", "the bank has it")]
 
 
-@both_databases
 def test_an_answer_reaches_the_receive_that_waits_for_it(page, journal):
     journal.operation("refund")(lambda intent, _: intent.receive(HOSTILE)).submit(None)
     with working(journal):
@@ -108,6 +108,7 @@ def test_an_answer_reaches_the_receive_that_waits_for_it(page, journal):
         expect(page.get_by_role("button", name="Answer")).to_have_count(0)
 
 
+@both_databases
 def test_a_fork_runs_again_from_the_chosen_step(page, journal):
     ran = []
 
@@ -155,6 +156,7 @@ def test_retry_all_touches_only_the_group_that_it_previewed(page, journal, targe
     page.goto("/failures")
     press(page, "Retry all")
     expect(page.locator("dialog h2")).to_have_text("Retry 3 intents")
+    expect(page.get_by_label("Reason")).to_be_focused()
     assert states(target) == ["failed"] * 4
     mail.submit(None, key="later")
     journal.recover()

@@ -12,6 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from console.serving import fail, states
+from journal import admin
 from journal.cli import main
 
 SAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "console_sample.py"
@@ -34,6 +35,7 @@ def started(*arguments):
 @pytest.mark.parametrize(("flags", "state"), [([], "pending"), (["--read-only"], "failed")])
 def test_it_serves_loopback_behind_the_token_that_it_prints(journal, target, flags, state):
     fail(journal, "k")
+    token = admin.preview(journal, 1, "retry").token
     with started("-m", "journal", "console", target, *flags) as address:
         home = address.partition("/?token=")[0]
         assert home.startswith("http://127.0.0.1:")
@@ -41,7 +43,9 @@ def test_it_serves_loopback_behind_the_token_that_it_prints(journal, target, fla
             assert client.get("/").status_code == 401
             overview = client.get(address, follow_redirects=True)
             assert "the provider is down" in overview.text
-            client.post(f"{overview.url}intents/1/retry", data={"reason": "it is back"})
+            client.post(
+                f"{overview.url}intents/1/retry", data={"reason": "it is back", "preview": token}
+            )
     assert states(target) == [state]
 
 

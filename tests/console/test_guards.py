@@ -12,11 +12,10 @@ from starlette.routing import Mount, Route
 from starlette.testclient import TestClient
 
 from console.serving import TOKEN, anyone, fail, interventions, states
-from journal import InvalidInput, console
+from journal import InvalidInput, admin, console
 
 HOME = "http://127.0.0.1:8642"
 OWN = {"Origin": HOME, "Sec-Fetch-Site": "same-origin"}
-FORM = {"reason": "the provider is back", "last_id": "1"}
 
 
 def client_of(journal, **options):
@@ -32,8 +31,14 @@ def every(journal, method):
 
 
 @pytest.fixture
-def signed_in(journal):
+def form(journal):
+    """What would retry the intent that it makes fail."""
     fail(journal, "k")
+    return {"reason": "the provider is back", "preview": admin.preview(journal, 1, "retry").token}
+
+
+@pytest.fixture
+def signed_in(journal, form):
     client = client_of(journal, token=TOKEN, authorize=anyone)
     client.base_url = client.get(f"/?token={TOKEN}").url
     return client
@@ -67,13 +72,13 @@ def test_over_https_addresses_stay_as_they_are(journal):
 
 
 @pytest.mark.parametrize("value", ["", "wrong", TOKEN])
-def test_without_the_cookie_nothing_is_shown_or_changed(signed_in, journal, target, value):
+def test_without_the_cookie_nothing_is_shown_or_changed(signed_in, form, journal, target, value):
     [name] = signed_in.cookies
     headers = OWN | {"Cookie": f"{name}={value}"}
     for path in *every(journal, "GET"), "/static/console.js", "/?token=", "/?token=%C3%A9":
         assert signed_in.get(path, headers=headers).status_code == 401
     for path in every(journal, "POST"):
-        assert signed_in.post(path, data=FORM, headers=headers).status_code == 401
+        assert signed_in.post(path, data=form, headers=headers).status_code == 401
     assert states(target) == ["failed"]
 
 
@@ -90,11 +95,11 @@ def test_without_the_cookie_nothing_is_shown_or_changed(signed_in, journal, targ
     ],
     ids=str,
 )
-def test_a_post_from_another_origin_changes_nothing(signed_in, journal, target, headers):
+def test_a_post_from_another_origin_changes_nothing(signed_in, form, journal, target, headers):
     for path in every(journal, "POST"):
-        assert signed_in.post(path, data=FORM, headers=headers).status_code == 403
+        assert signed_in.post(path, data=form, headers=headers).status_code == 403
     assert states(target) == ["failed"]
-    assert signed_in.post("/intents/1/retry", data=FORM, headers=OWN).status_code == 204
+    assert signed_in.post("/intents/1/retry", data=form, headers=OWN).status_code == 204
     assert states(target) == ["pending"]
 
 
@@ -104,9 +109,9 @@ def test_another_site_may_link_to_a_page_but_not_load_it(signed_in):
         assert signed_in.get("/", headers=headers).status_code == status
 
 
-def test_no_get_changes_anything(signed_in, journal, target):
+def test_no_get_changes_anything(signed_in, form, journal, target):
     for path in every(journal, "GET"):
-        assert signed_in.get(f"{path}&reason=why&last_id=1").status_code < 500
+        assert signed_in.get(f"{path}&reason=why&preview={form['preview']}").status_code < 500
     assert states(target) == ["failed"]
 
 
@@ -128,59 +133,57 @@ def test_every_answer_carries_the_strict_policy(signed_in):
         assert "unsafe" not in policy
 
 
-def test_without_a_hook_it_is_read_only(journal, target):
-    fail(journal, "k")
+def test_without_a_hook_it_is_read_only(journal, form, target):
     client = client_of(journal, token=TOKEN)
     client.base_url = client.get(f"/?token={TOKEN}").url
     for path in "/", "/failures", "/intents?state=failed", "/intents/1":
         assert "Retry" not in client.get(path).text
     for path in every(journal, "POST"):
-        assert "read-only" in client.post(path, data=FORM, headers=OWN).text
+        assert "read-only" in client.post(path, data=form, headers=OWN).text
     assert states(target) == ["failed"]
 
 
-def test_the_hook_decides_who_looks_and_who_acts_and_names_them(journal, target):
+def test_the_hook_decides_who_looks_and_who_acts_and_names_them(journal, form, target):
     async def authorize(request, access):
         user = request.headers.get("x-user")
         if user == "anonymous":
             return object()
         return user if access == "look" or user == "on-call" else None
 
-    fail(journal, "k")
     client = client_of(journal, authorize=authorize)
     for user, looking, acting in ("", 403, 403), ("anonymous", 403, 403), ("guest", 200, 403):
         headers = OWN | {"x-user": user}
         assert client.get("/", headers=headers).status_code == looking
-        assert client.post("/intents/1/retry", data=FORM, headers=headers).status_code == acting
+        assert client.post("/intents/1/retry", data=form, headers=headers).status_code == acting
     assert states(target) == ["failed"]
-    client.post("/intents/1/retry", data=FORM, headers=OWN | {"x-user": "on-call"})
+    client.post("/intents/1/retry", data=form, headers=OWN | {"x-user": "on-call"})
     assert interventions(journal, 1) == [("operator retry", "on-call: the provider is back")]
 
 
 @pytest.mark.parametrize(
-    ("path", "form", "complaint"),
+    ("path", "fields", "complaint"),
     [
-        ("/intents/1/retry", {"reason": " "}, "give a reason"),
-        ("/intents/1/retry", {"reason": "x" * 2**20}, "bytes"),
-        ("/intents/2/retry", FORM, "no intent 2"),
-        (f"/intents/{2**70}/retry", FORM, "no intent"),
-        ("/intents/1/resolve", FORM, "done, retry or failed"),
-        ("/intents/1/fork", FORM | {"from_step": "plan"}, "no step 'plan'"),
-        ("/intents/1/answer", FORM | {"message": "yes"}, "must be JSON"),
-        ("/pause", FORM, "kind"),
-        ("/bulk/retry", FORM, "choose a filter"),
-        ("/bulk/retry?kind=&state=", FORM, "choose a filter"),
-        ("/bulk/retry?state=failed&knid=other", FORM, "no filter 'knid'"),
-        ("/bulk/retry?kind=other&kind=mail", FORM, "twice"),
-        ("/bulk/retry?state=failed&since=10", FORM, "not an age"),
-        ("/bulk/retry?state=failed&id=one", FORM, "not an intent's id"),
-        ("/bulk/retry?state=failed", {"reason": "no preview"}, "not an intent's id"),
-        ("/bulk/retry?state=failed", FORM | {"spread": "soon"}, "not an age"),
+        ("/intents/1/retry", {"reason": " "}, "Give a reason"),
+        ("/intents/1/retry", {"reason": "x" * (9 << 20)}, "bytes"),
+        ("/intents/1/retry", {"preview": ""}, "no preview"),
+        ("/intents/1/retry", {"preview": "nonsense"}, "preview"),
+        ("/intents/2/retry", {}, "no intent 2"),
+        (f"/intents/{2**70}/retry", {}, "no intent"),
+        ("/intents/1/resolve", {}, "done, retry or failed"),
+        ("/intents/1/fork", {}, "preview"),
+        ("/intents/1/answer", {"message": "yes"}, "must be JSON"),
+        ("/pause", {}, "Kind"),
+        ("/bulk/retry?state=failed&knid=other", {}, "no filter 'knid'"),
+        ("/bulk/retry?kind=other&kind=mail", {}, "twice"),
+        ("/bulk/retry?state=failed&since=10", {}, "not an age"),
+        ("/bulk/retry?state=failed&id=one", {}, "not an intent's id"),
+        ("/bulk/retry?state=failed", {"preview": ""}, "no preview"),
+        ("/bulk/retry?state=failed", {"spread": "soon"}, "not an age"),
     ],
     ids=lambda value: str(value)[:40],
 )
-def test_bad_input_is_named_and_changes_nothing(signed_in, target, path, form, complaint):
-    answer = signed_in.post(path, data=form, headers=OWN)
+def test_bad_input_is_named_and_changes_nothing(signed_in, form, target, path, fields, complaint):
+    answer = signed_in.post(path, data=form | fields, headers=OWN)
     assert (answer.status_code, states(target)) == (400, ["failed"])
     assert complaint in answer.text
 

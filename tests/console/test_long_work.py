@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 from support import eventually, sql
 
-from console.serving import fail, states
+from console.serving import fail, problem, states
 from journal.console import progress
 
 pytestmark = pytest.mark.slow
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def stopped(monkeypatch):
     """Any work counts as long, and rests after its first batch until it is stopped, once."""
-    was_stopped, report = threading.Event(), progress.Meter.__call__
+    was_stopped, report = threading.Event(), progress.Progress.__call__
 
     def rest(meter, done, total):
         report(meter, done, total)
@@ -24,8 +24,8 @@ def stopped(monkeypatch):
             was_stopped.set()
             report(meter, done, total)
 
-    monkeypatch.setattr(progress, "_PATIENCE_S", 0)
-    monkeypatch.setattr(progress.Meter, "__call__", rest)
+    monkeypatch.setattr(progress, "_QUICK_S", 0)
+    monkeypatch.setattr(progress.Progress, "__call__", rest)
     return was_stopped
 
 
@@ -51,9 +51,11 @@ def test_a_payload_search(page, journal, target, stopped):
     assert stopped.wait(30)
     page.reload()
     expect(page.locator("#picked tbody a.name")).to_have_text(["#8 mail"])
+    expect(page.locator("#liveness")).to_have_text("Not live")
 
 
-def test_a_bulk_retry(page, journal, target, stopped):
+@pytest.mark.parametrize("end", ["Esc", "a stop that reaches another process", "a lost server"])
+def test_a_bulk_retry_that_ends_early_says_how_far_it_got(page, journal, target, stopped, end):
     def retry_all(count):
         page.goto("/intents?state=failed")
         page.get_by_role("button", name="Retry all").click()
@@ -66,9 +68,19 @@ def test_a_bulk_retry(page, journal, target, stopped):
     retry_all(150)
     stopped.clear()
     page.keyboard.press("Enter")
-    expect(page.locator("dialog output")).to_have_text("66%")
-    page.get_by_role("button", name="Stop").click()
-    expect(page.locator("dialog").get_by_role("alert")).to_contain_text("Run it again for the rest")
+    expect(page.locator("dialog output")).to_have_text("100 of 150")
+    if end == "Esc":
+        page.keyboard.press("Escape")
+        expect(page.locator("dialog h2")).to_have_text("100 intents retried")
+        expect(page.locator("dialog")).to_contain_text("50 were not reached")
+    elif end == "a lost server":
+        page.evaluate("stop()")  # The browser drops its connections.
+        expect(problem(page)).to_contain_text("connection was lost. At least 100 of 150")
+        page.complaints[:] = [each for each in page.complaints if "abort" not in each.lower()]
+    else:
+        page.route("**/bulk/stop", lambda route: route.fulfill(status=404))
+        page.get_by_role("button", name="Stop").click()
+        expect(problem(page)).to_contain_text("Stopped. At least 100 of 150")
     assert stopped.wait(30)
     assert states(target) == ["pending"] * 100 + ["failed"] * 50
 

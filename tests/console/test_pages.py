@@ -9,12 +9,11 @@ import pytest
 from playwright.sync_api import expect
 from support import eventually, sql
 
-from console.serving import HOSTILE, anyone, fail, leave_uncertain, working
+from console.serving import HOSTILE, anyone, both_databases, fail, leave_uncertain, working
 from journal import Journal, RetryPolicy, admin, console
 from journal.tasks import Tasks
 
 pytestmark = pytest.mark.slow
-both_databases = pytest.mark.parametrize("target", ["sqlite", "postgres"], indirect=True)
 
 EMPTY = {
     "Overview": "Nothing needs a person",
@@ -234,7 +233,7 @@ def test_a_limit_shows_how_full_it_is_and_who_waits(page, journal):
     with working(journal):
         page.goto("/limits")
         full, undefined = page.locator("#limits tbody tr").all()
-        expect(full.locator("[data-label]")).to_have_text(["1 of 1", "1 of 5 in 600 s", "2"])
+        expect(full.locator("[data-label]")).to_have_text(["1 of 1", "1 of 5 in 10 minutes", "2"])
         expect(full).to_contain_text(HOSTILE[:60])
         expect(undefined).to_contain_text("misspelt Not defined")
         release.set()
@@ -264,9 +263,13 @@ def test_markup_stays_text_and_long_text_fits_a_narrow_screen(browse, target):
                 assert page.locator("main :is(script, img)").count() == 0
                 assert "\u202e" not in page.locator("body").inner_text()
                 assert fits_the_window(page), path
+            for part in page.locator("#state"), page.get_by_role("button", name="Resolve"):
+                expect(part).to_be_in_viewport(ratio=1)
             page.get_by_role("button", name="Resolve").click()
             expect(page.locator("dialog h2")).to_contain_text(HOSTILE[:60])
+            expect(page.locator("dialog [type=submit]")).to_be_in_viewport(ratio=1)
             page.goto("/intents")
+            assert page.get_by_label("Select intent 1").bounding_box()["width"] >= 24
             page.get_by_label("Kind").fill(long)
             page.keyboard.press("Enter")
             expect(listed(page)).to_have_count(1)
@@ -300,7 +303,7 @@ def test_an_erased_intent_says_so(page, journal):
 
 def test_a_missing_intent_or_journal_is_explained(page, browse, tmp_path):
     page.goto("/intents/9")
-    expect(page.locator("main")).to_contain_text("there is no intent 9")
+    expect(page.locator("main")).to_contain_text("There is no intent 9")
     absent = browse(console.app(Journal(tmp_path / "absent.db"), authorize=anyone))
     assert absent.goto("/").status == 503
     expect(absent.locator("main")).to_contain_text("no such file")

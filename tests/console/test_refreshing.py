@@ -8,6 +8,7 @@ from support import sql
 
 from console.serving import fail, leave_uncertain
 from journal import admin
+from journal.console import progress
 
 pytestmark = pytest.mark.slow
 
@@ -50,7 +51,7 @@ def test_a_form_survives_even_the_end_of_its_intent(page, journal):
     admin.resolve(journal, 1, "done", reason="a colleague was quicker")
     expect(page.locator("#state")).to_have_text("done")
     page.keyboard.press("Enter")
-    expect(page.locator("dialog").get_by_role("alert")).to_contain_text("is not uncertain")
+    expect(page.locator("dialog").get_by_role("alert")).to_contain_text("is done now")
     expect(page.get_by_label("Reason")).to_have_value("a long explanation")
     expect(page.get_by_label("Give it up")).to_be_checked()
 
@@ -80,21 +81,21 @@ def test_what_was_folded_or_unfolded_stays_so(page, journal):
 def test_the_page_stands_still_for(page, journal, holding):
     fail(journal, "a")
     page.goto("/intents")
-    box, pulse = page.get_by_label("Select intent 1"), page.locator("#pulse")
+    box, liveness = page.get_by_label("Select intent 1"), page.locator("#liveness")
     hold, release = {
         "a ticked row": (box.check, box.uncheck),
         "marked text": (page.locator("#row-1 .line").select_text, page.locator("h1").click),
-        "the pause button": (pulse.click, pulse.click),
+        "the pause button": (liveness.click, liveness.click),
     }[holding]
     hold()
     leave_uncertain(journal, "b")
-    expect(pulse).to_contain_text("Paused")
+    expect(liveness).to_contain_text("Paused")
     assert refreshes_in(page, 10_000) == 0
     expect(page.locator("#row-2")).to_have_count(0)
     release()
     assert refreshes_in(page, 10_000) > 0
     expect(page.locator("#row-2")).to_be_visible()
-    expect(pulse).to_have_text("Live")
+    expect(liveness).to_have_text("Live")
 
 
 def test_a_costly_page_is_refreshed_less_often(page, journal):
@@ -108,6 +109,7 @@ def test_a_costly_page_is_refreshed_less_often(page, journal):
     leave_uncertain(journal, "b")
     expect(page.locator("#row-2")).to_be_visible()
     assert refreshes_in(page, 100_000) == 0
+    expect(page.locator("#liveness")).to_have_text("Not live")
     page.unroute_all()
     assert refreshes_in(page, 150_000) > 0
 
@@ -118,7 +120,7 @@ def test_a_refresh_that_fails_says_so_and_keeps_the_page(page, journal, target):
     sql(target, "ALTER TABLE journal_intents RENAME TO away")
     page.clock.run_for(2000)
     expect(page.locator("#trouble")).to_contain_text("may be out of date")
-    expect(page.locator("#pulse")).to_have_text("Not live")
+    expect(page.locator("#liveness")).to_have_text("Not live")
     expect(page.locator("#row-1")).to_be_visible()
     sql(target, "ALTER TABLE away RENAME TO journal_intents")
     expect(page.locator("#trouble")).to_be_empty()
@@ -129,3 +131,30 @@ def test_a_refresh_that_fails_says_so_and_keeps_the_page(page, journal, target):
     page.close()
     assert all("Failed to fetch" in each for each in page.complaints)
     page.complaints.clear()
+
+
+def test_a_server_that_hangs_is_not_live_wherever_the_page_is_scrolled(page, journal):
+    for _ in range(40):
+        journal.submit("job", None)
+    page.goto("/intents")
+    page.locator("#row-1").scroll_into_view_if_needed()
+    unanswered = []
+    page.route(re.compile(r"/intents\??$"), lambda route: unanswered.append(route))
+    page.clock.run_for(8000)
+    expect(page.locator("#liveness")).to_have_text("Not live")
+    expect(page.locator("#liveness")).to_be_in_viewport()
+    expect(page.locator("#trouble")).to_contain_text("not answering")
+    page.unroute_all()
+    expect(page.locator("#liveness")).to_have_text("Live")
+
+
+def test_a_search_that_has_grown_slow_keeps_its_rows_and_is_not_live(page, journal, monkeypatch):
+    for order in 1, 2:
+        journal.submit("job", {"order": order})
+    fail(journal, "k", payload={"order": 1})
+    page.goto("/intents?payload=order%3D1")
+    monkeypatch.setattr(progress, "_QUICK_S", 0)
+    page.clock.run_for(2000)
+    expect(page.locator("#trouble")).to_contain_text("takes too long")
+    expect(page.locator("#liveness")).to_have_text("Not live")
+    expect(page.locator("tbody tr")).to_have_count(2)

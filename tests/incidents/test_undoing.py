@@ -1,5 +1,7 @@
 """An operator's cancellation, with its undo and without."""
 
+import re
+
 import pytest
 from starlette.testclient import TestClient
 
@@ -53,7 +55,11 @@ def test_without_the_undo_it_can_be_retried(cli, journal, target, released, whic
 def test_the_consoles_dialogs_can_leave_out_the_undo(journal, released, dialog, ticked, undone):
     home = "http://127.0.0.1:8642"
     client = TestClient(console.app(journal, authorize=lambda *_: True), base_url=home)
-    assert 'name="no_undo"' in client.get(dialog).text
-    form = {"reason": "withdrawn", "last_id": "2"} | ticked
+    shown = client.get(dialog).text
+    assert 'name="no_undo"' in shown
+    form = {
+        "reason": "withdrawn",
+        "preview": re.search('"preview" value="(.*?)"', shown)[1],
+    } | ticked
     assert client.post(dialog, data=form, headers={"Origin": home}).is_success
     assert (states_at_rest(journal), released) == (["cancelled"] * 2, undone)

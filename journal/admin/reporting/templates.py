@@ -14,8 +14,8 @@ import jinja2
 from markupsafe import Markup
 
 from journal.engine.kind import BUILT_IN_PREFIXES
-from journal.model.paths import UNDO
 from journal.model.records import as_datetime
+from journal.model.text import duration
 
 _MOST_JSON_CHARS = 20_000
 
@@ -33,6 +33,13 @@ def visible(text: str) -> str:
     if text.isprintable():
         return text
     return _DECEPTIVE.sub(lambda match: match[1] or ascii(match[0])[1:-1], text)
+
+
+def sentence(message: str | None) -> str:
+    """The library's messages are clauses. A page shows them with a capital and a full stop."""
+    if not message:
+        return ""
+    return message[0].upper() + message[1:] + "." * (message[-1] not in ".?!…")
 
 
 def stylesheet() -> Markup:
@@ -116,7 +123,7 @@ TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-TEMPLATES.globals |= {"built_in": BUILT_IN_PREFIXES, "undo": UNDO}
+TEMPLATES.globals |= {"built_in": BUILT_IN_PREFIXES}
 TEMPLATES.filters |= {
     "age": _age,
     "awaited": _awaited,
@@ -124,10 +131,12 @@ TEMPLATES.filters |= {
     "clock": _clock,
     "counted": _counted,
     "datetime": as_datetime,
+    "duration": duration,
     "elapsed": _elapsed,
     "json": _as_json,
     "number": "{:,}".format,
     "relative": _relative,
+    "sentence": sentence,
     "split_at_ids": _split_at_ids,
     "timestamp": _timestamp,
 }

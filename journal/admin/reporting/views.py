@@ -1,4 +1,4 @@
-"""The parts of the report that the console shows too: a timeline, and the task tree."""
+"""What the console reads besides `journal.admin`: a family's timeline, steps, and the task tree."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,8 @@ from journal.admin.access import JournalLike
 from journal.admin.reporting.chart import Chart
 from journal.admin.reporting.tasks import Tree, task_tree
 from journal.admin.reporting.timeline import family_lanes
+from journal.engine.redactor import Redactor
+from journal.model.paths import UNDO
 from journal.store.database import Tx
 from journal.store.operator import report
 
@@ -29,6 +31,18 @@ def family(journal: JournalLike, id: int) -> Family:
         return Family(Chart(lanes, [], tx.now), is_cut, report.last_cursor(tx, id))
 
     return access.look(journal, draw)
+
+
+def step_names(journal: JournalLike, id: int) -> list[str]:
+    """Every step that a fork could start from, in order, as its name is shown."""
+    engine = journal._engine
+
+    def read(tx: Tx) -> list[str]:
+        row, redactor = access.row_of(engine, tx, id), Redactor(engine, tx)
+        names = (each for each in report.step_names(tx, id) if not each.startswith(UNDO))
+        return [redactor.text(row, each) for each in names]
+
+    return access.look(journal, read)
 
 
 def tasks(journal: JournalLike, *, limit: int) -> Tree:

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from journal.model.codec import same_value
 from journal.store.database import Tx
-from journal.store.operator import error_groups
+from journal.store.operator import error_groups, rates
 from journal.store.operator.id_lists import IdList
 from journal.store.schema.core import intents
 from journal.store.sql import Statement, among, param, text_list, time_param
@@ -35,6 +35,7 @@ class Wanted(NamedTuple):
     created_before: float | None = None
     created_since: float | None = None
     settled_since: float | None = None
+    due: bool | None = None
 
 
 class Match(NamedTuple):
@@ -52,8 +53,13 @@ def _contains(column: sa.ColumnElement[Any], name: str) -> sa.ColumnElement[bool
 @functools.cache
 def _statement(given: frozenset[str], order: str | None) -> Statement:
     """Columns are wrapped in expressions, so that no planner prefers another index to the id."""
-    # When a success settled is in no index, so it counts from when it was recorded.
-    ended = sa.case((_c.state == "done", _c.created_at), else_=_c.settled_at)
+    ended = sa.func.coalesce(_c.settled_at, time_param("settled_since"))
+    # A schedule's timer always waits for its next tick, and the backlog does not count that.
+    part = sa.case(
+        (_c.state != "pending", param("due")),
+        (rates.is_due(), "due"),
+        (_c.kind != "schedules.timer", "waiting"),
+    )
     conditions = {
         "domain": _c.domain.concat("") == param("domain"),
         "states": among(_c.state.concat(""), "states"),
@@ -66,7 +72,8 @@ def _statement(given: frozenset[str], order: str | None) -> Statement:
         "payload": _contains(_c.payload, "payload"),
         "created_before": _c.created_at <= time_param("created_before"),
         "created_since": _c.created_at >= time_param("created_since"),
-        "settled_since": sa.or_(_c.settled_at.is_(None), ended >= time_param("settled_since")),
+        "settled_since": ended >= time_param("settled_since"),
+        "due": part == param("due"),
     }
     texts = {"key_like": _c.key, "subject": _c.subjects, "payload": _c.payload}
     query = sa.select(
@@ -103,6 +110,8 @@ def _likely(tx: Tx, wanted: Wanted, order: str | None, ids: dict[str, int]) -> l
     """SQL narrows patterns and JSON down by a piece of text that any match must contain."""
     values = {name: value for name, value in wanted._asdict().items() if value is not None}
     values["states"] = text_list(wanted.states)
+    if wanted.due is not None:
+        values |= {"due": "due" if wanted.due else "waiting", "now": tx.now}
     if wanted.key_like is not None:
         values["key_like"] = max(re.split(r"[*?]", wanted.key_like), key=len)
     if wanted.subject is not None:
@@ -120,7 +129,7 @@ def _exact(wanted: Wanted, rows: list[Any]) -> list[Match]:
         for intent_id, parent_id, state, key, subjects, payload in rows
         if (pattern is None or fnmatch.fnmatchcase(key, pattern))
         and (wanted.subject is None or _has(_parsed(subjects), [], wanted.subject))
-        and (wanted.payload is None or _has_all(_parsed(payload), wanted.payload))
+        and (wanted.payload is None or has_fields(_parsed(payload), wanted.payload))
     ]
 
 
@@ -131,7 +140,7 @@ def _parsed(text: str) -> Any:
         return text
 
 
-def _has_all(value: Any, fields: Mapping[str, Any]) -> bool:
+def has_fields(value: Any, fields: Mapping[str, Any]) -> bool:
     return all(
         _has(value, [] if path == "." else path.split("."), wanted)
         for path, wanted in fields.items()

@@ -15,17 +15,22 @@ from journal.store.sql import Statement, epoch, param, time_param
 _c = intents.c
 
 
-@Statement
-def _BACKLOG() -> sa.ClauseElement:
+def is_due() -> sa.ColumnElement[bool]:
+    """The row could start at the time `now`, if a worker had room for it."""
     has_come = _c.next_attempt_at <= time_param("now")
     paused = sa.select(pauses.c.kind).where(pauses.c.domain == param("domain"))
     of_paused = schedules.c.domain == param("domain"), schedules.c.kind.in_(paused)
     timers = sa.select(schedules.c.timer_id).where(*of_paused, schedules.c.timer_id.is_not(None))
     # A message waits for its receiver, which no worker can hurry.
     is_free = _c.kind != "messages.deliver", _c.kind.not_in(paused), _c.id.not_in(timers)
-    due = sa.and_(_c.state == "pending", has_come, *is_free)
-    sorts = due, _c.state == "running", _c.state == "uncertain"
-    counts = (sa.func.count(sa.case((each, 1))) for each in sorts)
+    return sa.and_(_c.state == "pending", has_come, *is_free)
+
+
+@Statement
+def _BACKLOG() -> sa.ClauseElement:
+    due = is_due()
+    conditions = due, _c.state == "running", _c.state == "uncertain"
+    counts = (sa.func.count(sa.case((each, 1))) for each in conditions)
     due_since = epoch(sa.func.min(sa.case((due, _c.next_attempt_at))))
     query = sa.select(_c.kind, sa.func.count(), *counts, due_since)
     return query.where(open_in_domain()).group_by(_c.kind)

@@ -112,6 +112,14 @@ _STEPS = Statement(
         .limit(param("limit"))
     )
 )
+_STEP_NAMES = Statement(
+    lambda: (
+        sa.select(steps.c.name)
+        .where(steps.c.intent_id == param("id"), is_step())
+        .where(steps.c.sort != "alarm", steps.c.sort != "child")
+        .order_by(steps.c.seq, steps.c.finished_at, steps.c.name)
+    )
+)
 _OPEN_TASKS = Statement(
     lambda: _select_tasks(OPEN).order_by(
         sa.or_(_t.lost, _t.status == "quarantined").desc(), _t.updated_at.desc()
@@ -166,6 +174,10 @@ def last_steps(tx: Tx, intent_id: int, limit: int) -> list[Event]:
         )
         for name, sort, state, start, end in recorded
     ]
+
+
+def step_names(tx: Tx, intent_id: int) -> list[str]:
+    return [each for (each,) in tx.all(_STEP_NAMES, id=intent_id)]
 
 
 def open_tasks(tx: Tx, domain: str, limit: int) -> list[TaskFacts]:
