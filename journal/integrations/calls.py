@@ -5,11 +5,11 @@ import hashlib
 import re
 import secrets
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from journal import Intent, InvalidInput, Step
+from journal import Intent, InvalidInput, Step, Suspended
 from journal.engine import context, loops
 from journal.engine.replay.execution import Scope
 
@@ -56,17 +56,35 @@ def block_on(call: Callable[[], Awaitable[T]]) -> T:
     return loops.block_on(in_place_of_the_thread())
 
 
-_running: ContextVar[set[asyncio.Event]] = ContextVar("journal_running_tools")
+async def on_handlers_loop(call: Callable[[], Awaitable[T]]) -> T:
+    """Make a request on the loop that shared clients live on, if a plain handler made its own."""
+    *_, root = context.current.get().around()
+    if not isinstance(root.task, int) or loops.is_lasting(asyncio.get_running_loop()):
+        return await call()
+
+    async def there() -> T:
+        return await call()
+
+    return await asyncio.wrap_future(
+        asyncio.run_coroutine_threadsafe(there(), loops.lasting_loop())
+    )
 
 
 @contextmanager
-def among(running: set[asyncio.Event]) -> Iterator[None]:
-    """The calls inside the block are in one group, such as the tools of one run."""
-    token = _running.set(running)
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _running.reset(token)
+        variable.reset(token)
+
+
+_running: ContextVar[set[asyncio.Event]] = ContextVar("journal_running_tools")
+
+
+def among(running: set[asyncio.Event]) -> AbstractContextManager[None]:
+    """The calls inside the block are in one group, such as the tools of one run."""
+    return setting(_running, running)
 
 
 async def beside_others(call: Callable[[], Awaitable[Any]], at_once: Any = ()) -> Any:
@@ -85,7 +103,7 @@ async def beside_others(call: Callable[[], Awaitable[Any]], at_once: Any = ()) -
             ended.set()
     except at_once:
         raise
-    except Exception:
+    except (Exception, Suspended):
         while running:
             await next(iter(running)).wait()
         raise

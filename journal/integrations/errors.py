@@ -52,6 +52,7 @@ async def request(
     options: Mapping[str, Any],
     call: Callable[[], Awaitable[Any]],
     is_providers: Callable[[Exception], bool] = lambda error: True,
+    before_each_try: Callable[[], Awaitable[None]] | None = None,
 ) -> Any:
     """Make `call`, which returns JSON, a step. Retry-After is a durable wait, a refusal final."""
     limit, to_share, waits = options.get("limit"), list[float](), 0
@@ -80,6 +81,8 @@ async def request(
             raise Defer(to_share.pop(), limit=limit, why="the model's provider said Retry-After")
 
     while True:
+        if before_each_try is not None:
+            await before_each_try()
         try:
             step = Step(intent.unique_name(label), **options)
             outcome = await intent.astep(step, response_or_wait)

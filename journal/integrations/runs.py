@@ -16,7 +16,6 @@ import contextvars
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NoReturn
-from uuid import UUID
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -27,10 +26,10 @@ from journal.engine.handler.steps import run_step
 from journal.engine.replay.execution import Body, Scope, current, last_outcome
 from journal.engine.runners import ASYNCIO, BLOCKING, Runner, run_sync
 from journal.integrations import calls
-from journal.integrations.traits import DRAWN, FIXED, STATE, Traits, digest_of, traits_of
+from journal.integrations.traits import DRAWN, FIXED, STATE, Traits, digest_of, is_users, traits_of
 from journal.model import paths
-from journal.model.endings import Suspended
-from journal.model.transitions import Outcome
+
+_OldNames = Callable[[], str | list[str]]
 
 _STEP = "run"
 _RIVALS_S = 0.5
@@ -80,10 +79,10 @@ class Run:
         self._prompt = ""
         self._traits = {"after": STATE + digest_of(last_outcome.get())}
         for variable, value in contextvars.copy_context().items():
-            if isinstance(value, str | int | UUID) and not variable.name.startswith("journal_"):
+            if is_users(value) and not variable.name.startswith("journal_"):
                 self._traits |= traits_of({f"${variable.name}": value})
 
-    def begin(self, prompt: object, was: Callable[[], str] | None = None, **traits: object) -> str:
+    def begin(self, prompt: object, was: _OldNames | None = None, **traits: object) -> str:
         """The name of the scope for the run's steps, the same on every replay.
 
         `prompt` is what the run is asked, with no clock or fresh id in it. `traits` is all else
@@ -91,21 +90,21 @@ class Run:
         """
         return run_sync(self._begin(BLOCKING, prompt, was, traits))
 
-    async def abegin(
-        self, prompt: object, was: Callable[[], str] | None = None, **traits: object
-    ) -> str:
+    async def abegin(self, prompt: object, was: _OldNames | None = None, **traits: object) -> str:
         return await self._begin(ASYNCIO, prompt, was, traits)
 
     async def _begin(
         self,
         runner: Runner,
         prompt: object,
-        was: Callable[[], str] | None,
+        was: _OldNames | None,
         traits: dict[str, object],
     ) -> str:
         execution = self._scope.execution
-        if was is not None and execution.history.read_at and self._has_no_start(name := was()):
-            return name
+        if was is not None and execution.history.read_at:
+            for name in [old] if isinstance(old := was(), str) else old:
+                if self._has_no_start(name):
+                    return name
         self._prompt = digest_of(prompt)
         for name, value in traits.items():
             self._traits |= self._traits_of(name, value)
@@ -237,11 +236,7 @@ class Run:
             "nothing new was started. Give each run what it had the first time and retry the "
             "intent, or cancel it. For new intents, give each such run its own intent.scope()"
         )
-        execution = self._scope.execution
-        execution.owner.held[execution.row.id, execution.row.ending] = why
-        execution.instead = Outcome("diverged", why)
-        execution.wake_all()
-        raise Suspended
+        self._intent.hold(why)
 
 
 def _differences(ours: Traits, theirs: Traits, marks: str) -> set[str]:

@@ -8,10 +8,12 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
+import itertools
 import re
+import sys
 import types
 from collections import deque
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -21,16 +23,21 @@ from uuid import UUID
 
 import msgspec
 
+from journal.integrations import objects as stored
+
 FIXED, DRAWN, STATE = "=", "#", "~"
 """A name or a number; an id that may be drawn afresh; what changes by itself, such as a cache."""
 
 Traits = dict[str, str]
 
-_MOST_PARTS, _MOST_FIELDS = 150, 50
+_MOST_PARTS, _MOST_FIELDS, _MOST_WORK = 150, 50, 20_000
 _DEEPEST, _DEEPEST_OBJECT = 12, 3
 _ATOMS = (str, bytes, int, float, Decimal, UUID, PurePath, Enum, date, time, timedelta, type(None))
 _DRAWN_TEXT = re.compile(r"[0-9a-f]{8}|(?=[\w-]*\d)[\w-]{20}|\d\d:\d\d", re.IGNORECASE)
 _DRAWN_INT = 10**9
+_LIBRARIES = re.compile(
+    r"journal|pydantic_\w+|agents|openai|lang(chain\w*|graph|smith)|anyio|opentelemetry|sentry_sdk"
+)
 
 
 def traits_of(values: Mapping[str, object]) -> Traits:
@@ -43,16 +50,27 @@ def traits_of(values: Mapping[str, object]) -> Traits:
         has_room = len(found) + len(unseen) + len(parts) <= _MOST_PARTS
         is_shallow = objects < _DEEPEST_OBJECT and path.count(".") < _DEEPEST
         if 0 < len(parts) <= _MOST_FIELDS and has_room and is_shallow:
+            unshown = stored.hidden(value)
             for name, part in parts.items():
-                hidden = is_private or name.startswith("_") or objects + is_object > 2
+                is_own = name.startswith("_") or name in unshown
+                hidden = is_private or is_own or objects + is_object > 2
                 unseen.append((f"{path}.{name}", part, objects + is_object, hidden))
         else:
             found[path] = (STATE if is_private else _mark(value)) + digest_of(value, objects)
     return found
 
 
+def is_users(value: object) -> bool:
+    """Whether a context variable with this value may name a tenant, or is a library's own."""
+    if type(value) is dict:
+        return all(isinstance(each, _ATOMS) for each in list(value.values()))
+    package = type(value).__module__.partition(".")[0]
+    is_librarys = package in sys.stdlib_module_names or _LIBRARIES.fullmatch(package)
+    return isinstance(value, str | int | UUID) or not is_librarys
+
+
 def digest_of(value: object, objects: int = 0) -> str:
-    text = ascii(_content(value, _DEEPEST, objects, set()))
+    text = ascii(_content(value, _DEEPEST, objects, set(), itertools.count()))
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
@@ -64,22 +82,22 @@ def _mark(value: object) -> str:
     return DRAWN if is_id or is_large or isinstance(value, UUID | bytes) else FIXED
 
 
-def _content(value: object, depth: int, objects: int, around: set[int]) -> Any:
+def _content(value: object, depth: int, objects: int, around: set[int], work: Iterator[int]) -> Any:
     if isinstance(value, _ATOMS):
         return hex(value) if type(value) is int else ascii(value)
-    if not depth or id(value) in around:
+    if not depth or id(value) in around or next(work) > _MOST_WORK:
         return type(value).__name__
     around = around | {id(value)}
     if isinstance(value, list | tuple | deque | Set | Mapping):
         items = list(value.items() if isinstance(value, Mapping) else value)
-        inner = [_content(item, depth - 1, objects, around) for item in items]
+        inner = [_content(item, depth - 1, objects, around, work) for item in items]
         return sorted(inner, key=ascii) if isinstance(value, Set | Mapping) else inner
     parts, is_object = _parts(value)
     if is_object and objects >= _DEEPEST_OBJECT:
         parts = {}
     name = value.__name__ if isinstance(value, type) else type(value).__name__
     return name, [
-        (k, _content(v, depth - 1, objects + is_object, around)) for k, v in parts.items()
+        (k, _content(v, depth - 1, objects + is_object, around, work)) for k, v in parts.items()
     ]
 
 

@@ -133,13 +133,14 @@ def test_a_replay_calls_nothing_and_has_the_same_ids(journal):
     agent = durable_agent(scripted([("look_up", {"city": "Oslo"})], bill=paid.append), look_up)
 
     async def run(intent):
-        result = await agent.run(f"at attempt {intent.attempt}")
+        result = await agent.run("go", deps=f"at attempt {intent.attempt}")
         return result.output, result.run_id, result.conversation_id, result.usage.requests
 
     first, replay = twice(journal, run)
-    assert first == replay and first[0] == "at attempt 1 {'sky': 'blue', 'city': 'Oslo'}"
+    assert first == replay and first[0] == "go {'sky': 'blue', 'city': 'Oslo'}"
     assert len(paid) == 3
     assert [step.name for step in journal.steps(journal.get("twice", "it").id)] == [
+        "clerk#1 > run",
         "clerk#1 > model 1#1",
         "clerk#1 > tool look_up 1 c00#1",
         "clerk#1 > model 2#1",

@@ -9,6 +9,8 @@ from providers.server import Provider
 
 from journal import Journal
 
+pytest.register_assert_rewrite("providers.differential")
+
 HAS_CLIENTS = all(importlib.util.find_spec(name) for name in ("openai", "anthropic"))
 
 

@@ -86,16 +86,18 @@ def check(provider, directory, seed, build, *, tools=TOOLS, tools_fail=True):
     kills, seen = set(scene.dice("kills").choices(range(requests), k=2)), iter(range(10**6))
 
     def answer_or_kill(request):
-        answer, victim = _answer(scene, tools, request), child
+        answer = _answer(scene, tools, request)
         if not isinstance(answer, Refusal) and next(seen) in kills:
-            victim.kill()
+            with starting:
+                child.kill()
         return answer
 
-    provider.script = answer_or_kill
+    provider.script, starting = answer_or_kill, threading.Lock()
     provider.forget_connections()
     while True:
         child = multiprocessing.get_context("fork").Process(target=_live, args=(scene, build))
-        child.start()
+        with starting:
+            child.start()
         try:
             child.join(60)
             assert child.exitcode in (0, -9), scene.log()

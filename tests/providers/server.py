@@ -108,9 +108,10 @@ class Provider:
 
     def __init__(self, script=echo):
         self.script, self.requests, self.billed = script, [], []
-        self._next, self._threads, self._lasting, self._errors = deque(), {}, set(), []
+        self._next, self._open, self._lasting, self._errors = deque(), {}, set(), []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler, bind_and_activate=False)
         self._server.provider, self._server.request_queue_size = self, 128
+        self._server.verify_request = self._accept
         self._server.server_bind()
         self._server.server_activate()
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -123,7 +124,7 @@ class Provider:
     def __exit__(self, *error):
         self._server.shutdown()
         self._server.server_close()
-        for connection in list(self._threads):
+        for connection in list(self._open):
             with contextlib.suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
         if self._errors:
@@ -148,24 +149,26 @@ class Provider:
 
     @property
     def connections(self):
-        return len(self._threads)
+        return len(self._open)
 
     def wait_until_idle(self):
         """After a client was killed: wait until all that it had sent has been dealt with."""
         with socket.create_connection(self._server.server_address) as last:
             last.shutdown(socket.SHUT_WR)
             last.recv(1)
-        for thread in list(self._threads.values()):
-            if thread not in self._lasting:
-                thread.join(30)
+        for has_closed in set(self._open.values()) - self._lasting:
+            has_closed.wait(30)
 
     def forget_connections(self):
         """Have `wait_until_idle` leave out the connections that are open now."""
-        self._lasting = set(self._threads.values())
+        self._lasting = set(self._open.values())
 
     def answer_next(self, *answers):
         """Give these answers to the next requests, and then go back to the script."""
         self._next.extend(answers)
+
+    def _accept(self, connection, address):
+        return self._open.setdefault(connection, threading.Event())
 
     def _answer(self, request):
         self.requests.append(request)
@@ -186,9 +189,9 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def handle(self):
-        self.server.provider._threads[self.connection] = threading.current_thread()
         with contextlib.suppress(OSError):  # The client was killed, or gave up.
             super().handle()
+        self.server.provider._open[self.connection].set()
 
     def do_POST(self):
         size = int(self.headers["content-length"])

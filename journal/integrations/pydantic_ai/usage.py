@@ -1,0 +1,38 @@
+"""What one tool adds to its run's usage, as through a delegate, while other tools add theirs."""
+
+import copy
+from typing import Any
+
+from pydantic_ai import RequestUsage, RunUsage
+
+
+class Share(RunUsage):
+    """Reads and changes `whole`, so that limits see the total, and keeps its own part apart."""
+
+    __slots__ = ("own", "whole")
+    own: RunUsage
+    whole: RunUsage
+
+    def __init__(self, whole: RunUsage) -> None:
+        for name, value in ("whole", whole), ("own", RunUsage()), ("__dict__", vars(whole)):
+            object.__setattr__(self, name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(before := getattr(self.whole, name, None), int) and isinstance(value, int):
+            setattr(self.own, name, getattr(self.own, name, 0) + value - before)
+        setattr(self.whole, name, value)
+
+    def incr(self, incr_usage: RunUsage | RequestUsage) -> None:
+        self.own.incr(incr_usage)
+        self.whole.incr(incr_usage)
+
+    def __copy__(self) -> RunUsage:
+        return copy.copy(self.whole)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> RunUsage:
+        return copy.deepcopy(self.whole, memo)
+
+    def take_back(self) -> None:
+        """Before another try, whose replayed steps add the same again."""
+        if self.own != RunUsage():
+            self.incr(RunUsage() - self.own)
