@@ -96,7 +96,10 @@ class _Observer:
             self._replays.add(1, labels)
         outcomes = [Outcome("stopped")]  # Stands if the attempt is interrupted.
         span, started = self._start_span(row, phase, labels), time.perf_counter()
-        with trace.use_span(span, end_on_exit=True):
+        # `_mark_fault` records the error, from an outcome that has been redacted.
+        with trace.use_span(
+            span, end_on_exit=True, record_exception=False, set_status_on_exception=False
+        ):
             try:
                 yield outcomes.append
             finally:

@@ -1,19 +1,19 @@
 """Forgetting what settled intents held, while remembering that they ran."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from journal.admin.access import JournalLike
 from journal.admin.bulk import Bulk, Needless, Run
 from journal.admin.filters import STATES, Filter
-from journal.admin.interventions import Change, Refused
+from journal.engine.actions import Action
 from journal.engine.core import Engine
+from journal.model.errors import Refused
 from journal.model.records import Row
-from journal.model.redaction import ERASED
 from journal.store.database import Tx
 from journal.store.format.backup import Progress
 from journal.store.operator import erasing, pruning, retention
-from journal.store.queries import intents
+from journal.store.queries import families, intents
 
 
 def erase(
@@ -23,14 +23,16 @@ def erase(
     reason: str = "",
     vacuum: bool = True,
     dry_run: bool = False,
+    preview: str | None = None,
     progress: Progress | None = None,
 ) -> Bulk:
     """Remove the payloads, results, steps, streams and errors of the settled matches.
 
-    Their keys stay, so nothing runs again. With `vacuum`, a SQLite file is then rewritten, even if
+    Their descendants, the messages that they took and their LangGraph threads go with them.
+    The keys stay, so nothing runs again. With `vacuum`, a SQLite file is then rewritten, even if
     nothing matched: an earlier call may have been stopped before it came to that.
     """
-    run = Run(journal, where, STATES, reason, dry_run, progress)
+    run = Run(journal, where, STATES, reason, dry_run, progress, preview)
     erased = run.through(_Erase(run.ids))
     database = journal._engine.database
     if vacuum and not dry_run and database.is_local:
@@ -38,12 +40,11 @@ def erase(
     return erased
 
 
-class _Erase(Change):
+class _Erase(Action):
     name = "erase"
 
     def __init__(self, matches: Iterable[int]) -> None:
         self._matches = set(matches)
-        self._lent = functools.lru_cache(1)(pruning.lent_to_forks)  # Once in a transaction.
 
     def check(self, engine: Engine, tx: Tx, row: Row) -> None:
         if not row.is_settled:
@@ -51,18 +52,34 @@ class _Erase(Change):
         super().check(engine, tx, row)
 
     def _check(self, engine: Engine, tx: Tx, row: Row) -> None:
-        if row.payload == ERASED:
-            raise Needless
-        self._require_unneeded(tx, row)
-        if (reader := self._lasting_reader(tx, row)) is None:
-            return
-        needed = f"{row.label} is still needed by {reader.label}, which has seen its outcome"
-        if reader.is_settled:
-            raise Refused(f"{needed} and could be retried; erase that one too")
-        raise Refused(f"{needed} and is {reader.state}; cancel that one, or let it end")
+        """The rest is judged in `reach`, together with the rows that go along."""
 
-    def _lasting_reader(self, tx: Tx, row: Row) -> Row | None:
-        """An intent that has seen the row and could replay, unless this call erases it as well."""
+    def reach(self, engine: Engine, tx: Tx, row: Row) -> list[Row]:
+        copies = _holders_of_copies(tx, row.id)
+        if not (ids := erasing.unerased(tx, copies)):
+            raise Needless
+        rows, watched = intents.load_all(tx, ids), erasing.watched(tx, ids)
+        for each in rows:
+            try:
+                self.check(engine, tx, each)
+                if each.parent_id not in copies or each.id in _in_use(tx, row).by_forks:
+                    self._require_unneeded(tx, each)
+                if each.id in watched:
+                    self._require_unneeded(tx, each)
+                    self._require_no_reader(tx, each, copies)
+            except Refused as refusal:
+                if each.id == row.id:
+                    raise
+                raise Refused(f"the data of {row.label} would stay, since {refusal}") from None
+        threads = _in_use(tx, row).threads
+        for label in threads.of(ids):
+            for user in intents.load_all(tx, threads.users.get(label, [])):
+                if not self._goes_too(tx, user, copies):
+                    raise _needed(row, user, "which runs the same LangGraph thread")
+        return [each for each in rows if each.id != row.id]
+
+    def _require_no_reader(self, tx: Tx, row: Row, going: Collection[int]) -> None:
+        """Refuse if an intent has seen the row and could replay, unless that is erased as well."""
         reached = {row.id}
         unvisited: list[tuple[int, Row | None]] = [(row.id, None)]
         while unvisited:
@@ -70,32 +87,75 @@ class _Erase(Change):
             for reader_id in retention.readers(tx, current):
                 if reader_id in reached or (reader := intents.peek(tx, reader_id)) is None:
                     continue
-                if not self._goes_too(tx, reader):
-                    return direct or reader
+                if not self._goes_too(tx, reader, going):
+                    raise _needed(row, direct or reader, "which has seen its outcome")
                 # It can go only if its own readers do.
                 reached.add(reader_id)
                 unvisited.append((reader_id, direct or reader))
-        return None
 
-    def _goes_too(self, tx: Tx, row: Row) -> bool:
-        if row.id not in self._matches or not row.is_settled:
+    def _goes_too(self, tx: Tx, row: Row, going: Collection[int]) -> bool:
+        if not (row.id in self._matches or row.id in going) or not row.is_settled:
             return False
         try:
             self._require_unneeded(tx, row)
         except Refused:
             return False
-        return True
+        if row.id in going:
+            return True
+        copies = intents.load_all(tx, sorted(_holders_of_copies(tx, row.id)))
+        return all(each.is_settled for each in copies)
 
     def _require_unneeded(self, tx: Tx, row: Row) -> None:
         parent = None if row.parent_id is None else intents.load(tx, row.parent_id)
         if parent is not None and not parent.is_settled:
             raise Refused(f"{row.label} is still needed by its open parent, intent {parent.id}")
-        if row.parent_id is not None and row.id in self._lent(tx, row.domain):
+        if row.parent_id is not None and row.id in _in_use(tx, row).by_forks:
             raise Refused(f"{row.label} is still needed by an open fork")
         if pruning.is_wanted(tx, row.id):
             raise Refused(f"{row.label} is still needed by an intent or a task that waits for it")
 
+    def apply(self, engine: Engine, tx: Tx, row: Row, reason: str, reach: Sequence[Row]) -> Row:
+        ids, threads = [row.id, *(each.id for each in reach)], _in_use(tx, row).threads
+        for label in threads.of(ids):
+            threads.delete(label)
+        erasing.erase(tx, ids)
+        for each in reach:
+            self._apply(engine, tx, each, reason)
+        return self._apply(engine, tx, row, reason)
+
     def _apply(self, engine: Engine, tx: Tx, row: Row, reason: str) -> Row:
-        erasing.erase(tx, row.id)
         intents.add_event(tx, row, "operator erase", reason)
         return row
+
+
+class _InUse:
+    """What open intents use. That takes long to read, so a transaction does it once at most."""
+
+    def __init__(self, tx: Tx, domain: str) -> None:
+        self._tx, self._domain, self.threads = tx, domain, erasing.Threads(tx, domain)
+
+    @functools.cached_property
+    def by_forks(self) -> set[int]:
+        return pruning.lent_to_forks(self._tx, self._domain)
+
+
+def _in_use(tx: Tx, row: Row) -> _InUse:
+    found: _InUse = tx.memo.setdefault(_InUse, _InUse(tx, row.domain))
+    return found
+
+
+def _holders_of_copies(tx: Tx, intent_id: int) -> set[int]:
+    """An intent, its descendants, and the messages that any of them took, with theirs."""
+    found, roots = set[int](), {intent_id}
+    while roots:
+        new = {each for root in roots for each in families.tree(tx, root)} - found
+        found |= new
+        roots = families.messages_taken(tx, new) - found
+    return found
+
+
+def _needed(row: Row, other: Row, why: str) -> Refused:
+    needed = f"{row.label} is still needed by {other.label}, {why}"
+    if other.is_settled:
+        return Refused(f"{needed} and could be retried; erase that one too")
+    return Refused(f"{needed} and is {other.state}; cancel that one, or let it end")

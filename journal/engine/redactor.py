@@ -95,7 +95,7 @@ class Redactor:
         for group in (report.settled, report.waiting, report.stuck) if self._by_kind else ():
             for position, entry in enumerate(group):
                 row = intents.peek(self._tx, entry.id) if entry.reason else None
-                if row is not None and (row.error or group is report.stuck):
+                if row is not None and (row.error or row.waiting_on or group is report.stuck):
                     group[position] = replace(entry, reason=self.text(row, entry.reason))
 
     def scrubs(self, row: Row, unsaved: list[str]) -> tuple[Scrub, Scrub]:

@@ -59,16 +59,15 @@ def test_a_file_does_not_gain_the_acl_that_its_directory_hands_down(secret):
 def test_another_group_does_not_get_the_rights_of_one_that_cannot_be_kept(
     secret, monkeypatch, mode, has_acl, expected
 ):
-    if os.geteuid():
-        pytest.skip("only root can make a file of another user's")
-    os.chown(secret, 12345, 12345)
     secret.chmod(mode)
     if has_acl:
         set_acl(secret, ACCESS)
+    fstat = os.fstat
 
-    def as_for_a_plain_user(*_):
-        raise PermissionError
+    def with_another_owner(descriptor):  # Only root could make the old file another user's.
+        found = fstat(descriptor)
+        return os.stat_result((*found[:4], found.st_uid + 1, found.st_gid + 1, *found[6:]))
 
-    monkeypatch.setattr(os, "fchown", as_for_a_plain_user)
+    monkeypatch.setattr(os, "fstat", with_another_owner)
     rewrite(secret)
     assert access_to(secret) == (expected, None)

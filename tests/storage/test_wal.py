@@ -162,3 +162,11 @@ def test_looking_through_a_link_in_a_read_only_directory_misses_no_commit():
     with tempfile.TemporaryDirectory() as directory:
         child = run_python(source, directory)
     assert child.stdout == "1\n", child.stderr
+
+
+def test_a_callers_connection_makes_no_checkpoints_of_its_own(tmp_path):
+    path = tmp_path / "journal.db"
+    with Journal(path) as journal, contextlib.closing(sqlite3.connect(path)) as connection:
+        with connection:
+            journal.submit("ship", "kettle", connection=connection)
+        assert connection.execute("PRAGMA wal_autocheckpoint").fetchall() == [(0,)]

@@ -4,10 +4,9 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from journal.model.records import Row
 from journal.store.database import Tx
-from journal.store.schema.core import events, history, intents, steps, waits
-from journal.store.sql import Statement, epoch, param, readable
+from journal.store.schema.core import events, intents, steps, waits
+from journal.store.sql import Statement, param, readable
 
 _s, _e, _c = steps.c, events.c, intents.c
 
@@ -76,25 +75,6 @@ _CHILD_COUNTS = Statement(
 )
 
 
-_CANCELLATIONS = Statement(
-    lambda: sa.select(epoch(history.c.at)).where(
-        history.c.intent_id == param("id"), history.c.event == "cancel requested"
-    )
-)
-_CANCELLED_CHILDREN = Statement(
-    lambda: sa.select(_c.id).where(
-        _c.parent_id == param("id"), _c.awaited, _c.state.concat("") == "cancelled"
-    )
-)
-
-
-@Statement
-def _DOUBTED_CHILD() -> sa.ClauseElement:
-    was_uncertain = sa.exists().where(history.c.intent_id == _c.id, history.c.event == "uncertain")
-    is_or_was = sa.or_(_c.state.concat("") == "uncertain", was_uncertain)
-    return sa.select(sa.func.min(_c.id)).where(_c.parent_id == param("id"), _c.awaited, is_or_was)
-
-
 @Statement
 def _OPEN_BELOW() -> sa.ClauseElement:
     first = sa.select(_c.id, _c.settled_at).where(_c.parent_id == param("id"))
@@ -140,25 +120,3 @@ def child_counts(tx: Tx, intent_id: int) -> dict[str, int]:
 
 def open_below(tx: Tx, intent_id: int) -> list[int]:
     return [each for (each,) in tx.all(_OPEN_BELOW, id=intent_id)]
-
-
-def doubted_child(tx: Tx, intent_id: int) -> int | None:
-    """A child that the intent waited for, and that is or has been uncertain."""
-    found: int | None = tx.all(_DOUBTED_CHILD, id=intent_id)[0][0]
-    return found
-
-
-def cancelled_with(tx: Tx, row: Row) -> list[int]:
-    """The descendants that a settled row waited for and took with it, parents first.
-
-    They were cancelled in the transaction that ended or cancelled it, and so have its time.
-    """
-
-    def cancellations(intent_id: int) -> set[float]:
-        return {round(at, 3) for (at,) in tx.all(_CANCELLATIONS, id=intent_id)}
-
-    moments, found = {round(row.settled_at or 0, 3), *cancellations(row.id)}, [row.id]
-    for parent_id in found:  # It grows meanwhile.
-        children = sorted(each for (each,) in tx.all(_CANCELLED_CHILDREN, id=parent_id))
-        found += [each for each in children if max(cancellations(each), default=-1) in moments]
-    return found[1:]

@@ -1,42 +1,71 @@
 """Removing what users put into an intent, and what it left behind in a SQLite file."""
 
 import contextlib
+import functools
+import hashlib
 import os
+import re
 import sqlite3
 import time
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
 from journal.model.errors import StorageError
 from journal.model.redaction import ERASED
 from journal.store.database import Database, Tx
-from journal.store.schema.core import events, file_changes, history, intents, seen, steps
+from journal.store.operator.inspection import unsuccessful_in_domain
+from journal.store.queries import checkpoints
+from journal.store.queries.intents import open_in_domain
+from journal.store.queries.messages import messages
+from journal.store.schema.checkpoints import checkpoint_writes
+from journal.store.schema.checkpoints import checkpoints as checkpoint_table
+from journal.store.schema.core import (
+    events,
+    file_changes,
+    history,
+    intents,
+    map_members,
+    seen,
+    steps,
+    waits,
+)
 from journal.store.schema.flow import limits
 from journal.store.schema.incidents import failures
-from journal.store.sql import Statement, param
+from journal.store.schema.tasks import task_handoffs
+from journal.store.sql import Statement, among_ids, as_json, param
 from journal.store.sqlite.file import explain, patiently
 
 _PATIENCE_S = 30.0
 _WAL_HEADER_BYTES, _FRAME_HEADER_BYTES = 32, 24
 _c = intents.c
 
+_THREAD_STEP_ENDING = " > start"
+_THREAD_STEP = re.compile(r"(?:.* > |undo/)?thread ([^@#>]*)(?:@\w+)?#\d+ > start", re.DOTALL)
+"""The step with which the LangGraph adapter begins a run. It has the thread's id or its digest."""
 
-def _delete_from(table: sa.Table) -> Statement:
-    return Statement(lambda: table.delete().where(table.c.intent_id == param("id")))
+
+def _chosen(column: sa.Column[int]) -> sa.ColumnElement[bool]:
+    return among_ids(column, "ids")
+
+
+def _delete_by(column: sa.Column[int]) -> Statement:
+    return Statement(lambda: sa.delete(column.table).where(_chosen(column)))
 
 
 @Statement
 def _BLANK() -> sa.ClauseElement:
     return (
         intents.update()
-        .where(_c.id == param("id"))
+        .where(_chosen(_c.id))
         .values(
             payload=param("erased"),
             result=sa.case((_c.result.is_not(None), param("erased"))),
             error=sa.case((_c.error.is_not(None), "erased")),
-            trace=sa.null(),
             fence=_c.fence + 1,
+            **dict.fromkeys(("trace", "debounce", "waiting_on", "waiting_for"), sa.null()),
         )
     )
 
@@ -46,21 +75,106 @@ def _FORGET_DEFERRALS() -> sa.ClauseElement:
     """A limit keeps the reason of its latest `Defer`, with which the intent's event ends."""
     why, detail = limits.c.deferred_why, history.c.detail
     ending = sa.func.substr(detail, sa.func.length(detail) - sa.func.length(why) + 1)
-    gave_it = history.c.intent_id == param("id"), history.c.event == "deferred", ending == why
+    gave_it = _chosen(history.c.intent_id), history.c.event == "deferred", ending == why
     return limits.update().where(sa.exists().where(*gave_it)).values(deferred_why=sa.null())
 
 
 _ERASURES = (
     _BLANK,
     _FORGET_DEFERRALS,
-    Statement(lambda: history.update().where(history.c.intent_id == param("id")).values(detail="")),
-    *map(_delete_from, (steps, events, failures, file_changes, seen)),
+    Statement(lambda: history.update().where(_chosen(history.c.intent_id)).values(detail="")),
+    Statement(
+        lambda: messages.update().where(_chosen(messages.c.intent_id)).values(slot=sa.null())
+    ),
+    *(
+        _delete_by(each.c.intent_id)
+        for each in (steps, events, failures, file_changes, seen, waits)
+    ),
+    _delete_by(map_members.c.parent_id),
+)
+_UNERASED = Statement(
+    lambda: sa.select(_c.id).where(_chosen(_c.id), _c.payload != param("erased")).order_by(_c.id)
+)
+_WATCHED = Statement(
+    lambda: sa.union(
+        *(
+            sa.select(each).where(_chosen(each))
+            for each in (seen.c.seen_id, task_handoffs.c.intent_id)
+        )
+    )
 )
 
 
-def erase(tx: Tx, intent_id: int) -> None:
+def _thread_steps(which: sa.ColumnElement[bool]) -> sa.Select[int, str]:
+    name = steps.c.name
+    ending = sa.func.substr(name, sa.func.length(name) - len(_THREAD_STEP_ENDING) + 1)
+    return sa.select(steps.c.intent_id, name).where(which, ending == _THREAD_STEP_ENDING)
+
+
+@Statement
+def _THREAD_STEPS_THAT_COULD_REPLAY() -> sa.ClauseElement:
+    ids = (sa.select(_c.id).where(each) for each in (open_in_domain(), unsuccessful_in_domain()))
+    return sa.union_all(*(_thread_steps(steps.c.intent_id.in_(each)) for each in ids))
+
+
+_THREAD_STEPS = Statement(lambda: _thread_steps(_chosen(steps.c.intent_id)))
+_THREAD_IDS = Statement(
+    lambda: sa.union(
+        *(
+            sa.select(table.c.thread_id).where(table.c.domain == param("domain"))
+            for table in (checkpoint_table, checkpoint_writes)
+        )
+    )
+)
+
+
+def erase(tx: Tx, ids: Collection[int]) -> None:
     for statement in _ERASURES:
-        tx.run(statement, id=intent_id, erased=ERASED)
+        tx.run(statement, ids=as_json(list(ids)), erased=ERASED)
+
+
+def unerased(tx: Tx, ids: Collection[int]) -> list[int]:
+    return [each for (each,) in tx.all(_UNERASED, ids=as_json(list(ids)), erased=ERASED)]
+
+
+def watched(tx: Tx, ids: Collection[int]) -> set[int]:
+    """Those that another intent has seen or waits for, or that hand off a task."""
+    return {each for (each,) in tx.all(_WATCHED, ids=as_json(list(ids)))}
+
+
+class Threads:
+    """The LangGraph threads that intents have run, known by their labels. For one transaction."""
+
+    def __init__(self, tx: Tx, domain: str) -> None:
+        self._tx, self._domain = tx, domain
+
+    def of(self, ids: Collection[int]) -> set[str]:
+        return set(_by_label(self._tx.all(_THREAD_STEPS, ids=as_json(list(ids)))))
+
+    @functools.cached_property
+    def users(self) -> dict[str, list[int]]:
+        """For each thread, the intents that have run it, and are open or could be retried."""
+        return _by_label(self._tx.all(_THREAD_STEPS_THAT_COULD_REPLAY, domain=self._domain))
+
+    def delete(self, label: str) -> None:
+        _, is_digest, digest = label.partition("~")
+        if (thread_id := self._by_digest.get(digest) if is_digest else label) is not None:
+            checkpoints.delete_thread(self._tx, self._domain, thread_id)
+
+    @functools.cached_property
+    def _by_digest(self) -> dict[str, str]:
+        return {
+            hashlib.sha256(ascii(f"thread {each}").encode()).hexdigest()[:12]: each
+            for (each,) in self._tx.all(_THREAD_IDS, domain=self._domain)
+        }
+
+
+def _by_label(named_steps: list[tuple[Any, ...]]) -> dict[str, list[int]]:
+    found: dict[str, list[int]] = {}
+    for intent_id, name in named_steps:
+        if match := _THREAD_STEP.fullmatch(name):
+            found.setdefault(match[1], []).append(intent_id)
+    return found
 
 
 def rewrite_file(database: Database) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from journal.model.records import plain
 from journal.store.database import Tx
 from journal.store.schema.core import events, history, intents, seen, steps
 from journal.store.sql import Statement, among_ids, as_json, param
@@ -53,6 +54,11 @@ _INPUTS = Statement(
     )
 )
 _SEEN = Statement(lambda: sa.select(seen.c.seen_id).where(among_ids(seen.c.intent_id, "ids")))
+_TAKEN = Statement(
+    lambda: sa.select(_s.message_id, sa.case((_s.sort == "claim", _s.result))).where(
+        among_ids(_s.intent_id, "ids"), _s.sort.in_(["receive", "claim"]), _s.state == "done"
+    )
+)
 _EVENTS = Statement(
     lambda: sa.select(history.c.detail).where(
         among_ids(history.c.intent_id, "ids"), history.c.event == param("event")
@@ -71,9 +77,17 @@ def tree(tx: Tx, intent_id: int, most: int = ALL) -> dict[int, str]:
 
 
 def sources(tx: Tx, ids: Collection[int]) -> set[int]:
-    """The intents whose outcomes these have seen, and those of which they are forks."""
+    """The intents whose outcomes these have seen, their messages, and their originals."""
     found = {each for (each,) in _for_ids(tx, _SEEN, ids)}
-    return found | originals(tx, ids)
+    return found | messages_taken(tx, ids) | originals(tx, ids)
+
+
+def messages_taken(tx: Tx, ids: Collection[int]) -> set[int]:
+    found = set()
+    for received, claimed in _for_ids(tx, _TAKEN, ids):
+        message = plain(claimed)
+        found.add(message.get("id") if isinstance(message, dict) else received)
+    return {each for each in found if isinstance(each, int)}
 
 
 def originals(tx: Tx, ids: Collection[int]) -> set[int]:
