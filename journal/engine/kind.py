@@ -6,11 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
-
 from journal.model import redaction
 from journal.model.annotations import annotation, signature
-from journal.model.codec import MAX_BYTES, Codec, same_value
+from journal.model.codec import MAX_BYTES, Codec, plain, same_value
 from journal.model.errors import KeyConflict
 from journal.model.records import Row
 from journal.model.retry import RetryPolicy
@@ -81,7 +79,7 @@ class Kind:
 
     @functools.cached_property
     def results(self) -> Codec:
-        return Codec(annotation(self.handler, "return"), self.max_bytes)
+        return Codec(annotation(self.handler, "return"), self.max_bytes, "result")
 
     def set_max_bytes(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
@@ -92,7 +90,7 @@ class Kind:
         """A row's payload, as this version of the handler expects it."""
         if row.version == self.version or self.upgrade is None:
             return self.payloads.decode(row.payload, whole=True)
-        upgraded = self.upgrade(msgspec.json.decode(row.payload), row.version)
+        upgraded = self.upgrade(plain(row.payload), row.version)
         return self.payloads.encode(upgraded, "the upgraded payload")[1]
 
     def has_payload(self, row: Row, text: str, value: Any) -> bool:

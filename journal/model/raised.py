@@ -3,107 +3,192 @@
 Pickle would import modules and call constructors that the stored data names, and fails on many
 exception classes. Instead the class is looked up among those already loaded, or else its nearest
 base that is. An instance is made without calling `__init__`, and is given the stored arguments and
-those attributes that JSON can hold.
+attributes. Each one that could not be stored is there as a `Lost`.
 """
 
 import builtins
 import contextlib
-import json
-import sys
-from typing import Any
+import types
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 import msgspec
 
+from journal.model import credentials, responses
+from journal.model.codec import exact, notes
+from journal.model.codec.parts import put
 from journal.model.endings import message_of
+from journal.model.loaded import family, find_class
+from journal.model.lost import Lost, Stop
+from journal.model.text import storable
 
 _MOST_BYTES = 64 * 1024
 _DEEPEST = 5
+_SOURCE = "_journal_source"
+"""On a `Lost`: what it was made from, since an outer step stores the error again."""
+_URLLIB_MAKES = ("fp", "file", "hdrs", "url", "name", "filename")
+
+
+class _Value(msgspec.Struct, omit_defaults=True):
+    """An argument or an attribute. With none of the first three, it is lost."""
+
+    text: str | None = None
+    error: "_Stored | None" = None
+    exchange: responses.Exchange | None = None
+    shown: dict[str, str] = {}
+    """How a lost argument reads in the error's `str` and `repr`."""
 
 
 class _Stored(msgspec.Struct, omit_defaults=True):
     classes: list[tuple[str, str]]
     """The module and name of its class, then of that one's bases."""
     message: str
-    args: list[Any] | None = None
-    attributes: dict[str, Any] = {}
+    arguments: list[_Value] | None = None
+    values: dict[str, _Value] = {}
+    exchange: responses.Exchange | None = None
     members: list["_Stored"] = []
     cause: "_Stored | None" = None
+    context: "_Stored | None" = None
+    args: list[Any] | None = None
+    """These two are plain JSON, and only in the rows of earlier releases."""
+    attributes: dict[str, Any] = {}
 
 
 def freeze(error: Exception) -> str:
-    return msgspec.json.encode(_stored(error, _DEEPEST)).decode()
+    return msgspec.json.encode(_stored(error, _DEEPEST, credentials.scrubber(error))).decode()
 
 
-def rebuild(text: str) -> Exception:
-    return _rebuilt(msgspec.json.decode(text, type=_Stored))
+def rebuild(text: str, stop: Callable[[str], object] | None = None) -> Exception:
+    """`stop` is called if something that was lost is read. If it returns, the read fails."""
+    is_built = False
+
+    def on_read(name: str) -> NoReturn:
+        if is_built and stop is not None:
+            stop(name)
+        raise LookupError(f"{name} was not stored with the error")
+
+    error, is_built = _rebuilt(msgspec.json.decode(text, type=_Stored), on_read), True
+    return error
 
 
-def _stored(error: Exception, depth: int) -> _Stored:
-    classes = [(each.__module__, each.__qualname__) for each in type(error).__mro__]
-    stored = _Stored(classes[: classes.index(("builtins", "Exception"))], message_of(error))
-    if isinstance(error, ExceptionGroup):
-        stored.message = message_of(Exception(error.message))
-        members = error.exceptions if depth else [Exception(message_of(error))]
-        stored.members = [_stored(each, max(depth - 1, 0)) for each in members]
-    elif _is_plain(args := list(BaseException.args.__get__(error))):  # type: ignore[attr-defined]
-        stored.args = args
-    for name in _attribute_names(error):
+def _stored(error: Exception, depth: int, scrub: Callable[[str], str]) -> _Stored:
+    def inner(other: Exception) -> _Stored:
+        own = credentials.scrubber(other)
+        return _stored(other, max(depth - 1, 0), lambda text: own(scrub(text)))
+
+    def keep(value: Any, is_argument: bool = False) -> _Value:
         with contextlib.suppress(Exception):
-            if _is_plain(value := getattr(error, name)):
-                stored.attributes[name] = value
+            if type(value) is Lost:
+                kept: _Value = value._journal_lost[2].get(_SOURCE, _Value())
+                return kept
+            if isinstance(value, Exception) and depth and value is not error:
+                return _Value(error=inner(value))
+            if (exchange := responses.capture(value, scrub)) is not None:
+                return _Value(exchange=exchange)
+            if len(text := exact.write(value, _MOST_BYTES)[0]) <= _MOST_BYTES:
+                return _Value(scrub(text))
+        with contextlib.suppress(Exception):
+            if is_argument:
+                shown = {"__str__": str(value), "__repr__": repr(value)}
+                return _Value(shown={k: scrub(storable(each)) for k, each in shown.items()})
+        return _Value()
+
+    stored = _Stored(_lineage(type(error)), scrub(message_of(error)))
+    if isinstance(error, ExceptionGroup):
+        stored.message = scrub(message_of(Exception(error.message)))
+        stored.members = list(map(inner, error.exceptions if depth else [Exception(str(error))]))
+    else:
+        stored.arguments = [keep(each, True) for each in BaseException.args.__get__(error)]  # type: ignore[attr-defined]
+    found = _attributes(error)
+    if responses.is_urllib_error(error):
+        with contextlib.suppress(Exception):
+            stored.exchange = responses.capture(error, scrub)
+            found = {k: v for k, v in found.items() if k not in _URLLIB_MAKES and not callable(v)}
+    if type(headers := found.get("headers")) is dict:
+        hidden = [name for name in headers if credentials.is_credential(str(name))]
+        found["headers"] = headers | dict.fromkeys(hidden, credentials.HIDDEN)
+    stored.values = {name: keep(value) for name, value in found.items()}
     if depth and isinstance(error.__cause__, Exception):
-        stored.cause = _stored(error.__cause__, depth - 1)
+        stored.cause = inner(error.__cause__)
+    elif depth and isinstance(error.__context__, Exception) and not error.__suppress_context__:
+        stored.context = inner(error.__context__)
     return stored
 
 
-def _attribute_names(error: Exception) -> list[str]:
+def _lineage(error_type: type) -> list[tuple[str, str]]:
+    names = [(each.__module__, each.__qualname__) for each in error_type.__mro__]
+    return names[: names.index(("builtins", "Exception"))]
+
+
+def _class_of(lineage: list[tuple[str, str]]) -> type[Exception]:
+    """Its class, or the nearest base that is loaded. Of two with one name, the bases decide."""
+    named = (find_class(*each, Exception) for each in lineage)
+    found: Any = next(filter(None, named), Exception)
+    if _lineage(found) != lineage:
+        return next((each for each in family(Exception) if _lineage(each) == lineage), found)
+    return found  # type: ignore[no-any-return]
+
+
+def _attributes(error: Exception) -> dict[str, Any]:
     """Those in its dict, and those in slots that are set, as `OSError.errno` is."""
-    slots = [
-        name
-        for each in type(error).__mro__
-        for name, member in vars(each).items()
-        if type(member).__name__ == "member_descriptor" and not name.startswith("__")
-    ]
-    return [*vars(error), *(name for name in slots if getattr(error, name, None) is not None)]
+    found = {name: value for name, value in vars(error).items() if type(name) is str}
+    for each in (each for each in type(error).__mro__ if each is not BaseExceptionGroup):
+        for name, member in vars(each).items():
+            # Python itself looks into `AttributeError.obj` when it prints a traceback.
+            is_own = not name.startswith("__") and (each, name) != (AttributeError, "obj")
+            if type(member) is types.MemberDescriptorType and is_own:
+                with contextlib.suppress(AttributeError):
+                    if (value := member.__get__(error)) is not None:
+                        found[name] = value
+    return found
 
 
-def _is_plain(value: Any) -> bool:
-    """Whether JSON can hold it. A tuple counts, though it comes back as a list."""
-    try:
-        json.dumps(value, allow_nan=False)  # It refuses what msgspec would turn into text.
-        data = msgspec.json.encode(value)
-        msgspec.json.decode(data)
-    except Exception:
-        return False
-    return len(data) <= _MOST_BYTES
-
-
-def _rebuilt(stored: _Stored) -> Exception:
-    error_type = next(filter(None, (_imported(*each) for each in stored.classes)), Exception)
-    error = _instance(error_type, stored)
+def _rebuilt(stored: _Stored, stop: Stop) -> Exception:
+    error_type = _class_of(stored.classes)
+    error = _instance(error_type, stored, stop)
     if not stored.members and message_of(error) != stored.message:
         # Its `__str__` needs something that was not stored.
         with contextlib.suppress(Exception):
             overrides = {"__str__": lambda _: stored.message, "__module__": error_type.__module__}
-            error = _instance(type(error_type.__name__, (error_type,), overrides), stored)
-    if stored.cause is not None:
-        object.__setattr__(error, "__cause__", _rebuilt(stored.cause))
+            error = _instance(type(error_type.__name__, (error_type,), overrides), stored, stop)
+    for name, other in ("__cause__", stored.cause), ("__context__", stored.context):
+        if other is not None:
+            object.__setattr__(error, name, _rebuilt(other, stop))
     return error
 
 
-def _instance(error_type: type[Exception], stored: _Stored) -> Exception:
+def _instance(error_type: type[Exception], stored: _Stored, stop: Stop) -> Exception:
+    def value_of(value: _Value, name: str) -> Any:
+        name = f"{error_type.__name__}.{name}"
+        with contextlib.suppress(Exception):
+            if value.text is not None:
+                noted, text = notes.detach(value.text)
+                return exact.read(noted["types"], text)
+            if value.error is not None:
+                return _rebuilt(value.error, stop)
+            if value.exchange is not None:
+                restored = responses.restore(value.exchange, name, stop)
+                if type(restored) is Lost:
+                    restored._journal_lost[2][_SOURCE] = value
+                return restored
+        return Lost(name, stop, {**value.shown, _SOURCE: value})
+
     error: Exception
     if issubclass(error_type, ExceptionGroup):
-        members = [_rebuilt(each) for each in stored.members] or [Exception()]
+        members = [_rebuilt(each, stop) for each in stored.members] or [Exception()]
         error = ExceptionGroup.__new__(error_type, stored.message, members)
     else:
-        error = _blank(error_type)
-        args = [stored.message] if stored.args is None else stored.args
+        error, args = _blank(error_type), [stored.message] if stored.args is None else stored.args
+        if stored.arguments is not None:
+            args = [value_of(each, f"args[{n}]") for n, each in enumerate(stored.arguments)]
         BaseException.args.__set__(error, tuple(args))  # type: ignore[attr-defined]
-    for name, value in stored.attributes.items():
+    found = stored.attributes | {name: value_of(each, name) for name, each in stored.values.items()}
+    for name, value in found.items():
         if name in vars(error_type) or not name.startswith("__") or name == "__notes__":
             with contextlib.suppress(Exception):
-                object.__setattr__(error, name, value)
+                put(error, name, value)
+    if stored.exchange is not None and responses.is_urllib_error(error):
+        responses.restore_urllib(error, stored.exchange, error_type.__name__, stop)
     return error
 
 
@@ -116,23 +201,3 @@ def _blank(error_type: type[Exception]) -> Exception:
                     blank: Exception = maker.__new__(base)
                     return blank
     return Exception()
-
-
-def _imported(module: str, name: str) -> type[Exception] | None:
-    found: Any = sys.modules.get(module)
-    if "<locals>" in name:
-        return _local(module, name)
-    for part in name.split("."):
-        found = getattr(found, "__dict__", {}).get(part)  # A module's `__getattr__` may import.
-    return found if isinstance(found, type) and issubclass(found, Exception) else None
-
-
-def _local(module: str, name: str) -> type[Exception] | None:
-    """The newest class of this name that a function has defined."""
-    found, unseen = None, [Exception]
-    while unseen:
-        error_type = unseen.pop()
-        if (error_type.__module__, error_type.__qualname__) == (module, name):
-            found = error_type
-        unseen += reversed(type.__subclasses__(error_type))
-    return found

@@ -5,6 +5,7 @@ import traceback
 from types import TracebackType
 from typing import NamedTuple
 
+from journal.model import credentials
 from journal.model.redaction import Scrub
 from journal.model.text import MAX_ERROR_CHARS, describe, storable
 
@@ -31,6 +32,8 @@ class Trace(NamedTuple):
 
 def capture(error: BaseException, scrub: Scrub = str) -> Trace:
     """Never raises, whatever the exception's own code does. Reads no local variable."""
+    hide_fields, hide_credentials = scrub, credentials.scrubber(error)
+    scrub = lambda text: hide_fields(hide_credentials(text))  # noqa: E731
     message, leaf = storable(scrub(describe(error))), error
     try:
         while isinstance(leaf, BaseExceptionGroup):

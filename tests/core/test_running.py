@@ -175,7 +175,7 @@ def test_a_finished_step_is_not_run_again_and_replays_with_its_type(use):
 
     use.run(flaky)
     assert made == ["q3"]
-    assert seen == [(Report("q3", (1,)), [1, 2])] * 3
+    assert seen == [(Report("q3", (1,)), (1, 2))] * 3
 
 
 def test_a_finished_step_restarts_the_attempt_count(use):

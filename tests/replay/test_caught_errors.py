@@ -282,11 +282,11 @@ def test_a_replayed_error_takes_the_same_except_clause(journal, error):
 
 
 @pytest.mark.filterwarnings("error")
-def test_an_error_keeps_the_attributes_that_json_holds(journal):
+def test_an_error_keeps_its_arguments_and_attributes(journal):
     error = Flaky(("a", 1))
-    vars(error).update(status=HTTPStatus.GONE, body=b"raw", wait=float("inf"), big="x" * 70_000)
+    vars(error).update(status=HTTPStatus.GONE, body=b"raw", wait=float("inf"))
     _, second = replayed(journal, error)
-    assert (second.args, vars(second), str(second)) == ((["a", 1],), {"status": 410}, str(error))
+    assert (second.args, repr(vars(second))) == (error.args, repr(vars(error)))
 
 
 def test_an_error_keeps_its_words_when_what_they_are_made_of_is_lost(journal):

@@ -1,7 +1,10 @@
 """Values on their way through handlers, steps, keys and messages."""
 
+import functools
+import threading
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -9,6 +12,7 @@ from pydantic import BaseModel, PositiveInt
 from support import sql
 
 from journal import InvalidInput, Journal, RetryPolicy, Step, Uncertain, ValueChanged
+from journal.model.codec import Codec
 
 MORNING = datetime(2027, 3, 27, 8, tzinfo=ZoneInfo("Europe/Berlin"))
 AT_ONCE = RetryPolicy(delay=0)
@@ -99,7 +103,45 @@ def test_an_old_worker_leaves_a_payload_with_a_new_field(journal, target):
         assert release.get("book", "k").result == "JPY"
 
 
-def test_a_tuple_with_no_declared_type_is_still_a_list_but_not_in_silence(journal):
-    pair = journal.operation("op")(lambda intent, _: intent.step("pair", lambda: (1, 2)))
+def test_a_tuple_in_a_payload_of_no_declared_type_is_a_list_but_not_in_silence(journal):
+    echo = journal.operation("op")(lambda intent, payload: payload)
     with pytest.warns(ValueChanged, match="tuple comes back as list"):
-        assert pair.run(None) == [1, 2]
+        assert echo.run((1, 2)) == [1, 2]
+
+
+def test_an_attribute_that_is_no_field_reaches_the_handler_or_is_refused(journal):
+    @dataclass
+    class Order:
+        cents: int
+        discount = 0
+
+    class Locked(Order):
+        def __post_init__(self):
+            self.lock = threading.Lock()
+
+    @journal.operation("charge")
+    def charge(intent, order: Order) -> int:
+        return order.cents - order.discount
+
+    order, locked = Order(1000), dataclass(Locked)(1000)
+    assert charge.run(locked) == 1000
+    order.discount = locked.discount = 900
+    with pytest.raises(InvalidInput, match=r"Locked\.discount is no field"):
+        charge.run(locked)
+    intent_id = charge.submit(order).id
+    journal.recover()
+    assert journal.result(intent_id) == 100
+    with pytest.raises(InvalidInput, match=r"Order\.discount is no field"):
+        journal.messages.send("orders", order)
+
+
+@pytest.mark.parametrize("declared", [Any, list[list], Slot])
+def test_a_value_far_past_the_limit_is_refused_without_being_written(declared):
+    endless = functools.reduce(lambda inner, _: [inner, inner], range(60), "x")
+    wide = [dict.fromkeys(["k" * 60_000])] * 10**4
+    for value in endless, wide, (endless,), Slot.model_construct(at=endless):
+        for codec in Codec(declared, 2**16), Codec(declared, 2**16, "result"):
+            with pytest.raises(InvalidInput, match="the limit is 65,536"):
+                codec.encode(value, "it")
+    with pytest.raises(InvalidInput, match="the limit is 65,536"):
+        Codec.by_example(endless, 2**16).encode(endless, "it")

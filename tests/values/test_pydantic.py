@@ -14,7 +14,7 @@ import pytest
 from pydantic import AliasChoices, AnyUrl, BaseModel, Field, RootModel, SecretStr
 
 from journal import InvalidInput
-from journal.model.codec import Codec, ValueChanged
+from journal.model.codec import Codec, plain
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -119,7 +119,24 @@ class State(TypedDict):
     pets: Annotated[list[Cat | Dog], sum]
 
 
+class Picture(BaseModel):
+    data: bytes
+    caption: bytes = b"text"
+
+
+class Encoded(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
+    data: bytes
+
+
+def given_fields(value):
+    return pydantic.TypeAdapter(Any).dump_python(value, exclude_unset=True)
+
+
+PNG = b"\x89PNG\r\n\x1a\n\0\xff"
 EXACT = {
+    "binary data": (list[Picture], [Picture(data=PNG), Picture(data=b"a", caption=PNG)]),
+    "binary data in the model's own encoding": (Encoded, Encoded(data=PNG)),
+    "fields that were set to their defaults": (list[Login], [Login(), Login(ratio=None), Login()]),
     "aliases, extras and a computed field": (Owner, Owner(fullName="A", animal=Dog(), age=3)),
     "strict, with a zone": (Strict, Strict(at=MORNING)),
     "strict, in a union": (Cat | Strict, Strict(at=MORNING)),
@@ -146,12 +163,13 @@ def test_a_model_returns_exactly(case):
     declared, value = EXACT[case]
     text, first = Codec(declared).encode(value, "it")
     assert first == value
+    assert given_fields(first) == given_fields(Codec(declared).decode(text)) == given_fields(value)
     assert repr(first) == repr(Codec(declared).decode(text, whole=True)) == repr(value)
 
 
 def test_a_model_is_stored_by_field_name_with_its_sets_in_order():
     text, _ = Codec(Owner).encode(Owner(fullName="A", tags=set("dbca")), "it")
-    assert text == '{"full_name":"A","pet":null,"tags":["a","b","c","d"]}'
+    assert plain(text) == {"full_name": "A", "pet": None, "tags": ["a", "b", "c", "d"]}
 
 
 def test_a_dataclass_that_the_first_release_stored_keeps_its_bytes():
@@ -206,11 +224,10 @@ def test_a_model_that_is_invalid_or_would_lose_data_is_refused(declared, value, 
     assert "hunter2" not in str(raised.value)
 
 
-def test_private_attributes_are_announced_as_lost():
+def test_private_attributes_are_kept():
     login = Login()
     login._session = "a"
-    with pytest.warns(ValueChanged, match="private attributes"):
-        Codec(Login).encode(login, "it")
+    assert Codec(Login).decode(Codec(Login).encode(login, "it")[0])._session == "a"
 
 
 class Connection:
@@ -238,12 +255,13 @@ def test_a_model_that_can_never_be_stored_is_refused_before_any_value(field, rea
         (Any, {"a": [1, None]}),
         (Owner, Owner(fullName="A", animal=Dog())),
         (Strict, Strict(at=MORNING)),
+        (Picture, Picture(data=PNG)),
         (dict[str, list[Home | Cat | Shelter]], {"a": [Home([Dog()]), Cat(), Shelter(Cat())]}),
     ],
 )
 def test_a_body_of_no_declared_type_is_plain_json_that_its_type_reads(declared, body):
-    text, plain = Codec.by_example(body, 1000).encode(body, "the body")
-    assert plain == msgspec.json.decode(text)
+    text, as_json = Codec.by_example(body, 1000).encode(body, "the body")
+    assert as_json == msgspec.json.decode(text)
     assert repr(Codec(declared).decode(text)) == repr(body)
 
 

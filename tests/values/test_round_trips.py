@@ -228,11 +228,6 @@ class Ticket:
     id: uuid.UUID = field(default_factory=uuid.uuid4)
 
 
-def with_attribute(record):
-    record.cache = 1
-    return record
-
-
 CHANGED = {
     "tuple comes back as list": (Any, {"a": (1, 2)}, {"a": [1, 2]}),
     "Level comes back as int": (Any, [Level.HIGH], [2]),
@@ -241,7 +236,6 @@ CHANGED = {
     "Point comes back as list": (Any, Point(1), [1, None]),
     "bytearray comes back as bytes": (bytes, bytearray(b"a"), b"a"),
     "Denied comes back as Approved": (Approved, Denied("a"), Approved("a")),
-    "Payment.cache is no field": (Payment, with_attribute(Payment(1)), Payment(1)),
     "Seasonal zone comes back with a fixed offset": (
         datetime,
         MORNING.replace(tzinfo=Seasonal()),
@@ -259,9 +253,11 @@ def test_a_change_of_form_is_announced(warning):
         Codec(declared).encode(value, "it")
 
 
-def test_a_default_that_each_replay_would_draw_anew_is_announced():
-    with pytest.warns(ValueChanged, match="differs each time"):
+def test_a_default_that_each_replay_would_draw_anew_is_refused_or_kept():
+    with pytest.raises(InvalidInput, match="differs each time"):
         Codec(Ticket).encode({}, "it")
+    text, first = Codec(Ticket, role="step").encode({}, "it")
+    assert Codec(Ticket).decode(text) == first
 
 
 def test_text_that_looks_like_a_zone_stays_text_beside_a_real_one():

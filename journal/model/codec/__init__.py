@@ -1,61 +1,71 @@
 """Values to JSON text and back. Nothing returns changed without a word.
 
-To encode is to write the JSON, read it back as the declared type, and compare. Lost data is
-refused. A change of form alone, such as a tuple that returns as a list, gets a warning.
+To encode is to have msgspec or Pydantic write the JSON, read it back as the declared type, and
+compare. If the two differ, a result is stored with notes of its own types, since its effect has
+run. A payload is refused, or gets a warning if only its form changes.
 """
 
 import contextlib
 import functools
 import json
-import marshal
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from gc import get_referents
+from itertools import chain
+from operator import length_hint
+from typing import Any, Literal
 
 import msgspec
 
-from journal.model.codec import zones
+from journal.model.codec import exact, notes, zones
+from journal.model.codec.columns import MAX_DEPTH, Columns, TooLarge
 from journal.model.codec.comparing import Comparison, same_value
 from journal.model.codec.dropped import check_none_dropped
-from journal.model.codec.parts import CLASS_KEY, fields, is_record, parts
+from journal.model.codec.notes import plain
+from journal.model.codec.parts import CLASS_KEY, SCALARS, is_record, parts
 from journal.model.codec.reading import Reader
-from journal.model.codec.writing import write
+from journal.model.codec.writing import BINARY, revive, write
 from journal.model.errors import InvalidInput
 from journal.model.text import describe
 
-__all__ = ["MAX_BYTES", "MAX_DEPTH", "Codec", "ValueChanged", "same_value"]
+__all__ = ["MAX_BYTES", "MAX_DEPTH", "Codec", "ValueChanged", "plain", "same_value"]
 
 MAX_BYTES = 16 * 1024 * 1024
-MAX_DEPTH = 100
+
+Role = Literal["input", "result", "step", "hinted step"]
+"""An input may be refused. An operation's result may change its form, since others read it as
+JSON. A step's may not. Plain JSON must fit the declared type, unless that is only a hint."""
 
 _encode = msgspec.json.Encoder().encode
 _parse = msgspec.json.Decoder().decode
 _EXACT_SCALARS = frozenset({str, int, bool, type(None)})
-_CONTAINERS = frozenset({dict, list, tuple})
+_JSON = SCALARS | {dict, list}
+_is_dict = dict.__instancecheck__
+_MANY = 256
 _TOO_DEEP = f"it is circular, or nested deeper than {MAX_DEPTH} levels"
+
+_Stored = tuple[str, Any, list[str]]
+"""The text, the value as a replay would read it, and the changes of form."""
 
 
 class ValueChanged(UserWarning):
     """A value was stored with all its data, but returns as another type."""
 
 
-class _TooLarge(ValueError):
-    pass
-
-
 class Codec:
     """Stores values of one declared type; `Any` stands for plain JSON."""
 
-    def __init__(self, declared: Any = Any, max_bytes: int = MAX_BYTES) -> None:
+    def __init__(
+        self, declared: Any = Any, max_bytes: int = MAX_BYTES, role: Role = "input"
+    ) -> None:
         self._declared = Any if declared is object else declared
-        self._max_bytes = max_bytes
+        self._max_bytes, self._role = max_bytes, role
         try:
             self._reader = Reader(self._declared)
         except Exception as error:
             raise InvalidInput(f"{declared!r} cannot be stored as JSON: {_why(error)}") from error
         self._decode = self._reader.decode
         self._is_plain = self._reader.is_plain
-        self._within_all_limits = min(2 * MAX_DEPTH, max_bytes)
         self._return_as_they_are = _EXACT_SCALARS if self._declared is Any else frozenset()
 
     @staticmethod
@@ -67,24 +77,27 @@ class Codec:
         """Return the JSON text, and the value as a replay would read it."""
         if self._is_plain:
             try:
-                data = _encode(value)
-                if len(data) > self._within_all_limits:
-                    self._check_limits(data, value)
                 if type(value) in self._return_as_they_are:
-                    return data.decode(), value
-                decoded = self._decode(data)
-                if decoded == value:
-                    marshal.dumps(value, 2)  # The quickest proof that it holds no subclass.
+                    is_short = type(value) is not str or len(value) < self._max_bytes
+                    if is_short and len(data := _encode(value)) <= self._max_bytes:
+                        return data.decode(), value
+                # Level by level: it has only JSON's own types, and writing it has a bounded cost.
+                level, room, depth = [value], self._max_bytes, 0
+                while level and depth < MAX_DEPTH and _JSON.issuperset(map(type, level)):
+                    room, depth = room - sum(map(length_hint, level), len(level)), depth + 1
+                    if len(level) > _MANY and room > 0:
+                        keys = chain.from_iterable(filter(_is_dict, level))
+                        room -= sum(map(length_hint, keys))
+                    if room < 0:
+                        break
+                    level = get_referents(*level)
+                is_safe = not level and len(data := _encode(value)) <= self._max_bytes
+                if is_safe and (decoded := self._decode(data)) == value:
                     return data.decode(), decoded
             except Exception:
                 pass  # The careful way finds the reason.
-        elif type(value) is self._declared and self._reader.is_flat_record:
-            with contextlib.suppress(Exception):
-                self._check_limits(data := _encode(value))
-                if _image(decoded := self._read(text := data.decode())) == _image(value):
-                    return text, decoded
         try:
-            text, decoded, changes = self._encode_carefully(value)
+            text, decoded, changes = self._encode(value)
             for change in changes:
                 warnings.warn(f"{change} (in a stored {_name(self._declared)})", ValueChanged, 1)
         except Exception as error:
@@ -97,9 +110,16 @@ class Codec:
         With `whole`, a field that the declared type would drop is an error too.
         """
         try:
-            value = self._decode(text) if self._is_plain else self._read(text)
+            if self._is_plain and not text.startswith(notes.MARK):
+                return self._decode(text)
+            noted, text = notes.detach(text)
+            if "types" in noted:
+                return exact.read(noted["types"], text, self._reader.mentioned)
+            value = self._read(text)
             if whole and self._reader.has_records:
                 check_none_dropped(text, value, self._read)
+            if "unset" in noted:
+                Columns(value).mark_unset(noted["unset"])
         except msgspec.DecodeError:
             raise
         except Exception as error:
@@ -116,122 +136,164 @@ class Codec:
         self.encode(json.loads(text.encode(errors="replace")), what)  # Applies the limits.
         return text.encode(errors="backslashreplace").decode()
 
-    def _encode_carefully(self, value: Any) -> tuple[str, Any, list[str]]:
+    def _encode(self, value: Any) -> _Stored:
+        columns = Columns(value, self._max_bytes)
+        stored = self._by_library(value, columns)
+        if stored or self._role == "input":
+            return stored or self._as_declared(value)[0]
+        try:
+            if self._declared is not Any or self._role == "result":
+                stored, was_converted = self._as_declared(value)
+                if was_converted or not stored[2] or self._role == "result":
+                    return stored
+        except (RecursionError, TooLarge):
+            raise
+        except Exception:
+            if self._role != "hinted step" and columns.is_json and not self._nearly_fits(value):
+                raise
+        try:
+            return self._exactly(value)
+        except Exception:
+            if stored is None:
+                raise
+            return stored
+
+    def _by_library(self, value: Any, columns: Columns) -> _Stored | None:
+        """The usual case: msgspec or Pydantic gives back just what it was given."""
+        may_do = columns.is_simple and (self._declared is not Any or columns.is_json)
+        with contextlib.suppress(Exception):
+            if may_do and len(data := self._reader.dump(value)) <= self._max_bytes:
+                copy = Columns(decoded := self._read(text := data.decode()), like=columns)
+                if copy.is_simple and copy.image == columns.image:
+                    copy.mark_unset(unset := columns.unset())
+                    return self._noting(unset, text), decoded, []
+        return None
+
+    def _as_declared(self, value: Any) -> tuple[_Stored, bool]:
+        """Also says whether plain JSON in the value has become a declared type."""
+        text, decoded, found = self._closest(value)
+        changes = [*filter(None, [found.other_class]), *found.changes]
+        if found.built_a_record and not same_value(decoded, self._read(text)):
+            if self._role == "input":
+                raise ValueError(
+                    "a field was left out whose default differs each time that it is read; "
+                    "pass the field, or pass a record and not a dict"
+                )
+            text, decoded, _ = self._encode(decoded)
+        elif found.attributes:
+            try:
+                text, decoded, more = self._exactly(decoded)
+            except TypeError as error:
+                raise TypeError(f"{found.attributes[0]} is no field, and {error}") from None
+            changes += more
+        elif self._reader.has_pydantic:
+            text = self._noting(Columns(decoded).unset(), text)
+        return (text, decoded, changes), found.converted
+
+    def _closest(self, value: Any) -> tuple[str, Any, Comparison]:
         """Try each way to write the value, and keep the first that returns as it went in."""
         errors: list[Exception] = []
         fallback, tried = None, set()
-        for with_zones, names_class in self._ways():
+        for way in self._ways():
             try:
-                data = write(value, with_zones, names_class)
-                if data in tried:
+                if (data := write(value, *way)) in tried:
                     continue
                 tried.add(data)
-                self._check_limits(data)
-                decoded, found = self._read_back(value, text := data.decode())
-            except (RecursionError, _TooLarge):
+                found = Comparison(value, decoded := self._read(text := self._within_limit(data)))
+                if found.built_a_record:
+                    check_none_dropped(text, decoded, self._read)
+            except (RecursionError, TooLarge):
                 raise
             except Exception as error:
                 errors.append(error)
                 continue
             if found.other_class is None:
-                return text, decoded, list(found.changes)
+                return text, decoded, found
             errors.append(ValueError(found.other_class))
             # Programs rely on passing a record that only looks like the declared one. Among
             # Pydantic's models or in a union, though, the class is what tells the cases apart.
             if fallback is None and not self._reader.tells_classes_apart:
-                fallback = text, decoded, [found.other_class, *found.changes]
+                fallback = text, decoded, found
         if fallback is None:
             raise errors[0]
         return fallback
 
-    def _ways(self) -> Iterator[tuple[bool, Any]]:
+    def _ways(self) -> Iterator[tuple[bool, bool, Any]]:
         for with_zones in True, False:
-            yield with_zones, None
-            if self._reader.has_records:
-                yield with_zones, self._reader.needs_class_name
+            for with_binary in (False, True) if self._reader.has_pydantic else (False,):
+                yield with_zones, with_binary, None
+                if self._reader.has_records:
+                    yield with_zones, with_binary, self._reader.needs_class_name
 
-    def _read_back(self, value: Any, text: str) -> tuple[Any, Comparison]:
-        decoded = self._read(text)
-        found = Comparison(value, decoded)
-        if found.built_a_record:
-            check_none_dropped(text, decoded, self._read)
-            if not same_value(decoded, self._read(text)):
-                found.note(
-                    "a field was left out whose default differs each time that it is read; "
-                    "pass the field, or pass a record and not a dict"
-                )
-        return decoded, found
+    def _exactly(self, value: Any) -> _Stored:
+        text, changes, classes = exact.write(value, self._max_bytes)
+        noted, own = notes.detach(self._within_limit(text.encode()))
+        return text, exact.read(noted["types"], own, classes), changes
+
+    def _nearly_fits(self, value: Any) -> bool:
+        """Whether all that is wrong is what JSON cannot spell: half a character, or a NaN."""
+        try:
+            mended = json.dumps(value, ensure_ascii=False).encode(errors="replace")
+            self._closest(json.loads(mended, parse_constant=lambda _: 0.5))
+        except Exception:
+            return False
+        return True
+
+    def _noting(self, unset: list[Any], text: str) -> str:
+        return notes.attach({"unset": unset}, text) if unset else text
 
     def _read(self, text: str) -> Any:
-        named = self._reader.has_records and f'"{CLASS_KEY}"' in text
+        named = self._reader.has_records and "$" in text and f'"{CLASS_KEY}"' in text
         reader = self._reader_of_class_names if named else self._reader
-        try:
-            return reader.decode(text)
-        except ValueError:
-            # No reader takes a time with a suffix, so one that got through was meant as text.
-            if not zones.MARKED.search(text):
-                raise
-        return reader.convert(zones.revive(_parse(text)), has_times=True)
+        if not (reader.has_pydantic and "$" in text and f'"{BINARY}' in text):
+            try:
+                return reader.decode(text)
+            except ValueError:
+                # No reader takes a time with a suffix, so one that got through was meant as text.
+                if not zones.MARKED.search(text):
+                    raise
+        return reader.convert(revive(_parse(text)), has_objects=True)
 
     @functools.cached_property
     def _reader_of_class_names(self) -> Reader:
         return Reader(self._declared, reads_class_names=True)
 
-    def _check_limits(self, data: bytes, plain: Any = None) -> None:
+    def _within_limit(self, data: bytes) -> str:
         if len(data) > self._max_bytes:
-            raise _TooLarge(
-                f"it takes {len(data):,} bytes and the limit is {self._max_bytes:,}; "
-                "pass a reference to the data, or raise max_payload"
-            )
-        if data.count(b"[") + data.count(b"{") > MAX_DEPTH:
-            _check_depth(_parse(data) if plain is None else plain)
-
-
-def _image(record: Any) -> bytes:
-    """Equal only for records that hold the same values, of the very same built-in types."""
-    return marshal.dumps((type(record).__name__, fields(record), getattr(record, "__dict__", 0)), 2)
+            raise TooLarge(self._max_bytes, len(data))
+        return data.decode()
 
 
 class _ByExample(Codec):
     """Each outermost record is checked against its own class, and the whole is plain JSON."""
 
-    def _encode_carefully(self, value: Any) -> tuple[str, Any, list[str]]:
+    def _encode(self, value: Any) -> _Stored:
+        Columns(value, self._max_bytes)
         changes: list[str] = []
 
-        def plain(part: Any) -> Any:
+        def as_json(part: Any) -> Any:
             if is_record(part):
-                text, _, found = _of_class(type(part), self._max_bytes)._encode_carefully(part)
-                changes.extend(found)
+                text, _, found = _of_class(type(part), self._max_bytes)._closest(part)
+                changes.extend([*filter(None, [found.other_class]), *found.changes])
+                for name in found.attributes:
+                    if "._" not in name:
+                        raise ValueError(f"{name} is no field, and would be lost; make it one")
                 return _parse(text)
             if (old := parts(part)) is None:
                 return part
-            new = {key: plain(each) for key, each in old.items()}
+            new = {key: as_json(each) for key, each in old.items()}
             if all(new[key] is old[key] for key in old):
                 return part
             if isinstance(part, dict):
                 return new
             return tuple(new.values()) if isinstance(part, tuple) else list(new.values())
 
-        text, decoded, found = super()._encode_carefully(plain(value))
+        text, decoded, found = super()._encode(as_json(value))
         return text, decoded, [*dict.fromkeys(changes + found)]
 
 
 _of_class: Any = functools.lru_cache(maxsize=256)(Codec)
 _by_example = functools.lru_cache(maxsize=16)(functools.partial(_ByExample, Any))
-
-
-def _check_depth(value: Any) -> None:
-    level = [value] if type(value) in _CONTAINERS else []
-    for _ in range(MAX_DEPTH):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if type(parent) is dict else parent)
-            if type(child) in _CONTAINERS
-        ]
-        if not level:
-            return
-    raise RecursionError
 
 
 def _name(declared: Any) -> str:

@@ -7,7 +7,16 @@ from decimal import Decimal
 from typing import Any
 
 from journal.model.codec import models, zones
-from journal.model.codec.parts import SCALARS, SEQUENCES, SETS, fields, in_order, parts
+from journal.model.codec.parts import (
+    SCALARS,
+    SEQUENCES,
+    SETS,
+    attributes,
+    fields,
+    in_order,
+    parts,
+    put,
+)
 
 _JSON = SCALARS | {list, dict}
 _DECLARE = "convert it, or declare its type in the function's annotations"
@@ -17,7 +26,10 @@ _Pairs = Iterable[tuple[Any, Any, Any]]
 
 
 class Comparison:
-    """What became of a value that was written and read. Lost data raises `ValueError`."""
+    """What became of a value that was written and read. Lost data raises `ValueError`.
+
+    What records hold beside their fields is handed on from `before` to `after`.
+    """
 
     def __init__(self, before: Any, after: Any) -> None:
         self.changes: dict[str, None] = {}
@@ -26,12 +38,17 @@ class Comparison:
         """Says so if a record came back as a record of another class."""
         self.built_a_record = False
         """Plain JSON was given where a record is declared."""
+        self.converted = False
+        """Plain JSON was given where some other type is declared."""
+        self.attributes: list[str] = []
+        """Those that were handed on, since the JSON lacks them."""
         self._has_zone = self._parsed_zone = False
         todo = [(before, after, "", False)]
         while todo:
             before, after, path, is_input = todo.pop()
             # What is given to a model as plain JSON is for its validators to change.
             is_input = type(before) in _JSON and (is_input or models.is_pydantic(type(after)))
+            self.converted |= type(before) in _JSON and type(after) not in _JSON
             try:
                 todo += [
                     (old, new, f"{path}.{name}", is_input)
@@ -106,17 +123,22 @@ class Comparison:
                 f"a {_name(before)} would come back as a {_name(after)}, "
                 f"in which {min(lost)!r} is not a declared field"
             )
-        if _class_of(before) is not _class_of(after):
+        if models.origin(type(before)) is not models.origin(type(after)):
             self.other_class = (
                 f"the class {_name(before)} comes back as {_name(after)}; declare the right one, "
                 "and in a union give each class a field with a Literal of its own"
             )
-        for name in _attributes(before).keys() - _attributes(after).keys() - old.keys():
-            if not hasattr(type(before), name):  # A cached property is worked out again.
-                self.note(f"{_name(before)}.{name} is no field, and is not stored")
-        private = getattr(before, "__pydantic_private__", None)
-        if private and not same_value(private, getattr(after, "__pydantic_private__", None)):
-            self.note(f"the private attributes of a {_name(before)} are not stored")
+        for name, value in attributes(before).items():
+            if not _is_made_again(name, value, attributes(after)):
+                self.attributes.append(f"{_name(before)}.{name}")
+                put(after, name, value)
+        if models.is_model(type(before)) and models.is_model(type(after)):
+            after.model_fields_set.intersection_update(before.model_fields_set)
+            private = after.__pydantic_private__ or {}
+            for name, value in (before.__pydantic_private__ or {}).items():
+                if not _is_made_again(name, value, private):
+                    self.attributes.append(f"{_name(before)}.{name}")
+                    private[name] = value
         return [(name, old[name], new[name]) for name in old]
 
     def _leaves(self, before: Any, after: Any) -> _Pairs:
@@ -145,17 +167,22 @@ class Comparison:
         self._note_form(before, after)
         if before.isoformat() != after.isoformat() and before != after:
             raise ValueError(f"{before} would come back as {after}")
-        if zones.has_rules(before) and zones.zone_name(after) is None:
-            self.note(
-                f"a time in a {_name(before.tzinfo)} zone comes back with a fixed offset; "
-                "use ZoneInfo(name), in a field with no serializer of its own"
-            )
+        if change := zones.change(before, zones.zone_name(after) is not None):
+            self.note(change)
         elif before.fold != after.fold or before.utcoffset() != after.utcoffset():
             self.note("a time comes back with another fold or offset")
 
     def _note_form(self, before: Any, after: Any) -> None:
         if type(before) is not type(after) and type(before) not in _JSON:
             self.note(f"the type {_name(before)} comes back as {_name(after)}; {_DECLARE}")
+
+
+def _is_made_again(name: str, value: Any, others: dict[str, Any]) -> bool:
+    """Whether a record's own code gave its copy the same attribute, or a new lock or client."""
+    if name not in others or type(value) is not type(others[name]):
+        return False
+    is_live = parts(value) is None and not _has_eq(value) and not isinstance(value, enum.Enum)
+    return is_live or same_value(value, others[name])
 
 
 def _matched(before: Any, after: Any) -> tuple[list[Any], list[Any]]:
@@ -223,19 +250,12 @@ def _equal(first: Any, second: Any) -> bool:
     return bool(result.all() if hasattr(result, "all") else result)  # Arrays answer item by item.
 
 
+def _has_eq(value: Any) -> bool:
+    return any("__eq__" in vars(cls) for cls in type(value).__mro__[:-1])
+
+
 def _compares_by_identity(value: Any) -> bool:
-    has_eq = any("__eq__" in vars(cls) for cls in type(value).__mro__[:-1])
-    return not has_eq and not isinstance(value, enum.Enum) and bool(_attributes(value))
-
-
-def _attributes(value: Any) -> dict[str, Any]:
-    return getattr(value, "__dict__", {})
-
-
-def _class_of(record: Any) -> Any:
-    """`Page` and `Page[int]` are two classes to Pydantic, and one to its user."""
-    generic = getattr(type(record), "__pydantic_generic_metadata__", {})
-    return generic.get("origin") or type(record)
+    return not _has_eq(value) and not isinstance(value, enum.Enum) and bool(attributes(value))
 
 
 def _name(value: Any) -> str:

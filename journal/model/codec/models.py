@@ -43,20 +43,20 @@ def adapter_for(declared: Any) -> Any:
 adapter_of: Any = functools.lru_cache(maxsize=1024)(adapter_for)
 
 
-def dump(value: Any) -> bytes:
+def dump(value: Any, adapter: Any = None) -> bytes:
     """By field name, and without computed fields. Reading it back shows what else is missing."""
-    data: bytes = adapter_of(type(value)).dump_json(
+    data: bytes = (adapter or adapter_of(type(value))).dump_json(
         value, by_alias=False, round_trip=True, warnings=False
     )
     return data
 
 
-def load(adapter: Any, parsed: Any, *, as_objects: bool) -> Any:
-    """Validate JSON, or with `as_objects` a value of which some parts are built already."""
+def load(adapter: Any, given: Any, *, as_objects: bool = False) -> Any:
+    """Validate JSON text, or with `as_objects` a value of which some parts are built already."""
     try:
         if as_objects:
-            return adapter.validate_python(parsed, strict=False, by_alias=True, by_name=True)
-        return adapter.validate_json(msgspec.json.encode(parsed), by_alias=True, by_name=True)
+            return adapter.validate_python(given, strict=False, by_alias=True, by_name=True)
+        return adapter.validate_json(given, by_alias=True, by_name=True)
     except sys.modules["pydantic"].ValidationError as error:
         # Its own message quotes the input, which may be huge or secret.
         faults = [
@@ -64,6 +64,32 @@ def load(adapter: Any, parsed: Any, *, as_objects: bool) -> Any:
             for fault in error.errors(include_input=False)[:5]
         ]
         raise ValueError("; ".join(faults)) from None
+
+
+def origin(cls: type) -> type:
+    """`Page` and `Page[int]` are two classes to Pydantic, and one to its user."""
+    return getattr(cls, "__pydantic_generic_metadata__", {}).get("origin") or cls
+
+
+def state(model: Any) -> tuple[Any, Any, list[str]]:
+    """Its extra fields, its private attributes, and the names of the fields that were set."""
+    for name, field in type(model).model_fields.items():
+        value = getattr(model, name)
+        # Text is usually excluded because it is secret, and an object because it is derived.
+        if field.exclude and isinstance(value, str | bytes) and value != field.default:
+            raise ValueError(f"the field {name!r} is excluded, and differs from its default")
+    return model.model_extra, model.__pydantic_private__, sorted(model.model_fields_set)
+
+
+def set_state(model: Any, extras: Any, private: Any, given: list[str]) -> None:
+    object.__setattr__(model, "__pydantic_fields_set__", set(given))
+    for name, value in ("__pydantic_extra__", extras), ("__pydantic_private__", private):
+        if value is not None or getattr(type(model), name) is not None:  # A root model has none.
+            object.__setattr__(model, name, value)
+
+
+def is_url(cls: type) -> bool:
+    return cls.__module__ == "pydantic.networks" and hasattr(cls, "unicode_string")
 
 
 def is_secret(value: Any) -> bool:

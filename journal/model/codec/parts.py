@@ -1,7 +1,11 @@
 """What a value is made of: one view of containers and of every sort of record."""
 
 import collections
+import copy
 import dataclasses
+import functools
+import types
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -16,33 +20,81 @@ SEQUENCES = (list, tuple, collections.deque)
 SETS = (set, frozenset)
 
 
+def _field_names(cls: Any) -> tuple[str, ...] | None:
+    """The fields of a dataclass, `Struct`, attrs class or model. None for any other class."""
+    if issubclass(cls, msgspec.Struct):
+        return cls.__struct_fields__  # type: ignore[no-any-return]
+    if hasattr(cls, "__dataclass_fields__"):
+        return tuple(field.name for field in dataclasses.fields(cls))
+    if hasattr(cls, "__attrs_attrs__"):
+        return tuple(field.name for field in cls.__attrs_attrs__)
+    return tuple(cls.model_fields) if models.is_model(cls) else None
+
+
+field_names: Callable[[Any], tuple[str, ...] | None] = functools.lru_cache(1024)(_field_names)
+
+
 def is_record_class(cls: Any) -> bool:
-    return isinstance(cls, type) and (
-        issubclass(cls, msgspec.Struct)
-        or hasattr(cls, "__dataclass_fields__")
-        or hasattr(cls, "__attrs_attrs__")
-        or models.is_model(cls)
-    )
+    return isinstance(cls, type) and field_names(cls) is not None
 
 
 def is_record(value: Any) -> bool:
-    return is_record_class(type(value))
+    return field_names(type(value)) is not None
 
 
 def fields(value: Any) -> dict[str, Any] | None:
     """A record's fields by name, or None if it is no record."""
-    cls = type(value)
-    if isinstance(value, msgspec.Struct):
-        return msgspec.structs.asdict(value)
-    if hasattr(cls, "__dataclass_fields__"):
-        names = [field.name for field in dataclasses.fields(value)]
-    elif hasattr(cls, "__attrs_attrs__"):
-        names = [field.name for field in cls.__attrs_attrs__]
-    elif models.is_model(cls):
-        return {name: getattr(value, name) for name in cls.model_fields} | (value.model_extra or {})
-    else:
+    if (names := field_names(type(value))) is None:
         return None
-    return {name: getattr(value, name) for name in names}
+    found = {name: getattr(value, name) for name in names}
+    return found | (value.model_extra or {}) if models.is_model(type(value)) else found
+
+
+def attributes(value: Any) -> dict[str, Any]:
+    """What an object holds beside its fields, short of what it can work out again."""
+    names = field_names(cls := type(value)) or ()
+    return {
+        name: each
+        for name, each in getattr(value, "__dict__", {}).items()
+        if name not in names
+        and not name.startswith("__")
+        and not isinstance(getattr(cls, name, None), functools.cached_property)
+    }
+
+
+def assemble(cls: Any, found: dict[str, Any]) -> Any:
+    """A record that holds what is given, made with none of its class's code."""
+    for name in field_names(cls) or ():
+        if name not in found:
+            found[name] = _default(cls, name)
+    if issubclass(cls, msgspec.Struct):
+        return cls(**found)
+    record = object.__new__(cls)
+    for name, value in found.items():
+        put(record, name, value)
+    return record
+
+
+def put(holder: Any, name: str, value: Any) -> None:
+    """Set an attribute, past any property or `__setattr__`."""
+    if isinstance(slot := getattr(type(holder), name, None), types.MemberDescriptorType):
+        slot.__set__(holder, value)
+    else:
+        vars(holder)[name] = value
+
+
+def _default(cls: Any, name: str) -> Any:
+    """Of a field that the class has gained since. It must be a constant, or an empty container."""
+    field: Any = getattr(cls, "__dataclass_fields__", {}).get(name)
+    if issubclass(cls, msgspec.Struct):
+        field = next(each for each in msgspec.structs.fields(cls) if each.name == name)
+    elif models.is_model(cls):
+        field = cls.model_fields[name]
+    if field is not None and field.default_factory in (list, dict, set):
+        return field.default_factory()
+    if field is not None and type(field.default) in (*SCALARS, tuple, list, dict):
+        return copy.copy(field.default)
+    raise ValueError(f"{cls.__name__} has gained the field {name!r}; give it a constant default")
 
 
 def parts(value: Any) -> dict[Any, Any] | None:

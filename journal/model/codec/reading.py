@@ -17,12 +17,14 @@ from journal.model.codec import models
 from journal.model.codec.comparing import same_value
 from journal.model.codec.declared import has_fields, has_pydantic_json, is_union, mentioned
 from journal.model.codec.parts import CLASS_KEY, SCALARS, fields, is_record, is_record_class, parts
+from journal.model.loaded import family
 
 Read = Callable[[Any, bool], Any]
-"""Takes parsed JSON, and whether it holds times as objects."""
+"""Takes parsed JSON, and whether it holds times or bytes as objects."""
 
 _PLAIN = (Any, None, Ellipsis, object, list, dict, tuple, *SCALARS)
 _WRAPPERS = (typing.Required, typing.NotRequired, typing.Final)
+_dump = msgspec.json.Encoder(enc_hook=lambda model: msgspec.Raw(models.dump(model))).encode
 
 
 class _StandIn(type):
@@ -42,8 +44,9 @@ class Reader:
         self._stand_ins: dict[Any, _StandIn] = {}
         self._in_unions: set[Any] = set()
         self._unchecked: list[Any] = []
-        self._mentioned = named = mentioned(declared)
+        self.mentioned = named = mentioned(declared)
         self._adapted = self._adapt(declared)
+        self.decode: Callable[[str | bytes], Any]
         self.decode = msgspec.json.Decoder(self._adapted, dec_hook=_hook_of_json).decode
         for each in [] if reads_class_names else [self._adapted, *self._unchecked]:
             declarations.check_storable(each, _StandIn)
@@ -56,15 +59,18 @@ class Reader:
             and not (is_union(each) or _is_union_class(each))
         ]
         self.is_plain = not special
-        self.is_flat_record = (
-            special == [declared] and is_record_class(declared) and not has_pydantic_json(declared)
-        )
+        self.has_pydantic = any(map(models.is_pydantic, named))
+        self.dump: Callable[[Any], bytes] = _dump
+        if _is_all_pydantic(declared) and not reads_class_names:
+            adapter = models.adapter_for(declared)
+            self.dump = functools.partial(models.dump, adapter=adapter)
+            self.decode = functools.partial(models.load, adapter)
 
-    def convert(self, parsed: Any, has_times: bool) -> Any:
-        return _convert(self._adapted, parsed, has_times)
+    def convert(self, parsed: Any, has_objects: bool) -> Any:
+        return _convert(self._adapted, parsed, has_objects)
 
     def needs_class_name(self, cls: type) -> bool:
-        return cls in self._in_unions or cls not in self._mentioned
+        return cls in self._in_unions or cls not in self.mentioned
 
     def _adapt(self, declared: Any) -> Any:
         """The type as msgspec is to see it."""
@@ -123,7 +129,7 @@ class Reader:
         adapter = models.adapter_for(declared)
         if not self._reads_class_names:
             models.check_storable(adapter)
-        return lambda parsed, has_times: models.load(adapter, parsed, as_objects=has_times)
+        return functools.partial(_validate, adapter)
 
     def _by_field(self, cls: Any) -> Read:
         is_dict = declarations.is_typed_dict(cls)
@@ -137,12 +143,12 @@ class Reader:
         make_typed_dict: Any = typing.TypedDict
         self._unchecked.append(as_dict := make_typed_dict(cls.__name__, shape))
 
-        def read(parsed: Any, has_times: bool) -> Any:
+        def read(parsed: Any, has_objects: bool) -> Any:
             if not isinstance(parsed, dict):
                 raise ValueError(f"a {cls.__name__} is an object, not a {type(parsed).__name__}")
             # Scalars first: a member of a union then fails on its tag before it reads a subtree.
             scalars = {name: each for name, each in parsed.items() if type(each) in SCALARS}
-            found = _convert(as_dict, scalars | parsed, has_times)
+            found = _convert(as_dict, scalars | parsed, has_objects)
             found = {name: found[name] for name in parsed if name in found}
             return found if is_dict else _build(cls, found)
 
@@ -151,6 +157,16 @@ class Reader:
     def _choice(self, members: list[Any]) -> _StandIn:
         self._in_unions.update(filter(is_record_class, mentioned(tuple[*members])))  # type: ignore[valid-type]
         return _stand_in(functools.partial(_choose, [self._reader_of(each) for each in members]))
+
+
+def _is_all_pydantic(declared: Any) -> bool:
+    """A model, in nothing but containers that both libraries read alike."""
+    origin, arguments = typing.get_origin(declared), typing.get_args(declared)
+    if origin is list or (origin is tuple and arguments[1:] == (...,)) or is_union(declared):
+        inner = [each for each in arguments if each not in (..., type(None))]
+    else:
+        inner = list(arguments[1:]) if origin is dict and arguments[:1] == (str,) else []
+    return _is_all_pydantic(inner[0]) if len(inner) == 1 else models.is_model(declared)
 
 
 def _is_union_class(each: Any) -> bool:
@@ -163,20 +179,25 @@ def _stand_in(read: Read) -> _StandIn:
     return stand_in
 
 
-def _hook(has_times: bool, cls: Any, parsed: Any) -> Any:
+def _validate(adapter: Any, parsed: Any, has_objects: bool) -> Any:
+    given = parsed if has_objects else msgspec.json.encode(parsed)
+    return models.load(adapter, given, as_objects=has_objects)
+
+
+def _hook(has_objects: bool, cls: Any, parsed: Any) -> Any:
     if isinstance(cls, _StandIn):
-        return cls.read(parsed, has_times)
+        return cls.read(parsed, has_objects)
     if models.is_pydantic(cls):
-        return models.load(models.adapter_of(cls), parsed, as_objects=has_times)
+        return _validate(models.adapter_of(cls), parsed, has_objects)
     return parsed  # msgspec checks that it is an instance, of `Iterable` for example.
 
 
 _hook_of_json = functools.partial(_hook, False)
-_hook_of_times = functools.partial(_hook, True)
+_hook_of_objects = functools.partial(_hook, True)
 
 
-def _convert(adapted: Any, parsed: Any, has_times: bool) -> Any:
-    hook = _hook_of_times if has_times else _hook_of_json
+def _convert(adapted: Any, parsed: Any, has_objects: bool) -> Any:
+    hook = _hook_of_objects if has_objects else _hook_of_json
     return msgspec.convert(parsed, adapted, str_keys=True, dec_hook=hook)
 
 
@@ -204,24 +225,22 @@ def _build(cls: Any, found: dict[str, Any]) -> Any:
 
 
 def _heeding_class_name(cls: type, read: Read) -> Read:
-    def read_named(parsed: Any, has_times: bool) -> Any:
+    def read_named(parsed: Any, has_objects: bool) -> Any:
         if not isinstance(parsed, dict) or CLASS_KEY not in parsed:
-            return read(parsed, has_times)
+            return read(parsed, has_objects)
         rest = {key: each for key, each in parsed.items() if key != CLASS_KEY}
         named = _subclass(cls, parsed[CLASS_KEY])
-        return read(rest, has_times) if named is cls else _reader(named).convert(rest, has_times)
+        return (
+            read(rest, has_objects) if named is cls else _reader(named).convert(rest, has_objects)
+        )
 
     return read_named
 
 
 def _subclass(base: type, name: Any) -> type:
     """Stored text picks only among the declared class and its subclasses, and imports nothing."""
-    family, todo = set(), [base]
-    while todo:
-        family.add(cls := todo.pop())
-        # `dataclass(slots=True)` makes a second class, and the first lingers until it is collected.
-        todo += cls.__subclasses__()
-    found = [cls for cls in family if cls.__name__ == name]
+    found = [cls for cls in family(base) if cls.__name__ == name]
+    # `dataclass(slots=True)` makes a second class, and the first lingers until it is collected.
     found = [cls for cls in found if "__slots__" in vars(cls)] or found
     if len(found) != 1:
         how_many = "several" if found else "none"
@@ -234,12 +253,12 @@ def _reader(cls: type) -> Reader:
     return Reader(cls, reads_class_names=True)
 
 
-def _choose(members: list[Read], parsed: Any, has_times: bool) -> Any:
+def _choose(members: list[Read], parsed: Any, has_objects: bool) -> Any:
     """The reading that fits the JSON best. Records that fit equally well are never guessed at."""
     readings, errors = [], []
     for read in members:
         try:
-            value = read(parsed, has_times)
+            value = read(parsed, has_objects)
         except ValueError as error:
             errors.append(str(error)[:300])
             continue

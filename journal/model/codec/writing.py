@@ -1,5 +1,7 @@
-"""A value as msgspec's JSON, with sets in order, zones kept, and models written by Pydantic."""
+"""JSON with what the libraries leave out: the order of sets, zones, classes, and binary data."""
 
+import base64
+import contextlib
 import copy
 import math
 from collections.abc import Callable, Iterator
@@ -11,6 +13,9 @@ import msgspec
 from journal.model.codec import models, zones
 from journal.model.codec.declared import has_pydantic_json
 from journal.model.codec.parts import CLASS_KEY, SCALARS, SEQUENCES, SETS, fields, in_order
+
+BINARY = "$journal_base64:"
+"""Starts the text of bytes that are no UTF-8, which Pydantic does not write."""
 
 _encode = msgspec.json.Encoder().encode
 
@@ -33,7 +38,10 @@ class _OrderedFrozenSet(_InOrder, frozenset[Any]):
 
 
 def write(
-    value: Any, with_zones: bool = True, names_class: Callable[[type], bool] | None = None
+    value: Any,
+    with_zones: bool = True,
+    with_binary: bool = True,
+    names_class: Callable[[type], bool] | None = None,
 ) -> bytes:
     """`names_class` picks the records whose JSON gets the name of their class."""
 
@@ -46,6 +54,8 @@ def write(
             return part
         if cls is datetime or cls is time:
             return (with_zones and zones.spell(part)) or part
+        if cls is bytes and in_model and with_binary and not _is_text(part):
+            return BINARY + base64.b64encode(part).decode()
         if isinstance(part, dict):
             items = [(key_of(key), ready(each, in_model)) for key, each in part.items()]
             is_same = all(
@@ -78,6 +88,23 @@ def write(
         return ready(key, True) if type(key) in (datetime, time) else key
 
     return _encode(ready(value, False))
+
+
+def revive(value: Any) -> Any:
+    """Parsed JSON, with the times and bytes that `write` spelled out as objects again."""
+    if isinstance(value, dict):
+        return {revive(key): revive(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [revive(each) for each in value]
+    if isinstance(value, str) and value.startswith(BINARY):
+        with contextlib.suppress(ValueError):
+            if not _is_text(data := base64.b64decode(value[len(BINARY) :], validate=True)):
+                return data
+    return zones.parse(value) if isinstance(value, str) and zones.is_marked(value) else value
+
+
+def _is_text(data: bytes) -> bool:
+    return len(data.decode(errors="ignore").encode()) == len(data)
 
 
 def _with(record: Any, changes: dict[str, Any]) -> Any:

@@ -4,8 +4,9 @@
 pass through an hour that the clocks repeat.
 """
 
+import operator
 import re
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -21,7 +22,27 @@ def zone_name(moment: datetime | time) -> str | None:
     return moment.tzinfo.key if isinstance(moment.tzinfo, ZoneInfo) else None
 
 
-def has_rules(moment: datetime | time) -> bool:
+def fixed_offsets(moments: list[Any]) -> list[timedelta | None]:
+    """The offset of all these times, or of each. Empty if there is more to their zones."""
+    found = list(map(operator.attrgetter("tzinfo"), moments))
+    if any(map(operator.attrgetter("fold"), moments)) or ZoneInfo in map(type, found):
+        return []
+    found = found[:1] if found.count(found[0]) == len(found) else found
+    offsets = [zone and zone.utcoffset(None) for zone in found]
+    return offsets if offsets.count(None) == found.count(None) else []
+
+
+def change(moment: datetime | time, zone_is_kept: bool = True) -> str | None:
+    """Says so if the moment keeps its offset, but not the zone that it came from."""
+    if not _has_rules(moment) or (zone_name(moment) and zone_is_kept):
+        return None
+    return (
+        f"a time in a {type(moment.tzinfo).__name__} zone comes back with a fixed offset; "
+        "use ZoneInfo(name), in a field with no serializer of its own"
+    )
+
+
+def _has_rules(moment: datetime | time) -> bool:
     """Whether its offset depends on the date."""
     return moment.tzinfo is not None and moment.tzinfo.utcoffset(None) is None
 
@@ -37,19 +58,11 @@ def is_marked(text: str) -> bool:
     return bool(_TIME.fullmatch(text) and MARKED.search(text))
 
 
-def revive(value: Any) -> Any:
-    """Parsed JSON, with each marked time as an object."""
-    if isinstance(value, dict):
-        return {revive(key): revive(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [revive(each) for each in value]
-    if isinstance(value, str) and (match := _TIME.fullmatch(value)) and MARKED.search(value):
-        return _moment(match["time"], match["zone"], fold=bool(match["fold"]))
-    return value
-
-
-def _moment(text: str, zone: str | None, fold: bool) -> datetime | time:
-    written = datetime.fromisoformat(text) if "T" in text else time.fromisoformat(text)
+def parse(text: str) -> datetime | time:
+    if (match := _TIME.fullmatch(text)) is None:
+        raise ValueError(f"{text!r:.60} is no time")
+    clock, zone, fold = match["time"], match["zone"], bool(match["fold"])
+    written = datetime.fromisoformat(clock) if "T" in clock else time.fromisoformat(clock)
     if zone is None:
         return written.replace(fold=int(fold))
     try:
