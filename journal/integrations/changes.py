@@ -55,7 +55,7 @@ class Watch:
     def __init__(self, intent: Intent, context: object, name: str) -> None:
         self._intent, self._name = intent, name
         self._start: dict[int, _Part] | None = None
-        self._has_run = False
+        self._has_run, self._package = False, objects.package_of(type(context))
         with _lock:
             self._shared = _attempts.setdefault(intent, {}).setdefault(
                 id(context), _Shared(context)
@@ -77,9 +77,10 @@ class Watch:
             if self._start is None:
                 return {}
             now = self._look()
-            changes = list(_differences(shared.last, now))
+            changes = list(_differences(shared.last, now, self._package))
             if self._start is not shared.last:
-                changes += [each for each in _differences(self._start, now) if each not in changes]
+                own = _differences(self._start, now, self._package)
+                changes += [each for each in own if each not in changes]
             shared.last = now
             shared.running.discard(self._name)
             if not changes:
@@ -109,7 +110,7 @@ class Watch:
         waiting: deque[tuple[tuple[Any, ...], Any]] = deque([((), self._shared.context)])
         while waiting:
             path, value = waiting.popleft()
-            if id(value) in parts or (held := _contents(value)) is None:
+            if id(value) in parts or (held := _contents(value, self._package)) is None:
                 continue
             parts[id(value)] = _Part(path, value, held)
             self._is_ours(value)
@@ -145,27 +146,29 @@ class Watch:
             ) from None
 
 
-def _contents(value: Any) -> Any:
+def _contents(value: Any, package: str) -> Any:
     if isinstance(value, list | tuple | deque):
         return list(value)
     if isinstance(value, dict):
         return dict(value)
     if isinstance(value, set):
         return set(value)
-    if (state := objects.attributes(value)) is not None:
+    if (state := objects.attributes(value, package)) is not None:
         for name in objects.hidden(value):
             state.pop(name, None)
     return state
 
 
-def _differences(before: dict[int, _Part], after: dict[int, _Part]) -> Iterator[Change]:
+def _differences(
+    before: dict[int, _Part], after: dict[int, _Part], package: str
+) -> Iterator[Change]:
     for identity, (path, value, held) in after.items():
         if identity in before:
             for verb, *arguments in _edits(before[identity].held, held):
                 where = []
                 try:
                     where = [objects.dump(key) for key in path]
-                    yield [where, verb, *map(objects.dump, arguments)]
+                    yield [where, verb, *(objects.dump(each, package) for each in arguments)]
                 except objects.NotData as error:
                     # What an object keeps to itself, such as a client made on demand, is no state.
                     if isinstance(value, dict) or not str(arguments[0]).startswith("_"):
@@ -209,11 +212,12 @@ def _change(target: Any, verb: str, *stored: Any) -> None:
         case "delete", name:
             with suppress(AttributeError):
                 object.__delattr__(target, name)
-        case _, start, items:
-            if verb == "replace" or list(target)[start : start + len(items)] != items:
-                while len(target) > start:
-                    target.pop()
-                target.extend(items)
+        case "append", start, items:  # Those that are there already came from a call beside it.
+            target.extend(items[max(0, len(target) - start) :])
+        case "replace", start, items:
+            while len(target) > start:
+                target.pop()
+            target.extend(items)
 
 
 def _repeats(new: Change, old: Change) -> bool:

@@ -23,22 +23,36 @@ _SCALARS = {kind.__name__: kind for kind in (bytes, date, time, timedelta, Decim
 _SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset, deque)}
 _MAPPINGS = {kind.__name__: kind for kind in (dict, Counter, OrderedDict)}
 _NOT_DATA = ("close", "aclose", "__enter__", "__aenter__", "__call__", "get_secret_value")
+_DATABASE_ROW = ("__mapper__", "refresh_from_db")
 
 
 class NotData(Exception):
     """A value cannot be stored, or its class is not loaded."""
 
 
-def attributes(value: object) -> dict[str, Any] | None:
-    """An object's state, or None for what is no data: a client, a lock, a function, a secret."""
+def package_of(kind: type) -> str:
+    return kind.__module__.partition(".")[0]
+
+
+def attributes(value: object, own_package: str = "") -> dict[str, Any] | None:
+    """An object's state, or None for what is no data: a client, a lock, a function, a secret.
+
+    Of an installed library's objects only records count, as the others may hold credentials.
+    `own_package` is the application's, which may be installed too.
+    """
     kind = type(value)
     if kind is SimpleNamespace:
         return dict(vars(value))
-    packages = {base.__module__.partition(".")[0] for base in kind.__mro__[:-1]}
+    packages = {package_of(base) for base in kind.__mro__[:-1]}
     if kind is object or (packages - {"typing", "abc"}) & sys.stdlib_module_names:
         return None
-    if any(name in vars(base) for base in kind.__mro__ for name in _NOT_DATA):
+    if any(name in vars(base) for base in kind.__mro__ for name in _NOT_DATA + _DATABASE_ROW):
         return None
+    is_record = isinstance(value, msgspec.Struct) or hasattr(kind, "model_fields")
+    if not (is_record or dataclasses.is_dataclass(kind) or package_of(kind) == own_package):
+        source = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+        if "site-packages" in source or "dist-packages" in source:
+            return None
     found = dict(getattr(value, "__dict__", ()))
     for base in kind.__mro__:
         for name, slot in vars(base).items():
@@ -64,7 +78,10 @@ def set_attribute(target: object, name: str, value: object) -> None:
         object.__setattr__(target, name, value)
 
 
-def dump(value: Any, depth: int = _DEEPEST) -> Any:
+def dump(value: Any, own_package: str = "", depth: int = _DEEPEST) -> Any:
+    def inner(part: object) -> Any:
+        return dump(part, own_package, depth - 1)
+
     kind = type(value)
     if value is None or kind is bool or (kind is int and abs(value) < 2**63):
         return value
@@ -81,17 +98,17 @@ def dump(value: Any, depth: int = _DEEPEST) -> Any:
     if not depth:
         raise NotData(f"a {kind.__name__} that is nested too deeply, or contains itself")
     if isinstance(value, Enum):
-        return ["enum", _name(kind), dump(value.value, depth - 1)]
+        return ["enum", _name(kind), inner(value.value)]
     if kind in _SEQUENCES.values() and getattr(value, "maxlen", None) is None:
-        return [kind.__name__, [dump(item, depth - 1) for item in list(value)]]
+        return [kind.__name__, [inner(item) for item in list(value)]]
     if kind in _MAPPINGS.values():
         pairs = list(value.items())
-        return [kind.__name__, [[dump(each, depth - 1) for each in pair] for pair in pairs]]
+        return [kind.__name__, [[inner(each) for each in pair] for pair in pairs]]
     if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return ["named tuple", _name(kind), [dump(item, depth - 1) for item in value]]
-    if (state := attributes(value)) is None:
+        return ["named tuple", _name(kind), [inner(item) for item in value]]
+    if (state := attributes(value, own_package)) is None:
         raise NotData(f"a {kind.__name__}")
-    return ["object", _name(kind), {name: dump(each, depth - 1) for name, each in state.items()}]
+    return ["object", _name(kind), {name: inner(each) for name, each in state.items()}]
 
 
 def load(stored: Any) -> Any:
@@ -123,7 +140,7 @@ def load(stored: Any) -> Any:
 def _rebuild(kind: Any, state: dict[str, Any]) -> Any:
     if kind is SimpleNamespace or issubclass(kind, msgspec.Struct):
         return kind(**state)
-    if kind.__module__.partition(".")[0] in sys.stdlib_module_names or hasattr(kind, "__del__"):
+    if package_of(kind) in sys.stdlib_module_names or hasattr(kind, "__del__"):
         raise NotData(f"a {kind.__name__}")
     made = object.__new__(kind)
     for name, value in state.items():

@@ -2,9 +2,13 @@
 
 import asyncio
 import itertools
+import re
+import sqlite3
 import threading
 from collections import Counter
+from contextlib import closing
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import agents
 import httpx2
@@ -13,12 +17,13 @@ import pytest
 from agents import Agent, ModelSettings, RunContextWrapper, Runner, function_tool, handoff
 from agents.sandbox import SandboxAgent
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
+from frameworks import old_desk
 from frameworks.agent_story import kill_at_every_cut, pay, texts
 from frameworks.combinations import Combinations
 from openai.types.responses import ResponseTextDeltaEvent
 from pydantic import BaseModel
 
-from journal import InvalidInput, JournalError, Rejected, RetryPolicy, Uncertain
+from journal import InvalidInput, Journal, JournalError, Rejected, RetryPolicy, Uncertain
 from journal.integrations.openai_agents import (
     DurableSession,
     durable,
@@ -191,7 +196,7 @@ def test_concurrent_runs_are_kept_apart_in_any_order(local, prompts, streamed):
 
     @function_tool
     async def whoami(ctx: RunContextWrapper[Customer]) -> str:
-        ctx.context.notes.append("a replay does not add this")
+        ctx.context.notes.append("a later run is still the same one")
         return ctx.context.name
 
     model = scripted([("whoami", {})], bill=paid.append)
@@ -317,7 +322,7 @@ def test_the_model_gets_a_tools_output_as_it_does_without_the_journal(local, fun
         return (await Runner.run(agent, "go")).to_input_list()
 
     assert twice(local, run) == [plain.to_input_list()] * 2
-    assert len(local.steps(local.get("twice", "it").id)) == 3
+    assert len(local.steps(local.get("twice", "it").id)) == 4
 
 
 def test_a_declared_result_keeps_its_type(local):
@@ -494,14 +499,20 @@ def test_bad_input_is_refused_before_any_call(attempt, complaint):
         attempt()
 
 
-def test_no_tool_runs_for_a_model_that_the_run_config_put_in(local):
-    paid = []
-    tool = function_tool(lambda: paid.append("ran"), name_override="f")
-    agent = durable(Agent("clerk", model=scripted(), tools=[tool]))
-    config = agents.RunConfig(model=scripted([("f", {})], bill=paid.append))
-    with pytest.raises(Rejected, match="set the model on the agent"):
-        once(local, agent, run_config=config).run("go")
-    assert paid == ["model go 0"]
+@pytest.mark.parametrize("replays", [1, 2])
+def test_a_row_that_the_release_of_format_0009_left_open_pays_for_nothing_again(tmp_path, replays):
+    script = Path(old_desk.__file__).with_suffix(".sql").read_text()
+    with closing(sqlite3.connect(tmp_path / "j.db")) as connection:
+        connection.executescript(script)
+    paid, asked = [], []
+    with Journal(tmp_path / "j.db") as journal, FakeClock() as clock:
+        old_desk.register(journal, paid, asked, fails=replays - 1)
+        journal.messages.send(re.search(r"answer-\w+", script)[0], True)
+        for _ in range(replays):
+            journal.recover()
+            clock.advance(60)
+        assert journal.get("desk", "k").result == "yes refunded"
+    assert (paid, asked) == (["refund", "clerk 2"], [])
 
 
 class TestCombinations(Combinations):

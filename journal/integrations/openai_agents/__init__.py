@@ -5,8 +5,8 @@ from journal.integrations import require
 
 require("openai-agents")
 
-from journal.integrations.openai_agents.agent import durable
 from journal.integrations.openai_agents.approvals import wait_for_approvals
+from journal.integrations.openai_agents.runner import durable
 from journal.integrations.openai_agents.session import DurableSession
 from journal.integrations.openai_agents.tools import tool_step
 

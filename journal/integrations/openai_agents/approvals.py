@@ -3,13 +3,15 @@
 import asyncio
 import inspect
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from agents import RunResult, RunResultStreaming, RunState, ToolApprovalItem
 
 from journal import InvalidInput, current_intent
 from journal.integrations import calls
-from journal.integrations.identity import outline, outline_as_first_seen
+from journal.integrations.openai_agents import old_rows
+from journal.integrations.openai_agents.run import Run
 
 
 async def wait_for_approvals(
@@ -27,7 +29,10 @@ async def wait_for_approvals(
     if intent is None:
         raise InvalidInput("wait_for_approvals waits in the journal: call it inside an operation")
     state = result.to_state()
-    run = [outline(result.input), outline_as_first_seen(intent, result.context_wrapper.context)]
+    run: Run | None = vars(result).get("journal_run")
+    about = None
+    if run is None or run.is_old:  # With no scope of its run's, each wait is known by its content.
+        run, about = None, old_rows.about(intent, result.input, result.context_wrapper.context)
 
     async def decide(item: ToolApprovalItem, name: str) -> None:
         async def pass_on(token: str) -> None:
@@ -40,14 +45,10 @@ async def wait_for_approvals(
         else:
             state.reject(item, rejection_message=answer if isinstance(answer, str) else None)
 
-    waits = [
-        decide(
-            item,
-            intent.unique_name(
-                calls.label("approval", item.name, item.call_id), about=[run, item.arguments]
-            ),
-        )
-        for item in result.interruptions
-    ]
-    await asyncio.gather(*waits)
+    def name_of(item: ToolApprovalItem) -> str:
+        label = calls.label("approval", item.name, item.call_id)
+        return intent.unique_name(label, about=about and [about, item.arguments])
+
+    async with run.scope() if run else nullcontext():
+        await asyncio.gather(*(decide(item, name_of(item)) for item in result.interruptions))
     return state

@@ -2,21 +2,20 @@
 
 import asyncio
 import dataclasses
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, nullcontext
 from typing import Any
 
 import openai
-from agents import Model, ModelBehaviorError, ModelProvider, ModelResponse, ModelSettings, Usage
+from agents import ModelResponse, ModelSettings
 from openai.types.responses import ResponseOutputItem, ResponseStreamEvent
-from pydantic import TypeAdapter
 
-from journal import JournalError, Step
-from journal.integrations import calls
-from journal.integrations.openai_agents.run import Run
+from journal import JournalError, Uncertain
+from journal.integrations import calls, errors, objects
+from journal.integrations.openai_agents import failures, internals
+from journal.integrations.openai_agents.effects import USAGE
+from journal.integrations.openai_agents.run import Run, current_run, within
 from journal.integrations.openai_agents.stand_in import StandIn
-
-_USAGE = TypeAdapter(Usage)
 
 
 class _Items(openai.BaseModel):
@@ -26,62 +25,65 @@ class _Items(openai.BaseModel):
     events: list[ResponseStreamEvent]
 
 
-class RecordedModel(StandIn):
-    def __init__(
-        self,
-        declared: str | Model | None,
-        provider: ModelProvider,
-        agent_settings: ModelSettings,
-        run: Run,
-        options: Mapping[str, Any],
-    ) -> None:
-        super().__init__(declared if isinstance(declared, Model) else provider.get_model(declared))
-        self.declared, self._agent_settings = declared, agent_settings
-        self._run, self._options = run, options
-        self._tries = 0
+class RecordedProvider(StandIn):
+    def get_model(self, model_name: str | None) -> Any:
+        run = current_run()
+        provider = (run and run.settings.model_provider) or self.original
+        return recorded_model(provider.get_model(model_name))
 
+
+def recorded_provider(provider: Any) -> Any:
+    """A sub-agent gets the configuration of the run around it, in which this has been done."""
+    return provider if type(provider) is RecordedProvider else RecordedProvider(provider)
+
+
+def recorded_model(model: Any) -> Any:
+    """A model's name is left as it is, for a `RecordedProvider` to resolve."""
+    is_plain = not isinstance(model, str | None) and type(model) is not RecordedModel
+    return RecordedModel(model) if is_plain else model
+
+
+class RecordedModel(StandIn):
     async def get_response(
         self, system_instructions: Any, input: Any, model_settings: Any, *args: Any, **kwargs: Any
-    ) -> ModelResponse:
-        settings = self._with_defaults(model_settings, kwargs)
+    ) -> Any:
+        args = system_instructions, input, model_settings, *args
+        if (run := current_run()) is None:
+            return await self.original.get_response(*args, **kwargs)
 
         async def call() -> Any:
-            response = await self.original.get_response(
-                system_instructions, input, settings, *args, **kwargs
-            )
-            return vars(response) | {
-                "output": [_dump(item) for item in response.output],
-                "usage": _USAGE.dump_python(response.usage, mode="json", warnings=False),
-            }
+            response = await self.original.get_response(*args, **kwargs)
+            return _store(response)
 
-        stored = await self._step(call, settings)
-        output = _Items.construct(output=stored["output"]).output
-        usage = _USAGE.validate_python(stored["usage"])
-        return ModelResponse(**stored | {"output": output, "usage": usage})
+        return _load(await _step(run, call, model_settings))
 
-    async def stream_response(
+    def stream_response(
         self, system_instructions: Any, input: Any, model_settings: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        args = system_instructions, input, model_settings, *args
+        if (run := current_run()) is None:
+            return self.original.stream_response(*args, **kwargs)
+        return self._stream(run, model_settings, args, kwargs)
+
+    async def _stream(
+        self, run: Run, model_settings: ModelSettings, args: Any, kwargs: Any
     ) -> AsyncIterator[ResponseStreamEvent]:
-        settings = self._with_defaults(model_settings, kwargs)
         live: asyncio.Queue[ResponseStreamEvent | None] = asyncio.Queue()
 
         async def call() -> Any:
             events: list[dict[str, Any]] = []
-            stream = self.original.stream_response(
-                system_instructions, input, settings, *args, **kwargs
-            )
-            async with aclosing(stream):
+            async with aclosing(self.original.stream_response(*args, **kwargs)) as stream:
                 async for event in stream:
                     _append(events, _dump(event))
                     live.put_nowait(event)
                     if event.type == "response.output_text.delta":
-                        await self._run.intent.aemit(event.delta)
+                        await run.intent.aemit(event.delta)
             if not any(event["type"] == "response.completed" for event in events):
-                raise ModelBehaviorError("the model's stream ended before its response did")
+                raise failures.StreamCut("the model's stream ended before its response did")
             return events
 
         # A step cannot yield, so it runs beside this generator.
-        step = asyncio.create_task(self._step(call, settings))
+        step = asyncio.create_task(_step(run, call, model_settings))
         step.add_done_callback(lambda _: live.put_nowait(None))
         was_live = False
         try:
@@ -96,48 +98,60 @@ class RecordedModel(StandIn):
             for event in _Items.construct(events=stored).events:
                 yield event
 
-    async def _step(self, call: Callable[[], Awaitable[Any]], settings: ModelSettings) -> Any:
-        """Record one try. A replay goes straight past the tries that the SDK has repeated."""
-        intent, ran, interrupted = self._run.intent, False, None
-        retries = (settings.retry.max_retries or 0) if settings.retry else 0
 
-        async def run() -> Any:
-            nonlocal ran, interrupted
-            ran = True
-            try:
+async def _step(run: Run, call: Callable[[], Awaitable[Any]], settings: ModelSettings) -> Any:
+    """Record one try. A replay goes straight past the tries that the SDK has repeated."""
+    intent, options, ran, interrupted = run.intent, run.settings.model_step, False, None
+    retries = (settings.retry.max_retries or 0) if settings.retry else 0
+    label, is_once = calls.label("model", run.turn), options.get("at_most_once", False)
+    if is_once and run.tries:
+        raise Uncertain("a model call failed, and it may be made only once")
+
+    async def perform() -> Any:
+        nonlocal ran, interrupted
+        ran = True
+        try:
+            with within(None), internals.without_client_retries() if is_once else nullcontext():
                 return await call()
-            except asyncio.CancelledError as error:
-                if settings.timeout is None:
+        except asyncio.CancelledError as error:
+            if settings.timeout is None or is_once:
+                raise
+            interrupted = error  # Recorded as None, or a replay would make this try again.
+
+    async with run.scope():
+        while True:
+            run.tries += 1
+            try:
+                stored = await errors.request(intent, label, options, perform)
+            except Exception as error:
+                if ran or is_once or run.tries > retries or isinstance(error, JournalError):
+                    failures.note_model_failure(error)
                     raise
-                interrupted = error  # Recorded as None, or a replay would make this try again.
+                continue
+            if interrupted is not None:
+                task = asyncio.current_task()
+                raise interrupted if task and task.cancelling() else TimeoutError(label)
+            if stored is not None:
+                return stored
 
-        with intent.scope(self._run.scope):
-            while True:
-                self._tries += 1
-                name = intent.unique_name(calls.label("model", self._run.turn))
-                try:
-                    stored = await intent.astep(Step(name, **self._options), run)
-                except Exception as error:
-                    # A rebuilt error has lost the headers by which the SDK chose to try again.
-                    if ran or self._tries > retries or isinstance(error, JournalError):
-                        raise
-                    continue
-                if interrupted is not None:
-                    task = asyncio.current_task()
-                    raise interrupted if task and task.cancelling() else TimeoutError(name)
-                if stored is not None:
-                    return stored
 
-    def _with_defaults(self, settings: ModelSettings, request: Mapping[str, Any]) -> ModelSettings:
-        """The SDK adds a model's default settings only where it sees the model's name."""
-        if isinstance(self.declared, Model) or (self.declared is None and request.get("prompt")):
-            return settings
-        own, extra = self._agent_settings, settings.extra_args or {}
-        if settings.reasoning is None and not extra.keys() & {"reasoning", "reasoning_effort"}:
-            settings = dataclasses.replace(settings, reasoning=own.reasoning)
-        if settings.verbosity is None and not extra.keys() & {"text", "verbosity"}:
-            settings = dataclasses.replace(settings, verbosity=own.verbosity)
-        return settings
+def _store(response: ModelResponse) -> dict[str, Any]:
+    fields = dataclasses.fields(response)
+    stored = {each.name: getattr(response, each.name) for each in fields if each.init}
+    stored["output"] = [_dump(item) for item in response.output]
+    stored["usage"] = USAGE.dump_python(response.usage, mode="json", warnings=False)
+    if notes := {k: objects.dump(v) for k, v in vars(response).items() if v and k not in stored}:
+        stored["notes"] = notes  # What the SDK keeps there for itself.
+    return stored
+
+
+def _load(stored: dict[str, Any]) -> ModelResponse:
+    given = {name: value for name, value in stored.items() if name != "notes"}
+    given["output"] = _Items.construct(output=stored["output"]).output
+    given["usage"] = USAGE.validate_python(stored["usage"])
+    response = ModelResponse(**given)
+    vars(response).update({k: objects.load(v) for k, v in stored.get("notes", {}).items()})
+    return response
 
 
 def _dump(item: openai.BaseModel) -> dict[str, Any]:

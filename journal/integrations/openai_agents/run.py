@@ -1,34 +1,63 @@
-"""One `Runner.run` inside an operation. The SDK has no hook around a run, only in each turn."""
+"""One `Runner.run` inside an operation."""
 
 import asyncio
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakKeyDictionary
 
-from agents import RunContextWrapper
+from agents import ModelProvider
 
-from journal import Intent
-from journal.integrations import calls
-from journal.integrations.identity import outline, outline_as_first_seen
+from journal import Intent, current_intent
 
 
-@dataclass
+@dataclass(frozen=True)
+class Settings:
+    """What `durable` was given for an agent."""
+
+    model_provider: ModelProvider | None = None
+    model_step: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
 class Run:
     intent: Intent
-    scope: str
+    name: "str | asyncio.Task[str] | None"
+    """Of its steps' scope. A streamed run starts before it is known, and so does an old row's."""
+    is_old: bool = False
+    settings: Settings = Settings()
+    """Those of the agent whose turn it is."""
     turn: int = 0
+    tries: int = 0
+    """How often the model has been called in this turn."""
     running_tools: set[asyncio.Event] = field(default_factory=set)
+    listed: dict[int, Any] = field(default_factory=dict)
+    """Each MCP server's latest list of tools."""
+
+    @asynccontextmanager
+    async def scope(self) -> AsyncIterator[None]:
+        if isinstance(self.name, asyncio.Task):
+            self.name = await asyncio.shield(self.name)
+        assert self.name is not None
+        with self.intent.scope(self.name):
+            yield
 
 
-_runs: WeakKeyDictionary[RunContextWrapper[Any], Run] = WeakKeyDictionary()
+_run: ContextVar[Run | None] = ContextVar("journal_agent_run", default=None)
 
 
-def next_turn(intent: Intent, agent_name: str, context: RunContextWrapper[Any]) -> Run:
-    """The run that `context` belongs to. The SDK starts each in a task, so none has a position."""
-    run = _runs.get(context)
-    if run is None or run.intent is not intent:
-        about = [outline(context.turn_input), outline_as_first_seen(intent, context.context)]
-        name = intent.unique_name(calls.label(agent_name), about=about)
-        run = _runs[context] = Run(intent, name)
-    run.turn += 1
-    return run
+def current_run() -> Run | None:
+    """The run whose SDK code is calling. Inside a tool or a guardrail there is none."""
+    run = _run.get()
+    # A run that has outlived its attempt is still a run: its next step stops it.
+    return run if run is not None and current_intent() in (run.intent, None) else None
+
+
+@contextmanager
+def within(run: Run | None) -> Iterator[None]:
+    token = _run.set(run)
+    try:
+        yield
+    finally:
+        _run.reset(token)

@@ -1,27 +1,22 @@
 """Tools whose calls are steps."""
 
+import asyncio
 import copy
-import functools
-import inspect
 import json
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, get_type_hints
 
 import agents
-from agents import Agent, FunctionTool, RunContextWrapper, Tool
-from agents.tool import (
-    invoke_function_tool,
-    maybe_invoke_function_tool_failure_error_function,
-    set_function_tool_failure_error_function,
-)
+from agents import FunctionTool, RunContextWrapper, Tool
 from agents.tool_context import ToolContext
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from journal import InvalidInput, JournalError, Rejected, Step
-from journal.integrations import calls
-from journal.integrations.openai_agents.run import Run
+from journal import InvalidInput, JournalError, Uncertain
+from journal.integrations import calls, objects
+from journal.integrations.openai_agents import decisions, effects, failures, internals
+from journal.integrations.openai_agents.run import Run, within
 from journal.integrations.openai_agents.stand_in import StandIn
 
 _OPTIONS = "journal_step"
@@ -40,7 +35,7 @@ def tool_step(**options: Any) -> Callable[[FunctionTool], FunctionTool]:
     def mark(tool: FunctionTool) -> FunctionTool:
         if not isinstance(tool, FunctionTool):
             raise InvalidInput(f"put @tool_step above @function_tool; it got {tool!r:.80}")
-        if sub_agent(tool) is not None:
+        if internals.sub_agent(tool) is not None:
             raise InvalidInput(f"{tool.name!r} is an agent, not one step: mark its tools instead")
         setattr(tool, _OPTIONS, calls.step_options(options, f"tool_step of {tool.name!r}"))
         return tool
@@ -57,12 +52,8 @@ def check(tool: Tool, agent_name: str) -> None:
         )
 
 
-def sub_agent(tool: Tool) -> Agent[Any] | None:
-    """The agent behind `Agent.as_tool`, for which the SDK has no public name."""
-    return getattr(tool, "_agent_instance", None)
-
-
 def recorded(tool: Tool, run: Run) -> Tool:
+    decisions.record_tool(tool)  # An MCP server's tools are made anew in each turn.
     if not isinstance(tool, FunctionTool):
         return tool
     outer = copy.copy(tool)
@@ -74,7 +65,11 @@ def recorded(tool: Tool, run: Run) -> Tool:
 class _RecordedCall(StandIn):
     def __init__(self, tool: FunctionTool, run: Run) -> None:
         self._tool, self._run, self._turn = tool, run, run.turn
-        self._inner = set_function_tool_failure_error_function(copy.copy(tool), self._explain)
+        self._options = getattr(tool, _OPTIONS, {})
+        self._is_once = self._options.get("at_most_once", False)
+        self._inner = internals.set_error_function(copy.copy(tool), self._explain)
+        if self._is_once:
+            self._inner.timeout_behavior = "raise_exception"
         super().__init__(self._inner.on_invoke_tool)
 
     def __getattr__(self, name: str) -> Any:
@@ -84,75 +79,82 @@ class _RecordedCall(StandIn):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self.original if hasattr(self.original, "prepare_arguments") else self)
+        return type(self.original if internals.validates_arguments(self.original) else self)
 
     async def __call__(self, context: ToolContext[Any], arguments: str) -> Any:
-        if context.run_config is not None and context.run_config.model is not None:
-            raise _for_the_handler(
-                Rejected("RunConfig(model=...) is not durable: set the model on the agent")
-            )
         try:
             with calls.among(self._run.running_tools):
                 return await calls.beside_others(lambda: self._call(context, arguments))
         except JournalError as error:
-            raise _for_the_handler(error) from error
+            raise failures.for_the_handler(error) from error
 
     async def _call(self, context: ToolContext[Any], arguments: str) -> Any:
-        intent, tool = self._run.intent, self._tool
+        run, tool = self._run, self._tool
         label = calls.label("tool", tool.name, self._turn, context.tool_call_id)
-
-        async def invoke() -> Any:
+        if internals.sub_agent(tool) is not None:
+            # A sub-agent is replayed from its own steps, which restores its usage and approvals.
             await self._check_enabled(context)
-            return await invoke_function_tool(
+            async with run.scope():
+                with run.intent.scope(run.intent.unique_name(label)), within(None):
+                    return await self._invoke(context, arguments)
+
+        async def invoke_and_store(own: ToolContext[Any]) -> dict[str, Any]:
+            await self._check_enabled(own)
+            return _store(await self._invoke(own, arguments), tool)
+
+        try:
+            stored = await effects.step(run, label, context, invoke_and_store, self._options)
+        except Exception as error:
+            if isinstance(error, JournalError) and failures.is_for_the_journal(error):
+                raise
+            if self._is_once:
+                raise Uncertain(
+                    f"tool {tool.name!r} may run only once, and whether it had its effect is not"
+                    f" known: it raised {type(error).__name__}"
+                ) from error
+            if "retry" not in self._options or (text := await self._text(context, error)) is None:
+                raise
+            return text
+        output = _load(stored, tool)
+        if tool.output_json_schema is not None and isinstance(output, str):
+            # A result was checked inside the step, and an error's text is not to be.
+            internals.skip_output_check(context)
+        return output
+
+    async def _invoke(self, context: ToolContext[Any], arguments: str) -> Any:
+        try:
+            return await internals.invoke_tool(
                 function_tool=self._inner, context=context, arguments=arguments
             )
-
-        async def invoke_and_store() -> Any:
-            return _store(await invoke(), tool)
-
-        with intent.scope(self._run.scope):
-            name = intent.unique_name(label)
-            if sub_agent(tool) is None:
-                step = Step(name, **getattr(tool, _OPTIONS, {}))
-                output = _load(await intent.astep(step, invoke_and_store), tool)
-                if tool.output_json_schema is not None and isinstance(output, str):
-                    # A result was checked inside the step, and an error's text is not to be.
-                    setattr(context, "_function_tool_default_failure_handled", True)  # noqa: B010
-                return output
-            # A sub-agent is replayed from its own steps, which restores its usage and approvals.
-            with intent.scope(name):
-                return await invoke()
+        except asyncio.CancelledError as error:
+            # The SDK would tell the model of a tool that cancelled itself, outside the step.
+            if (task := asyncio.current_task()) is None or task.cancelling():
+                raise
+            if self._is_once:
+                raise Uncertain(f"tool {self._tool.name!r} was cancelled as it ran") from None
+            if (text := await self._text(context, error)) is None:
+                raise
+            return text
 
     async def _check_enabled(self, context: ToolContext[Any]) -> None:
         """The SDK checks this again just before a call, but not for a copy of the agent's tool."""
         enabled: Any = self._tool.is_enabled
-        if callable(enabled):
-            enabled = enabled(context, context.agent)
-        if not (await enabled if inspect.isawaitable(enabled) else enabled):
+        if not await effects.awaited(
+            enabled(context, context.agent) if callable(enabled) else enabled
+        ):
             raise agents.ModelBehaviorError(f"Tool {self._tool.name} is currently disabled.")
 
     async def _explain(self, context: RunContextWrapper[Any], error: Exception) -> Any:
         """The tool's own text for the model, unless the error is for the journal to act on."""
-        if isinstance(error, JournalError):
+        is_for_the_step = self._is_once or "retry" in self._options
+        if is_for_the_step and not internals.is_about_arguments(error, self._tool.name):
             raise error
-        return await maybe_invoke_function_tool_failure_error_function(
-            function_tool=self._tool, context=context, error=error
-        )
+        return await self._text(context, error)
 
-
-def _for_the_handler(error: JournalError) -> JournalError:
-    """The same error in a form that the SDK lets through: it wraps all but its own."""
-    if isinstance(error, agents.AgentsException):
-        return error
-    sort: type = type(error)
-    passing = Exception.__new__(_passing_class(sort), *error.args)
-    vars(passing).update(vars(error), run_data=None)
-    return passing
-
-
-@functools.cache
-def _passing_class(base: type) -> type[JournalError]:
-    return type(base.__name__, (base, agents.AgentsException), {"__module__": base.__module__})
+    async def _text(self, context: RunContextWrapper[Any], error: BaseException) -> Any:
+        if failures.is_for_the_journal(error):
+            raise error
+        return await internals.explain_error(function_tool=self._tool, context=context, error=error)
 
 
 def _store(output: Any, tool: FunctionTool) -> dict[str, Any]:
@@ -165,12 +167,19 @@ def _store(output: Any, tool: FunctionTool) -> dict[str, Any]:
         text = declared.dump_json(output, by_alias=True, warnings="error")
         if repr(declared.validate_json(text)) == repr(output):
             return {"declared": json.loads(text)}
+    with suppress(objects.NotData):
+        if repr(objects.load(dumped := objects.dump(output))) == repr(output):
+            return {"object": dumped, "text": str(output)}
     return {"data": str(output)}
 
 
 def _load(stored: dict[str, Any], tool: FunctionTool) -> Any:
     if "data" in stored:
         return stored["data"]
+    if "object" in stored:
+        with suppress(objects.NotData):  # Its class has been renamed since.
+            return objects.load(stored["object"])
+        return stored["text"]
     return _declared_result(tool).validate_json(json.dumps(stored["declared"]))
 
 

@@ -1,0 +1,92 @@
+"""A step for the user's code, which keeps what that code adds to the run's context and usage."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from agents import RunContextWrapper, Usage
+from pydantic import TypeAdapter
+
+from journal import Step
+from journal.integrations.changes import Watch
+from journal.integrations.openai_agents.run import Run, within
+
+USAGE = TypeAdapter(Usage)
+
+
+async def step(
+    run: Run,
+    label: str,
+    context: RunContextWrapper[Any],
+    call: Callable[[Any], Awaitable[dict[str, Any]]],
+    options: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Record `call(context)`, whose result must be a dict of JSON."""
+    intent = run.intent
+    stored: dict[str, Any] = {}
+    async with run.scope():
+        name = intent.unique_name(label)
+        watch = Watch(intent, context.context, f"{intent.path} > {name}")
+
+        async def perform() -> dict[str, Any]:
+            own = _for_one_call(context, watch.start)
+            before, notes = _counts(own.usage), dict(vars(own))
+            with within(None):
+                result = await call(own)
+            added = _subtract(_counts(own.usage), before)
+            for key, note in vars(own).items():  # The SDK leaves notes for itself there.
+                if key != "usage" and note is not notes.get(key, ...):
+                    vars(context)[key] = note
+            return result | watch.stop() | ({"usage": added} if _is_any(added) else {})
+
+        try:
+            stored = await intent.astep(Step(name, returns=Any, **options or {}), perform)
+        finally:
+            watch.restore(stored)
+    if "usage" in stored:
+        context.usage.add(USAGE.validate_python(stored["usage"]))
+    return stored
+
+
+async def awaited(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value
+
+
+def _for_one_call(context: RunContextWrapper[Any], on_use: Callable[[], None]) -> Any:
+    """A copy with a usage of its own, since calls beside this one add to the run's."""
+    kind: type = type(context)
+    own: Any = object.__new__(_watched(kind))
+    vars(own).update(vars(context), usage=copy.deepcopy(context.usage), journal_on_use=on_use)
+    return own
+
+
+@functools.cache
+def _watched(base: type) -> type:
+    """Most calls never look at the context, and those need not compare it before and after."""
+
+    def read(self: Any) -> Any:
+        vars(self).get("journal_on_use", tuple)()
+        return vars(self)["context"]
+
+    def write(self: Any, value: object) -> None:
+        vars(self)["context"] = value
+
+    return type(base.__name__, (base,), {"context": property(read, write)})
+
+
+def _counts(usage: Usage) -> Any:
+    return USAGE.dump_python(usage, mode="json", warnings=False)
+
+
+def _subtract(after: Any, before: Any) -> Any:
+    if isinstance(after, dict):
+        return {name: _subtract(value, (before or {}).get(name)) for name, value in after.items()}
+    if isinstance(after, list):
+        return after[len(before or ()) :]
+    return after - (before or 0) if isinstance(after, int | float) else after
+
+
+def _is_any(counts: Any) -> bool:
+    return any(map(_is_any, counts.values())) if isinstance(counts, dict) else bool(counts)
