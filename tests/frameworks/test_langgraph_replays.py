@@ -358,22 +358,48 @@ def test_an_error_handler_runs_once(local, saver, invoke, is_checkpointed):
     assert done == ["ship", "no carrier"]
 
 
-def test_doubt_is_not_for_an_error_handler_and_a_person_ends_it(local, saver, invoke, tmp_path):
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_doubt_is_not_for_an_error_handler_and_ends_when_it_is_resolved(
+    local, saver, invoke, tmp_path, is_nested
+):
     def pay(state):
         raise TimeoutError
 
     def refund(state, error: NodeError):
         return {"log": ["refunded"]}
 
-    graph = durable(chain(saver, pay, error_handler=refund), at_most_once=["node0"])
+    inner = durable(chain(None, pay), at_most_once=True)
+    node = (lambda state: inner.invoke(state)) if is_nested else durable(pay, at_most_once=True)
+    graph = durable(chain(saver, node, error_handler=refund))
     run = local.operation("run", retry=AT_ONCE)(lambda intent, _: invoke(graph, EMPTY))
-    with pytest.raises(Uncertain) as raised:
+    with pytest.raises(Uncertain):
         run.run(None, key="1")
-    [(node,)] = sql(tmp_path / "j.db", "SELECT id FROM journal_intents WHERE kind LIKE '%once'")
-    admin.resolve(local, node, "done", reason="seen", result={"log": ["paid"]})
-    if local.get("run", "1").state == "uncertain":
-        admin.retry(local, raised.value.intent_id, reason="resolved")
+    [(id,)] = sql(tmp_path / "j.db", "SELECT id FROM journal_intents WHERE kind LIKE '%once'")
+    admin.resolve(local, id, "done", reason="seen", result={"log": ["paid"]})
     assert run.run(None, key="1") == {"log": ["paid"]}
+
+
+@pytest.mark.parametrize("is_in_operation", [False, True])
+def test_a_node_that_defers_finds_its_subgraph_and_answers_again(local, saver, is_in_operation):
+    paid, waits = [], [library.Defer(0)]
+    inner = durable(chain(None, lambda _: paid.append("inner")))
+    pay = task(lambda: paid.append("task"))
+
+    def busy(state):
+        answer = interrupt("go on?")
+        inner.invoke(EMPTY), pay().result()
+        if waits:
+            raise waits.pop()
+        return {"log": [answer]}
+
+    graph = durable(chain(saver, busy))
+    graph.invoke(EMPTY, THREAD)
+
+    def resume(*_):
+        return graph.invoke(Command(resume="yes"), THREAD)
+
+    output = local.operation("run", retry=ONCE)(resume).run(None) if is_in_operation else resume()
+    assert (output, paid) == ({"log": ["yes"]}, ["inner", "task"])
 
 
 def with_tools(tools, calls, checkpointer, **options):

@@ -44,6 +44,8 @@ class Running:
     """A durable node, while it runs."""
 
     namespace: str
+    step: object
+    """The step or the handler that its own code runs in."""
     own_intent: Intent | None = None
     """If it is an intent, and not a step of the one around it."""
     emit: Callable[[str], object] | None = None

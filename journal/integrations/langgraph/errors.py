@@ -31,6 +31,19 @@ _MOST_WAITS = 5
 _RETRY_ON = RetryPolicy().retry_on
 
 
+class PassedOn(Exception):
+    """Carries its cause through a node's own intent, which would act on that as its own signal."""
+
+
+@contextlib.contextmanager
+def passing_on() -> Iterator[None]:
+    try:
+        yield
+    except PassedOn as carrier:
+        signal = carrier.__cause__ or carrier
+        raise signal from signal.__cause__
+
+
 def refusal(why: str) -> InvalidInput:
     """It fails the operation at once."""
     return misuse(InvalidInput(why))

@@ -73,7 +73,12 @@ class _ThreadCall:
         def finish() -> Any:
             now = found[0] if found else position()
             with self._moving(then, now) as config:
-                return self.outcome.record(move(then, now, config))
+                try:
+                    return self.outcome.record(move(then, now, config))
+                except Uncertain as doubt:
+                    if doubt.intent_id is not None:
+                        intent.result(doubt.intent_id)  # So that resolving it resumes this one.
+                    raise
 
         run = self._graph_run(input)
         with intent.scope(run.begin()), errors.ending_retries():
@@ -96,7 +101,12 @@ class _ThreadCall:
         async def finish() -> Any:
             now = found[0] if found else await position()
             with self._moving(then, now) as config:
-                return self.outcome.record(await move(then, now, config))
+                try:
+                    return self.outcome.record(await move(then, now, config))
+                except Uncertain as doubt:
+                    if doubt.intent_id is not None:
+                        await intent.aresult(doubt.intent_id)
+                    raise
 
         run = self._graph_run(input)
         with intent.scope(await run.abegin()), errors.ending_retries():

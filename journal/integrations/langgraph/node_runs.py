@@ -25,7 +25,15 @@ from langgraph.runtime import get_runtime
 from journal import Defer, Intent, InvalidInput, Journal, Operation, Step, Uncertain, current_intent
 from journal.integrations import calls
 from journal.integrations.calls import digest, label
-from journal.integrations.langgraph import context, errors, outcomes, private, updates, watching
+from journal.integrations.langgraph import (
+    context,
+    errors,
+    outcomes,
+    private,
+    storage,
+    updates,
+    watching,
+)
 from journal.integrations.langgraph.outcomes import Outcome
 from journal.integrations.langgraph.saver import JournalSaver
 from journal.integrations.langgraph.storage import in_thread
@@ -87,6 +95,7 @@ class NodeRun:
         self._invocation = context.invocation.get() if self._saver else None
         self._emit = self._around.emit if self._around else None
         self._tokens: list[str] = []
+        self._counters: private.Counters | None = None
 
     def _claim_task(self) -> None:
         task = get_runtime().execution_info
@@ -164,7 +173,7 @@ class NodeRun:
         operation, payload, key = self._as_intent(saver)
 
         def own_intent() -> Any:
-            with context.setting(_handler, recorded):
+            with context.setting(_handler, recorded), errors.passing_on():
                 return operation.run(payload, key=key)
 
         if (invocation := self._invocation) is None:
@@ -189,7 +198,7 @@ class NodeRun:
         operation, payload, key = await in_thread(self._as_intent, saver)
 
         async def own_intent() -> Any:
-            with context.setting(_handler, recorded):
+            with context.setting(_handler, recorded), errors.passing_on():
                 return await operation.arun(payload, key=key)
 
         if (invocation := self._invocation) is None:
@@ -262,7 +271,12 @@ class NodeRun:
     def _entered(self) -> Iterator[list[Any]]:
         """Surrounds the node's own code, which puts its result in the list."""
         own_intent, returned = current_intent() if self._saver else None, list[Any]()
-        node = context.Running(self._given["checkpoint_ns"], own_intent, self._emit, self._once)
+        namespace, step = self._given["checkpoint_ns"], storage.innermost_step()
+        node = context.Running(namespace, step, own_intent, self._emit, self._once)
+        if self._counters is None:
+            self._counters = private.Counters(self._config, watching.refuse_inside_step)
+        else:  # The journal runs it again, as after a `Defer`, and LangGraph knows nothing of that.
+            self._counters.rewind()
         try:
             with context.setting(context.running, node):
                 watching.watch(self._config)
@@ -275,9 +289,17 @@ class NodeRun:
             if self._at_most_once and not node.doubt:
                 node.doubt = errors.doubt(error)
             if not node.doubt:
+                if own_intent and self._is_for_caller(error):
+                    raise errors.PassedOn(str(error)) from error
                 raise
         if node.doubt:
             raise node.doubt
+
+    def _is_for_caller(self, error: Exception) -> bool:
+        """An operation can be parked where a node cannot. Another row's doubt is not the node's."""
+        if isinstance(error, Uncertain):
+            return error.intent_id is not None and not self._at_most_once
+        return isinstance(error, Defer) and self._invocation is not None
 
     def _record(self, value: object) -> Any:
         if self._saver is None and self._edge is None:

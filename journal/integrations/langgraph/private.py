@@ -1,11 +1,11 @@
 """All that the adapter uses of LangGraph beyond its documented names.
 
-Each function here has a test in `test_langgraph_private.py`, and the supported versions are those
-that pass it.
+`test_langgraph_private.py` fails when one of them moves. The supported versions pass it.
 """
 
 import asyncio
-import dataclasses
+import functools
+import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from typing import Any
@@ -62,36 +62,56 @@ def writes(update: object) -> list[tuple[str, Any]]:
     return list(Command(update=update)._update_as_tuples())
 
 
-class _Hook:
-    """Takes the place of a function in a task's config, where a retry finds it again."""
+class _Counter:
+    def __init__(self, original: Callable[[], int], before: Callable[[], None]) -> None:
+        self._original, self._before, self._lock = original, before, threading.Lock()
+        self._given: list[int] = []
+        self.position = 0
 
-    def __init__(self, original: Any, hook: Callable[..., Any]) -> None:
-        self.original: Any = original.original if isinstance(original, _Hook) else original
-        self._hook = hook
+    def __call__(self) -> int:
+        self._before()
+        with self._lock:
+            if self.position == len(self._given):
+                self._given.append(self._original())
+            self.position += 1
+            return self._given[self.position - 1]
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._hook(self.original, *args, **kwargs)
 
+class Counters:
+    """LangGraph knows a task's interrupts, subgraphs and `@task`s by counting them."""
 
-def before_interrupts(config: RunnableConfig, check: Callable[[], None]) -> None:
-    """Have the task's `interrupt()` call `check` first, whether or not its answer has come."""
+    def __init__(self, config: RunnableConfig, before_interrupt: Callable[[], None]) -> None:
+        """`interrupt()` calls `before_interrupt`, whether or not its answer has come."""
+        self._given = given = config["configurable"]
+        task = _unhooked(given[_CALL]).args[0]()
+        self._counters: list[_Counter] = []
+        for scratchpad, name, before in (
+            (given[_SCRATCHPAD], "interrupt_counter", before_interrupt),
+            (given[_SCRATCHPAD], "subgraph_counter", lambda: None),
+            (task.config["configurable"][_SCRATCHPAD], "call_counter", lambda: None),
+        ):
+            self._counters.append(_Counter(getattr(scratchpad, name), before))
+            object.__setattr__(scratchpad, name, self._counters[-1])
 
-    def count(original: Callable[[], int]) -> int:
-        check()
-        return original()
-
-    given = config["configurable"]
-    counter = _Hook(given[_SCRATCHPAD].interrupt_counter, count)
-    given[_SCRATCHPAD] = dataclasses.replace(given[_SCRATCHPAD], interrupt_counter=counter)
+    def rewind(self) -> None:
+        """The task's code starts again, and is to find what it began the last time."""
+        self._given["__pregel_resuming"] = True
+        for counter in self._counters:
+            counter.position = 0
 
 
 def wrap_tasks(config: RunnableConfig, wrap: Callable[[Any], Any]) -> None:
     """Have each `@task` that this task calls run `wrap(function)` in place of its function."""
+    original = _unhooked(config["configurable"][_CALL])
 
-    def call(original: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
+    def call(function: Any, *args: Any, **kwargs: Any) -> Any:
         return original(wrap(function), *args, **kwargs)
 
-    config["configurable"][_CALL] = _Hook(config["configurable"][_CALL], call)
+    config["configurable"][_CALL] = functools.update_wrapper(call, original)
+
+
+def _unhooked(call: Any) -> Any:
+    return getattr(call, "__wrapped__", call)
 
 
 def start_task(
@@ -121,8 +141,7 @@ def start_task(
 
         return pool.submit(blocking) if pool else asyncio.ensure_future(awaited())
 
-    call = config["configurable"][_CALL]
-    call = call.original if isinstance(call, _Hook) else call
+    call = _unhooked(config["configurable"][_CALL])
     return call(function, (args, {}), callbacks=config["callbacks"], submit=lambda: submit)
 
 

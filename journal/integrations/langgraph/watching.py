@@ -14,7 +14,7 @@ from langgraph.constants import TAG_NOSTREAM
 from pydantic import ValidationError
 
 from journal import InvalidInput, current_intent
-from journal.integrations.langgraph import context, errors, private, storage
+from journal.integrations.langgraph import context, errors, storage
 
 _WHY = "since LangGraph finds it again by its position, which a finished step would shift"
 
@@ -59,16 +59,14 @@ _watcher = _Watcher()
 
 
 def watch(config: RunnableConfig) -> None:
-    """Call it in the node's step or intent. Its config is made for this one run of it."""
-    callbacks, own = config.get("callbacks"), storage.innermost_step()
+    """The callbacks in a node's config are its own, made for this one run of it."""
+    callbacks = config.get("callbacks")
     if isinstance(callbacks, BaseCallbackManager):
         callbacks.add_handler(_watcher, inherit=True)
 
-    def refuse_inside_step() -> None:
-        if context.running.get() is node and storage.innermost_step() is not own:
-            raise InvalidInput(
-                f"interrupt() cannot be called inside a step, {_WHY}; call it between steps"
-            )
 
-    node = context.running.get()
-    private.before_interrupts(config, refuse_inside_step)
+def refuse_inside_step() -> None:
+    if (node := context.running.get()) and storage.innermost_step() is not node.step:
+        raise InvalidInput(
+            f"interrupt() cannot be called inside a step, {_WHY}; call it between steps"
+        )
