@@ -220,8 +220,12 @@ def _beyond(execution: Execution, rehearsal: Rehearsal) -> tuple[Effect, str] | 
     """What may come of the recorded calls that the replay stopped short of."""
     history, calls = execution.history, rehearsal.next_calls
     left = rehearsal.unreached(history, execution.root_path)
+    at = {each.name for each in calls}
+    left = [each for each in left if at.isdisjoint(paths.surrounding(each.name))]
     left = [each for each in left if each.state in ("done", "caught", "started")]
-    new = next((each for each in calls if each.sort == "step" and not each.finished_at), None)
+    around = {outer for each in history.entered for outer in paths.surrounding(each)} if at else ()
+    starting = [each for each in calls if each.sort == "step"]
+    new = next((e for e in starting if not e.finished_at and e.name not in around), None)
     old = [each for each in left if each.began is None and each.seq and each.sort == "step"]
     if new and old and all(each.state != "retry" for each in history.bodies[None].values()):
         return "repeats", (
@@ -231,8 +235,7 @@ def _beyond(execution: Execution, rehearsal: Rehearsal) -> tuple[Effect, str] | 
     if left:
         place = f"at {_shown(calls[0])}" if calls else "early"
         return "unchecked", f"the check stops {place}, and has not come to {_shown(left[0])}"
-    inner = (each for each in calls if each.sort == "step" and history.bodies.get(each.name))
-    if (step := next(inner, None)) is not None:
+    if (step := next((each for each in starting if each.name in around), None)) is not None:
         return "unchecked", f"the check does not enter the unfinished step {_shown(step)}"
     return None
 

@@ -19,7 +19,7 @@ from journal.engine.replay import failures, naming, permits
 from journal.engine.replay.execution import Body, Execution, Scope, current
 from journal.engine.replay.rehearsal import Rehearsal
 from journal.engine.runners import Runner, run_sync
-from journal.model import crash_points, paths, tracebacks
+from journal.model import crash_points, credentials, paths, tracebacks
 from journal.model.endings import Suspended, leaves, outcome_of
 from journal.model.errors import Defer, InvalidInput, JournalError, Uncertain
 from journal.model.records import Happened
@@ -389,6 +389,8 @@ async def for_the_record(root: Scope, runner: Runner, outcome: Outcome) -> Outco
     scrub = await redactor.scrub_for(execution.attempt, runner) if is_fault or outcome.text else str
     if is_fault and isinstance(outcome.value, BaseException):
         outcome.trace = tracebacks.capture(outcome.value, scrub)
+    if isinstance(outcome.value, BaseException):
+        outcome.text = credentials.scrubber(outcome.value)(outcome.text)
     outcome.text = scrub(outcome.text)
     return outcome
 

@@ -25,7 +25,7 @@ from journal.engine.replay.rehearsal import Rehearsal
 from journal.engine.runners import Runner
 from journal.engine.waits import Wait
 from journal.engine.wakers import loop_turns
-from journal.model import paths, raised
+from journal.model import credentials, paths, raised
 from journal.model.endings import Suspended
 from journal.model.errors import Cancelled, InvalidInput, misuse
 from journal.model.history import CallRecord, CallType
@@ -354,7 +354,9 @@ class DurableCall(Call):
             self.note_failed_again()
         self._note_failure(Failure(self.record, error, is_replayed, ending, self.late_result))
         what = f"the error of {self.record.name!r}"
-        await self.keep_outcome(what, raised.freeze(error), describe(error), also)
+        await self.keep_outcome(
+            what, raised.freeze(error), credentials.scrubber(error)(describe(error)), also
+        )
 
     def note_failed_again(self) -> None:
         for scope in self.scope.around():
@@ -362,10 +364,19 @@ class DurableCall(Call):
 
     def replayed_error(self, ending: Ending = None) -> Exception:
         """The recorded error, to be raised again."""
-        self._note_failure(
-            Failure(self.record, error := raised.rebuild(self.record.result), True, ending)
-        )
+        error = raised.rebuild(self.record.result, self.stop_at_lost)
+        self._note_failure(Failure(self.record, error, True, ending))
         return error
+
+    def stop_at_lost(self, name: str) -> None:
+        """The handler has read a part of a replayed error that could not be stored."""
+        if not self.execution.is_over:
+            self.execution.hold(
+                f"its replay reads {name}, which was not stored with the error of "
+                f"{self.record.name!r}. Catch that error inside the step, or do not read that; "
+                "then deploy, and retry the intent"
+            )
+            raise self.suspended()
 
     def fail_with(self, failure: Failure) -> None:
         """The call ends in an error that is on record under another name."""

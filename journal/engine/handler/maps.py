@@ -131,7 +131,9 @@ async def _results(call: DurableCall, rows: list[Row], return_exceptions: bool) 
         may_have_failed = history.old or f"{call.record.name}>[{number}]" in history.records
         record = _error_record(call, number) if may_have_failed or row.state != "done" else None
         if record is not None and record.state == "caught":
-            failure = Failure(record, raised.rebuild(record.result), True, part_of=call.record)
+            failure = Failure(
+                record, raised.rebuild(record.result, call.stop_at_lost), True, part_of=call.record
+            )
         else:
             try:
                 results.append(callers.result_of(execution.engine, AttemptResult(row)))

@@ -23,7 +23,7 @@ from journal.engine.replay import failures, naming, permits
 from journal.engine.replay.execution import Body, Ending, Scope, current
 from journal.engine.replay.recording import Write
 from journal.engine.runners import Runner
-from journal.model import crash_points
+from journal.model import crash_points, credentials
 from journal.model.arguments import function_name
 from journal.model.codec import Codec
 from journal.model.endings import outcome_of
@@ -59,7 +59,7 @@ async def run_step(
     if type(called) is not str or called.endswith("<lambda>"):
         called = function_name(function)
     name, about = unnamed or (name, None)
-    codec = codec_for(step.returns, scope.execution.engine.max_bytes, function)
+    codec = codec_for(step.returns, scope.execution.engine.max_bytes, function, kwargs)
     if tries is not None:
         function = tries.bind(step, function, args, kwargs)
     elif args or kwargs:
@@ -123,7 +123,8 @@ async def _replay(call: DurableCall, step: Step, codec: Codec) -> Any:
             return codec.decode(record.result)
         except ValueError as error:
             why = f"the stored result of step {record.name!r} does not fit: {error}"
-            raise Uncertain(why) from None
+            call.execution.hold(f"{why}. Deploy code that can read it, or fork the intent")
+            raise call.suspended() from None
     if record.state == "caught":
         spent: Ending = "failed" if record.tries else None
         raise call.replayed_error("uncertain" if step.at_most_once else spent)
@@ -342,7 +343,7 @@ class Try(msgspec.Struct):
             call.body.announced.append(defer)
 
     async def _try_later(self, delay: float, tries: int, error: Exception) -> Any:
-        call, failed = self.call, describe(error)
+        call, failed = self.call, credentials.scrubber(error)(describe(error))
 
         def note(tx: Tx, write: Write) -> None:
             when = repr(round(tx.now + delay, 3))

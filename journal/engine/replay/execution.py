@@ -375,8 +375,9 @@ class Execution(msgspec.Struct, eq=False):
 
     @property
     def has_past(self) -> bool:
-        """A fork has records before its first attempt."""
-        return self.row.fence > 1 or (self.row.linked and self.row.parent_id is None)
+        """A fork has records before its first attempt, and so has a run that begins again."""
+        row = self.row
+        return row.fence > 1 or (row.linked and row.parent_id is None) or bool(self.paced)
 
     @property
     def history(self) -> History:

@@ -18,6 +18,7 @@ from journal.engine.kind import Kind
 from journal.engine.replay import changes, legacy
 from journal.engine.replay.execution import Scope
 from journal.model import paths
+from journal.model.codec import plain
 from journal.model.errors import InvalidInput, misuse
 from journal.model.records import Row
 from journal.model.step import Step
@@ -253,6 +254,6 @@ def _by_digest(kind: Kind, keyed: Iterable[tuple[str, Row]]) -> dict[str, list[t
 
 def _digest(text: str) -> str:
     try:
-        return paths.digest(json.dumps(json.loads(text), sort_keys=True))
+        return paths.digest(json.dumps(plain(text), sort_keys=True))
     except ValueError:
         return paths.digest(text)

@@ -7,7 +7,7 @@ from journal.store.queries.intents import open_in_domain
 from journal.store.schema.core import intents, steps
 from journal.store.sql import Statement, param
 
-_IDS_A_READ = 10_000
+_IDS_A_READ = 1000
 _c = intents.c
 
 _COUNT = Statement(lambda: sa.select(sa.func.count()).select_from(intents).where(open_in_domain()))
