@@ -21,6 +21,7 @@ from journal.admin.previews import Shown
 from journal.admin.searching import search
 from journal.engine.actions import Action, Cancel, Resolution, Resolve, Retry
 from journal.engine.core import Engine
+from journal.engine.kind import BUILT_IN_PREFIXES
 from journal.engine.redactor import Redactor
 from journal.model.errors import InvalidInput, Refused
 from journal.model.records import OPEN_STATES, Row
@@ -201,6 +202,10 @@ class _PacedRetry(Retry):
         return self._ranks.get(row.id, 0) * self._gap
 
 
+def _has_ties(row: Row) -> bool:
+    return bool(row.linked or row.subjects or row.kind.startswith(BUILT_IN_PREFIXES))
+
+
 class _Changed(NamedTuple):
     kind: str
     stamp: int
@@ -323,10 +328,13 @@ class Run:
         """It may be rolled back and called again, so it keeps its results apart."""
         engine, new = self._journal._engine, _Results({}, [], [])
         redactor = Redactor(engine, tx)
+        # A row with ties to others is read again in its turn: an earlier one may have woken it.
+        rows = intents.load_all(tx, ids)
+        unchanging = {row.id: row for row in rows if not (tx.writing and _has_ties(row))}
         for intent_id in ids:
             if intent_id in new.changed or intent_id in self._results.changed:
                 continue  # With a relative.
-            row = intents.load(tx, intent_id)
+            row = unchanging.get(intent_id) or intents.load(tx, intent_id)
             if row is None or row.domain != engine.domain:
                 if self._shown is not None:
                     new.skipped.append(Refusal(intent_id, f"intent {intent_id} is gone"))

@@ -87,8 +87,9 @@ def explain(journal: JournalLike, id: int) -> Explanation:
     def with_trouble(tx: Tx) -> Explanation:
         row = access.row_of(engine, tx, id)
         stuck = troubles(engine, tx, [row])[id]
-        words = stuck and Redactor(engine, tx).text(row, f"{stuck.reason}; next: {stuck.remedy}")
-        return replace(_explain(engine, tx, row), stuck=words)
+        redactor = Redactor(engine, tx)
+        words = stuck and redactor.text(row, f"{stuck.reason}; next: {stuck.remedy}")
+        return replace(_explain(engine, tx, row, redactor), stuck=words)
 
     return access.look(journal, with_trouble)
 
@@ -99,14 +100,16 @@ def dry_run(journal: JournalLike) -> list[Explanation]:
 
     def each_open(tx: Tx) -> list[Explanation]:
         rows = (intents.peek(tx, each) for each in intents.open_ids(tx, engine.domain))
-        return [_explain(engine, tx, row) for row in rows if row is not None]
+        redactor = Redactor(engine, tx)
+        return [_explain(engine, tx, row, redactor) for row in rows if row is not None]
 
     return access.look(journal, each_open)
 
 
-def _explain(engine: Engine, tx: Tx, row: Row) -> Explanation:
+def _explain(engine: Engine, tx: Tx, row: Row, redactor: Redactor) -> Explanation:
     named = row.id, row.kind, row.key, row.state
-    row = replace(row, error=row.error and Redactor(engine, tx).text(row, row.error))
+    error, waiting_on = (text and redactor.text(row, text) for text in (row.error, row.waiting_on))
+    row = replace(row, error=error, waiting_on=waiting_on)
     try:
         turn = assess(engine, tx, row)
         then = None
@@ -120,8 +123,8 @@ def _explain(engine: Engine, tx: Tx, row: Row) -> Explanation:
             turn.is_stuck or row.state == "uncertain" or turn.decision.action == "mark uncertain",
             _evidence(engine, tx, row),
         )
-    except (TypeError, ValueError) as error:
-        return Explanation(*named, _unreadable(error), None, None, True, {})
+    except (TypeError, ValueError) as damage:
+        return Explanation(*named, _unreadable(damage), None, None, True, {})
 
 
 def troubles(engine: Engine, tx: Tx, rows: Sequence[Row]) -> dict[int, Stuck | None]:

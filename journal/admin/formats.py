@@ -85,7 +85,7 @@ def copy(
     old, new = source._engine, target._engine
     if old.database.is_local == new.database.is_local:
         raise InvalidInput(
-            "a copy leads from SQLite to PostgreSQL, or back; between two of one sort, "
+            "a copy leads from SQLite to PostgreSQL, or back; between two of one type, "
             "restore a `journal backup`"
         )
     with system.no_fork:

@@ -1,4 +1,4 @@
-"""Renaming what belongs to one machine, in a journal that was copied to the other sort of database.
+"""Renaming what belongs to one machine, in a journal that was copied to the other type of database.
 
 A SQLite journal serves one machine: it never names it, and it names files relative to itself. On
 PostgreSQL paths are absolute, and files, tasks and processes carry their machine's name.

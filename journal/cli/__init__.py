@@ -14,13 +14,14 @@ from journal.cli import (
     actions,
     console,
     db,
+    deploys,
     flow,
     intents,
     looking,
+    maintenance,
     report,
     showing,
     tasks,
-    upkeep,
     worker,
 )
 from journal.cli.common import DB_VARIABLE, NOT_DONE
@@ -61,8 +62,9 @@ def build() -> typer.Typer:
         *(actions.recover, actions.retry, actions.cancel, actions.resolve),
         *(actions.erase, console.console),
         *(intents.submit, intents.fork, intents.answer, intents.follow),
+        *(deploys.check_deploy, deploys.match),
         *(flow.schedules, flow.limits, flow.pause, flow.resume),
-        *(upkeep.doctor, upkeep.backup, upkeep.prune, worker.worker),
+        *(maintenance.doctor, maintenance.backup, maintenance.prune, worker.worker),
     ):
         app.command()(function)
     app.add_typer(db.app, name="db")

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import sys
-from typing import Annotated, Any, cast
+from typing import Annotated, cast
 
 import typer
 
@@ -12,8 +12,6 @@ from journal.admin import Resolution
 from journal.admin.actions import open_below
 from journal.admin.decisions import Explanation
 from journal.admin.filters import Filter, parse_age
-from journal.admin.previews import Shown
-from journal.app import Journal
 from journal.cli import bulk, common
 from journal.cli.arguments import OptionalId, Reason, filtered, parse_json
 from journal.cli.bulk import DryRun, Preview, Yes
@@ -200,12 +198,8 @@ def erase(
     domain: Domain = None,
     as_json: Json = False,
 ) -> None:
-    """Remove the payloads, results, steps, streams and errors of settled intents. Keys stay."""
-
-    def act(journal: Journal, where: Filter, preview: str | None, **options: Any) -> admin.Bulk:
-        where = where if preview is None else Filter(ids=list(Shown.parse(preview).stamps))
-        return admin.erase(journal, where, vacuum=not no_vacuum, **options)
-
+    """Erase settled intents, with their descendants and messages. Keys stay."""
+    act = functools.partial(admin.erase, vacuum=not no_vacuum)
     bulk.run(
         act, (db, domain, None), _one_or_many(id, where), reason, dry_run, yes, as_json, preview
     )

@@ -35,7 +35,7 @@ _PAST = {"retry": "retried", "cancel": "cancelled", "resolve": "resolved", "eras
 
 def run(
     act: Callable[..., Bulk],
-    place: tuple[str, str | None, str | None],
+    location: tuple[str, str | None, str | None],
     where: Filter,
     reason: str,
     dry_run: bool,
@@ -43,8 +43,8 @@ def run(
     as_json: bool,
     token: str | None = None,
 ) -> None:
-    """`act` is one of `journal.admin`'s bulk calls, and `place` the database, domain and app."""
-    journal = common.find_journal(*place)
+    """`act` is one of `journal.admin`'s bulk calls, and `location` the database, domain and app."""
+    journal = common.find_journal(*location)
     if token == "-":
         token = sys.stdin.read().strip()
     if not dry_run and (token is not None or not where.is_empty):
@@ -60,7 +60,7 @@ def run(
         _confirm(preview)
         token, refused = preview.token, preview.refused
     try:
-        with common.open_journal(*place) as journal, common.progress("working") as move:
+        with common.open_journal(*location) as journal, common.progress("working") as move:
             done = act(journal, where, reason=reason, preview=token, progress=move)
     except (KeyboardInterrupt, JournalError, OSError) as error:
         if (partial := so_far(error)) is not None:

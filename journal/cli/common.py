@@ -56,7 +56,7 @@ def find_journal(db: str, domain: str | None = None, app: str | None = None) -> 
 
 def _check_same(journal: Journal, db: str, domain: str | None, app: str) -> None:
     engine, named = journal._engine, open_database(db)
-    if _place(named) != _place(engine.database):
+    if _location(named) != _location(engine.database):
         raise InvalidInput(
             f"{app} uses {engine.database.name}, not {named.name}; name the same database"
         )
@@ -76,7 +76,7 @@ def open_journal(
         yield journal
 
 
-def _place(database: Database) -> object:
+def _location(database: Database) -> object:
     return database.name if database.path is None else database.path.resolve()
 
 

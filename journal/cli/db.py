@@ -122,7 +122,7 @@ def _statements(db: str, create: bool) -> str:
 @app.command()
 def copy(
     db: Db,
-    target: Annotated[str, typer.Argument(help="A database of the other sort, with no journal.")],
+    target: Annotated[str, typer.Argument(help="A database of the other type, with no journal.")],
     keep_source: Annotated[
         bool, typer.Option("--keep-source", help="Leave DB usable too, for a rehearsal.")
     ] = False,

@@ -40,7 +40,7 @@ def worker(
     if processes is not None:
         if not 1 <= processes <= _MOST_PROCESSES:
             raise InvalidInput(f"--processes must be from 1 to {_MOST_PROCESSES}, not {processes}")
-        from journal.cli.supervising.supervisor import supervise
+        from journal.cli.supervisor.parent import supervise
 
         return finish(supervise(settings, processes))
     journal, news = working.load(settings), News()

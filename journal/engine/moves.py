@@ -179,9 +179,13 @@ def save(
 
 def resume_waiters(engine: Engine, tx: Tx, row: Row) -> None:
     """A row is no longer uncertain, so neither are those that stopped at it."""
-    known_maps = awaited.Maps()
-    for waiter in list(awaited.held_up_by(tx, row)):
-        _resume(engine, tx, waiter, row, known_maps)
+    known_maps, held = awaited.Maps(), set[int]()
+    for each in reversed([row, *awaited.held_up_by(tx, row)]):
+        due = row if each is row else _resume(engine, tx, each, row, known_maps)
+        if due.state == "pending" and due.awaited and due.parent_id in held:
+            family.abandon(tx, [due])  # It must not run before its parent has its turn in a map.
+        if due.next_attempt_at is None or due.parent_id in held:
+            held.add(due.id)
 
 
 def _resume(engine: Engine, tx: Tx, row: Row, resolved: Row, known_maps: awaited.Maps) -> Row:

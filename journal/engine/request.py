@@ -68,6 +68,9 @@ class Request(msgspec.Struct):
         """Return the row that has this key, or raise if it was recorded for something else."""
         if self.kind.has_payload(row, self.payload, self.value):
             return row
+        inherited = self.scope and self.scope.execution.history.inherited
+        if inherited and row.id in inherited.children:
+            return row
         conflict = f"{row.label} was recorded with another payload"
         if self.scope is None:
             raise KeyConflict(f"{conflict}; use another key")
@@ -123,6 +126,9 @@ def prepare(
     if nest and current.get() and not kind.attended and (scope := enclosing(engine)):
         check_depth(scope)
         child = naming.name_child(scope, kind, label or kind.name, text, key)
+        inherited = None if child.known else scope.execution.history.inherited
+        if inherited and (kept := inherited.child_for(child.path, text)):
+            child = naming.Child(kept[0], kept[1].key or child.key, kept[1])
         request.scope, request.child, request.key = scope, child, child.key
     return request
 

@@ -180,7 +180,7 @@ BAD_INPUT = [
     (["--kind=", WHY, "--yes"], "non-empty"),
     (["--state=", WHY, "--yes"], "there is no state"),
     (["--state=faild", WHY, "--yes"], "there is no state"),
-    (["--error=OSError", WHY, "--yes"], "is not a group"),
+    (["--error=OSError", WHY, "--yes"], "not the id of a failure group"),
     (["--parent=", WHY, "--yes"], "not an intent's id"),
     (["--payload=id", WHY, "--yes"], "customer.id=7"),
     (["--payload=id=", WHY, "--yes"], "customer.id=7"),

@@ -9,7 +9,7 @@ import msgspec
 from journal.cli import working
 from journal.cli.common import NEEDS_ATTENTION, NOT_DONE
 from journal.cli.stopping import News, Order
-from journal.cli.supervising.child import IDLE
+from journal.cli.supervisor.child import IDLE
 from journal.model.errors import JournalError
 from journal.model.text import printable
 

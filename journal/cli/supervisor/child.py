@@ -25,7 +25,7 @@ class Child:
         self.identity = system.identify(self._process.pid)
         self.started_at = time.monotonic()
         self.is_replaced = False
-        """It holds an overdue attempt, so it starts nothing new and another has its place."""
+        """It holds an overdue attempt, so it starts nothing new and another has replaced it."""
         self._send(msgspec.json.encode(settings))
 
     def __str__(self) -> str:

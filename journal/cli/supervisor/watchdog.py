@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from journal.cli.supervising.child import Child
+from journal.cli.supervisor.child import Child
 from journal.engine.core import Engine, log
 from journal.model.errors import JournalError
 from journal.store.database import Tx

@@ -49,13 +49,17 @@ def doctor(journal: JournalLike) -> Diagnosis:
 
 
 def _disk(path: Path) -> Iterator[Check]:
-    sort = system.file_system_of(path)
-    if sort in _REMOTE:
-        yield Check("file system", "problem", f"{sort}: WAL needs a local disk; move the journal")
-    elif sort in _IN_MEMORY:
-        yield Check("file system", "warning", f"{sort}: the journal will not outlive a reboot")
+    file_system = system.file_system_of(path)
+    if file_system in _REMOTE:
+        yield Check(
+            "file system", "problem", f"{file_system}: WAL needs a local disk; move the journal"
+        )
+    elif file_system in _IN_MEMORY:
+        yield Check(
+            "file system", "warning", f"{file_system}: the journal will not outlive a reboot"
+        )
     else:
-        yield Check("file system", "ok", sort)
+        yield Check("file system", "ok", file_system)
     free = shutil.disk_usage(path.resolve().parent).free
     yield Check(
         "free space", "warning" if free < _LITTLE_SPACE_BYTES else "ok", f"{free // 2**20:,} MiB"
@@ -74,8 +78,8 @@ def _links(engine: Engine, tx: Tx) -> Iterator[Check]:
     domain = engine.domain
     running = intents.running(tx, domain)
     listed = {owner.id for owner in owners.present(tx) if owner.domain == domain}
-    holding = {owner_id for _, _, owner_id in running}
-    dead = {each for each in listed | holding if engine.owner.liveness(tx, each) == "exited"}
+    at_work = {owner_id for _, _, owner_id in running}
+    dead = {each for each in listed | at_work if engine.owner.liveness(tx, each) == "exited"}
     orphans = [f"intent {each} is held by dead owner {by}" for each, _, by in running if by in dead]
     if orphans:
         yield verdict("owners", ["run `journal recover`", *orphans], "")
@@ -88,5 +92,5 @@ def _links(engine: Engine, tx: Tx) -> Iterator[Check]:
         f"intent {each} is no longer open, yet still has a row in journal_lines; delete that row"
         for each in health.stale_places(tx, domain)
     ]
-    yield verdict("lines", stale, "only open intents stand in line")
+    yield verdict("lines", stale, "only open intents are in subject queues")
     yield verdict("task links", tasks.broken_links(tx, domain), "no parent waits in vain")

@@ -7,8 +7,8 @@ import time
 from journal.cli import working
 from journal.cli.common import NOT_DONE
 from journal.cli.stopping import LAST_WRITE_S, News, Order
-from journal.cli.supervising.child import IDLE, Child
-from journal.cli.supervising.watchdog import Overdue, Watchdog
+from journal.cli.supervisor.child import IDLE, Child
+from journal.cli.supervisor.watchdog import Overdue, Watchdog
 from journal.engine.core import log
 from journal.engine.worker import serving
 from journal.model.errors import JournalError
