@@ -85,7 +85,7 @@ def _step_cells(step: StepEntry, full: bool) -> tuple[object, ...]:
     if step.sort in ("sleep", "alarm") and isinstance(step.result, float):
         outcome, took = f"until {plain(as_datetime(step.result))} UTC", None
     match step.sort, step.result:
-        case "map", [_, [first, *_, last] as ids]:
+        case "map", [_, [first, *_, last] as ids, *_]:
             return step.name, "map", "started", None, f"{len(ids):,} children, {first} to {last}"
     return step.name, step.sort, step.state, took, outcome if full else shortened(outcome)
 

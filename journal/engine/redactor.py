@@ -20,6 +20,7 @@ from msgspec.structs import replace
 from journal.engine.attempt import Attempt
 from journal.engine.core import Engine
 from journal.engine.runners import Runner
+from journal.model.codec import notes
 from journal.model.errors import JournalError
 from journal.model.records import Record, Row, snapshot
 from journal.model.redaction import HIDDEN, Scrub, Secrets, scrubber, values_of
@@ -76,7 +77,7 @@ class Redactor:
         """Decode the row's JSON, without the family's secrets. What cannot be read is text."""
         secrets = self.secrets(row)
         try:
-            return secrets.hide(msgspec.json.decode(text))
+            return secrets.hide(notes.plain(text))
         except (msgspec.DecodeError, RecursionError):
             return HIDDEN if secrets else text
 

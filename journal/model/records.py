@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from journal.model.codec import notes
 from journal.model.text import quoted
 
 State = Literal["pending", "running", "uncertain", "done", "rejected", "failed", "cancelled"]
@@ -134,7 +135,7 @@ class Record(msgspec.Struct, frozen=True):
 def plain(text: str | None) -> Any:
     """Decode stored JSON. What was edited into something else is shown as the text it is."""
     try:
-        return None if text is None else msgspec.json.decode(text)
+        return None if text is None else notes.plain(text)
     except (msgspec.DecodeError, RecursionError):
         return text
 

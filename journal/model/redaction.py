@@ -16,6 +16,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from journal.model.codec import notes
 from journal.model.errors import InvalidInput
 from journal.model.text import check_name
 
@@ -51,7 +52,7 @@ def values_of(fields: Iterable[str] | None, stored: Iterable[str | None]) -> Ite
         node, path, is_secret, is_json = nodes.pop()
         if is_json:
             try:
-                node = json.loads(node)
+                node = json.loads(notes.detach(node)[1])
             except (ValueError, RecursionError):
                 continue
         is_secret = is_secret or path.endswith(endings)

@@ -70,7 +70,7 @@ def spread_secrets(journal):
         match how:
             case "down":
                 echo.run(number)
-                intent.map(echo, [number])
+                intent.map("each", echo, [number])
                 fail.run(number)
             case "apart":
                 fail.submit(number)
@@ -178,6 +178,8 @@ def test_no_one_reads_a_redacted_value(cli, journal, target, caplog):
     stored = repr(scenes.contents(target))
     planted = "down apart tokens send reject defer step sleep error result across copy tool seen"
     assert [each for each in planted.split() if card(each) not in stored] == []
+
+    assert "TypeError" not in stored and "InvalidInput" not in stored  # The story went as written.
 
     stranger = Journal(target)  # It has none of the code.
     rows = admin.list_intents(stranger, limit=1000)
