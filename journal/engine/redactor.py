@@ -139,7 +139,7 @@ class Redactor:
         for _ in range(_MOST_HOPS):
             for root in roots:
                 members |= (tree := families.tree(tx, root, most))
-                most -= len(tree)
+                most -= 0 if most == families.ALL else len(tree)
                 covered.update(tree)
             sources = families.sources(tx, members.keys() - traced) - covered
             traced.update(members)

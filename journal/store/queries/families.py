@@ -29,7 +29,12 @@ def _ANCESTORS() -> sa.ClauseElement:
 def _TREE() -> sa.ClauseElement:
     tree = sa.select(_c.id, _c.kind).where(_c.id == param("id")).cte("tree", recursive=True)
     tree = tree.union(sa.select(_c.id, _c.kind).where(_c.parent_id == tree.c.id))
-    return sa.select(tree.c.id, tree.c.kind).limit(param("most"))
+    return sa.select(tree.c.id, tree.c.kind)
+
+
+_SOME_CHILDREN = Statement(
+    lambda: sa.select(_c.id, _c.kind).where(among_ids(_c.parent_id, "ids")).limit(param("most"))
+)
 
 
 def _has_fields(column: sa.Column[str]) -> sa.ColumnElement[bool]:
@@ -72,8 +77,16 @@ def ancestors(tx: Tx, intent_id: int, most: int = ALL) -> dict[int, str]:
 
 
 def tree(tx: Tx, intent_id: int, most: int = ALL) -> dict[int, str]:
-    """The kinds of an intent and of those below it, by id."""
-    return dict(tx.all(_TREE, id=intent_id, most=most))
+    """The kinds of an intent and of those below it, by id. With `most`, of the nearest."""
+    if most == ALL:
+        return dict(tx.all(_TREE, id=intent_id))
+    # A recursive query would read all of a row's children before it applied the limit.
+    found = level = ancestors(tx, intent_id, min(most, 1))
+    while level and len(found) < most:
+        level = dict(tx.all(_SOME_CHILDREN, ids=as_json(list(level)), most=most - len(found)))
+        level = {each: kind for each, kind in level.items() if each not in found}
+        found = found | level
+    return found
 
 
 def sources(tx: Tx, ids: Collection[int]) -> set[int]:
