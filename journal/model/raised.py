@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from journal.model import credentials, responses
-from journal.model.codec import exact, notes
+from journal.model.codec import exact
 from journal.model.codec.parts import put
 from journal.model.endings import message_of
 from journal.model.loaded import family, find_class
@@ -162,8 +162,7 @@ def _instance(error_type: type[Exception], stored: _Stored, stop: Stop) -> Excep
         name = f"{error_type.__name__}.{name}"
         with contextlib.suppress(Exception):
             if value.text is not None:
-                noted, text = notes.detach(value.text)
-                return exact.read(noted["types"], text)
+                return exact.read(value.text)
             if value.error is not None:
                 return _rebuilt(value.error, stop)
             if value.exchange is not None:

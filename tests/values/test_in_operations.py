@@ -1,7 +1,10 @@
 """Values on their way through handlers, steps, keys and messages."""
 
+import asyncio
 import functools
+import sys
 import threading
+import uuid
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
@@ -126,7 +129,9 @@ def test_an_attribute_that_is_no_field_reaches_the_handler_or_is_refused(journal
     order, locked = Order(1000), dataclass(Locked)(1000)
     assert charge.run(locked) == 1000
     order.discount = locked.discount = 900
-    with pytest.raises(InvalidInput, match=r"Locked\.discount is no field"):
+    assert charge.run(locked) == 100
+    locked.file = sys.stdin
+    with pytest.raises(InvalidInput, match=r"is no field, and .* has no JSON form"):
         charge.run(locked)
     intent_id = charge.submit(order).id
     journal.recover()
@@ -145,3 +150,27 @@ def test_a_value_far_past_the_limit_is_refused_without_being_written(declared):
                 codec.encode(value, "it")
     with pytest.raises(InvalidInput, match="the limit is 65,536"):
         Codec.by_example(endless, 2**16).encode(endless, "it")
+
+
+def test_a_child_among_tasks_is_known_again_whatever_is_noted_beside_its_payload(journal):
+    calls = []
+
+    @dataclass
+    class Stamped:
+        slot: Slot
+
+        def __post_init__(self):
+            self.made = uuid.uuid4()
+
+    @journal.operation("child")
+    async def child(intent, payload: Stamped) -> None:
+        calls.append(payload.made)
+
+    @journal.operation("parent", retry=AT_ONCE)
+    async def parent(intent, _):
+        await asyncio.gather(child.arun(Stamped(Slot(at=MORNING))))
+        if intent.attempt == 1:
+            raise ConnectionError
+
+    parent.run(None)
+    assert len(calls) == 1

@@ -173,7 +173,7 @@ def test_only_a_subclass_with_no_data_of_its_own_changes_form():
 
 
 def stored_as(module, name, fields='"a":1'):
-    tree = json.dumps(["record", [module, name], 0, 0, None, None, None])
+    tree = json.dumps(["record", [module, name], 0, 0, None, None])
     return f'{{"$journal": {{"types":{tree}}},\n{fields}}}'
 
 

@@ -233,6 +233,7 @@ CHANGED = {
     "Level comes back as int": (Any, [Level.HIGH], [2]),
     "Mood comes back as str": (dict[str, int], {Mood.CALM: 1}, {"calm": 1}),
     "Counter comes back as dict": (Any, collections.Counter("a"), {"a": 1}),
+    "Text comes back as str": (str, type("Text", (str,), {})("a"), "a"),
     "Point comes back as list": (Any, Point(1), [1, None]),
     "bytearray comes back as bytes": (bytes, bytearray(b"a"), b"a"),
     "Denied comes back as Approved": (Approved, Denied("a"), Approved("a")),

@@ -22,7 +22,7 @@ from journal.model.codec.columns import MAX_DEPTH, Columns, TooLarge
 from journal.model.codec.comparing import Comparison, same_value
 from journal.model.codec.dropped import check_none_dropped
 from journal.model.codec.notes import plain
-from journal.model.codec.parts import CLASS_KEY, SCALARS, is_record, parts
+from journal.model.codec.parts import CLASS_KEY, SCALARS, is_record, parts, put
 from journal.model.codec.reading import Reader
 from journal.model.codec.writing import BINARY, revive, write
 from journal.model.errors import InvalidInput
@@ -112,14 +112,14 @@ class Codec:
         try:
             if self._is_plain and not text.startswith(notes.MARK):
                 return self._decode(text)
-            noted, text = notes.detach(text)
+            noted, own = notes.detach(text)
             if "types" in noted:
-                return exact.read(noted["types"], text, self._reader.mentioned)
-            value = self._read(text)
+                return exact.read(text, self._reader.mentioned)
+            value = self._read(own)
             if whole and self._reader.has_records:
-                check_none_dropped(text, value, self._read)
-            if "unset" in noted:
-                Columns(value).mark_unset(noted["unset"])
+                check_none_dropped(own, value, self._read)
+            if noted:
+                _apply(noted, Columns(value), self._reader.mentioned)
         except msgspec.DecodeError:
             raise
         except Exception as error:
@@ -166,7 +166,7 @@ class Codec:
                 copy = Columns(decoded := self._read(text := data.decode()), like=columns)
                 if copy.is_simple and copy.image == columns.image:
                     copy.mark_unset(unset := columns.unset())
-                    return self._noting(unset, text), decoded, []
+                    return notes.attach({"unset": unset}, text) if unset else text, decoded, []
         return None
 
     def _as_declared(self, value: Any) -> tuple[_Stored, bool]:
@@ -180,14 +180,19 @@ class Codec:
                     "pass the field, or pass a record and not a dict"
                 )
             text, decoded, _ = self._encode(decoded)
-        elif found.attributes:
-            try:
-                text, decoded, more = self._exactly(decoded)
-            except TypeError as error:
-                raise TypeError(f"{found.attributes[0]} is no field, and {error}") from None
-            changes += more
-        elif self._reader.has_pydantic:
-            text = self._noting(Columns(decoded).unset(), text)
+        elif self._reader.has_records:
+            columns = Columns(decoded)
+            noted: dict[str, Any] = {"unset": unset} if (unset := columns.unset()) else {}
+            if found.attributes:
+                places = columns.places()
+                lost = [[*places[id(record)], *rest] for record, *rest in found.attributes]
+                try:
+                    noted["attributes"], more, classes = exact.write(lost, self._max_bytes)
+                except TypeError as error:
+                    raise TypeError(f"{_no_field(*found.attributes[0])}, and {error}") from None
+                _apply(noted, columns, classes)
+                changes += more
+            text = self._within_limit(notes.attach(noted, text).encode()) if noted else text
         return (text, decoded, changes), found.converted
 
     def _closest(self, value: Any) -> tuple[str, Any, Comparison]:
@@ -227,8 +232,7 @@ class Codec:
 
     def _exactly(self, value: Any) -> _Stored:
         text, changes, classes = exact.write(value, self._max_bytes)
-        noted, own = notes.detach(self._within_limit(text.encode()))
-        return text, exact.read(noted["types"], own, classes), changes
+        return text, exact.read(self._within_limit(text.encode()), classes), changes
 
     def _nearly_fits(self, value: Any) -> bool:
         """Whether all that is wrong is what JSON cannot spell: half a character, or a NaN."""
@@ -238,9 +242,6 @@ class Codec:
         except Exception:
             return False
         return True
-
-    def _noting(self, unset: list[Any], text: str) -> str:
-        return notes.attach({"unset": unset}, text) if unset else text
 
     def _read(self, text: str) -> Any:
         named = self._reader.has_records and "$" in text and f'"{CLASS_KEY}"' in text
@@ -275,9 +276,9 @@ class _ByExample(Codec):
             if is_record(part):
                 text, _, found = _of_class(type(part), self._max_bytes)._closest(part)
                 changes.extend([*filter(None, [found.other_class]), *found.changes])
-                for name in found.attributes:
-                    if "._" not in name:
-                        raise ValueError(f"{name} is no field, and would be lost; make it one")
+                for each in found.attributes:
+                    if not each[1].startswith("_"):
+                        raise ValueError(f"{_no_field(*each)}, and would be lost; make it one")
                 return _parse(text)
             if (old := parts(part)) is None:
                 return part
@@ -294,6 +295,18 @@ class _ByExample(Codec):
 
 _of_class: Any = functools.lru_cache(maxsize=256)(Codec)
 _by_example = functools.lru_cache(maxsize=16)(functools.partial(_ByExample, Any))
+
+
+def _apply(noted: dict[str, Any], columns: Columns, classes: list[Any]) -> None:
+    """Give the records of a value what their JSON does not hold."""
+    columns.mark_unset(noted.get("unset", []))
+    if "attributes" in noted:
+        for path, row, name, value in exact.read(noted["attributes"], classes):
+            put(columns.records[path][row], name, value)
+
+
+def _no_field(record: Any, name: str, _: Any) -> str:
+    return f"{type(record).__name__}.{name} is no field"
 
 
 def _name(declared: Any) -> str:

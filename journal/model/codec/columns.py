@@ -7,7 +7,6 @@ import functools
 import operator
 from collections.abc import Iterable
 from datetime import datetime, time
-from itertools import repeat
 from typing import Any
 
 from journal.model.codec import models, zones
@@ -42,7 +41,7 @@ class Columns:
         self.is_simple = True
         """It has no set, time zone or attribute, of which a library would lose something."""
         self.is_json = True
-        self._models: dict[str, list[Any]] = {}
+        self.records: dict[str, list[Any]] = {}
         self._of_one_scalar: set[str] = set()
         self._limit, self._size = limit, 0
         level: list[tuple[str, list[Any]]] = [("", [value])]
@@ -58,24 +57,32 @@ class Columns:
         raise RecursionError
 
     def unset(self) -> list[list[Any]]:
-        """For each column of models: lists of fields that were not set, and which each one has."""
+        """Each field of a column of models that was not set: in the rows listed, or else in all."""
         found: list[list[Any]] = []
-        for path, column in self._models.items():
-            names, given = field_names(type(column[0])) or (), list(map(_fields_set_of, column))
-            if given.count(given[0]) == len(given):
-                given = given[:1]
-            keys = list(map(frozenset, given))
-            numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-            if any(unset := [[name for name in names if name not in key] for key in numbers]):
-                found.append([path, unset, list(map(numbers.get, keys))])
+        for path, column in self.records.items():
+            if not models.is_model(cls := type(column[0])):
+                continue
+            given = list(map(_fields_set_of, column))
+            are_alike = given.count(given[0]) == len(given)
+            for name in field_names(cls) or ():
+                if are_alike:
+                    found += [] if name in given[0] else [[path, name]]
+                elif rows := [row for row, each in enumerate(given) if name not in each]:
+                    found.append([path, name, *rows])
         return found
 
     def mark_unset(self, unset: list[list[Any]]) -> None:
-        for path, names, numbers in unset:
-            given = list(map(_fields_set_of, self._models.get(path, ())))
-            if len(numbers) in (1, len(given)):  # Or else the classes have changed since.
-                each = repeat(names[0]) if len(numbers) == 1 else map(names.__getitem__, numbers)
-                list(map(set.difference_update, given, each))
+        for path, name, *rows in unset:
+            column = self.records.get(path, [])  # It is missing if the classes have changed since.
+            for model in [column[row] for row in rows if row < len(column)] if rows else column:
+                model.__pydantic_fields_set__.discard(name)
+
+    def places(self) -> dict[int, tuple[str, int]]:
+        """The column and row of each record, by its identity."""
+        columns = self.records.items()
+        return {
+            id(each): (path, row) for path, column in columns for row, each in enumerate(column)
+        }
 
     def _spend(self, sizes: Iterable[int], times: int = 1) -> None:
         if self._limit is not None:
@@ -128,12 +135,12 @@ class Columns:
 
     def _take_records(self, path: str, cls: Any, names: tuple[str, ...], column: list[Any]) -> None:
         self._spend([len(column)], 1 + len(names))
+        self.records[path] = column
         holders, getter = column, operator.attrgetter
         if hasattr(column[0], "__dict__"):
             dicts = list(map(_dict_of, column))
             self.is_simple &= sum(map(len, dicts)) == len(names) * len(dicts)
         if models.is_model(cls):
-            self._models[path] = column
             if self.is_simple:
                 holders, getter = dicts, operator.itemgetter  # type: ignore[assignment]
             if any(map(_extras_of, column)):

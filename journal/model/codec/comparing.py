@@ -15,7 +15,6 @@ from journal.model.codec.parts import (
     fields,
     in_order,
     parts,
-    put,
 )
 
 _JSON = SCALARS | {list, dict}
@@ -28,7 +27,7 @@ _Pairs = Iterable[tuple[Any, Any, Any]]
 class Comparison:
     """What became of a value that was written and read. Lost data raises `ValueError`.
 
-    What records hold beside their fields is handed on from `before` to `after`.
+    Each model in `after` is told which of its fields had not been set.
     """
 
     def __init__(self, before: Any, after: Any) -> None:
@@ -40,8 +39,8 @@ class Comparison:
         """Plain JSON was given where a record is declared."""
         self.converted = False
         """Plain JSON was given where some other type is declared."""
-        self.attributes: list[str] = []
-        """Those that were handed on, since the JSON lacks them."""
+        self.attributes: list[tuple[Any, str, Any]] = []
+        """Each record in `after` that lacks an attribute, with its name and value."""
         self._has_zone = self._parsed_zone = False
         todo = [(before, after, "", False)]
         while todo:
@@ -130,15 +129,9 @@ class Comparison:
             )
         for name, value in attributes(before).items():
             if not _is_made_again(name, value, attributes(after)):
-                self.attributes.append(f"{_name(before)}.{name}")
-                put(after, name, value)
+                self.attributes.append((after, name, value))
         if models.is_model(type(before)) and models.is_model(type(after)):
             after.model_fields_set.intersection_update(before.model_fields_set)
-            private = after.__pydantic_private__ or {}
-            for name, value in (before.__pydantic_private__ or {}).items():
-                if not _is_made_again(name, value, private):
-                    self.attributes.append(f"{_name(before)}.{name}")
-                    private[name] = value
         return [(name, old[name], new[name]) for name in old]
 
     def _leaves(self, before: Any, after: Any) -> _Pairs:

@@ -42,9 +42,10 @@ def write(value: Any, limit: int) -> tuple[str, list[str], list[type]]:
     return notes.attach({"types": tree}, text), list(writer.changes), list(writer.classes)
 
 
-def read(tree: _Tree, text: str, known: Iterable[Any] = ()) -> Any:
+def read(text: str, known: Iterable[Any] = ()) -> Any:
     """The classes in `known` go before others of the same name."""
-    return _Reader(known).read(msgspec.json.decode(text), tree)
+    noted, own = notes.detach(text)
+    return _Reader(known).read(msgspec.json.decode(own), noted["types"])
 
 
 class _Writer:
@@ -106,11 +107,10 @@ class _Writer:
         _check_inert(cls := type(record))
         own = {name: getattr(record, name) for name in parts.field_names(cls) or ()}
         own |= parts.attributes(record)
-        extras, private, given = models.state(record) if models.is_model(cls) else ({}, {}, None)
-        groups = own, extras or {}, private or {}
-        data, trees, keys = self._entries([e for each in groups for e in each.items()], depth)
-        sizes = [None if each is None else len(each) for each in (extras, private)]
-        return data, ["record", self._name(cls), trees, keys, *sizes, given]
+        extras, given = models.state(record) if models.is_model(cls) else (None, None)
+        data, trees, keys = self._entries([*own.items(), *(extras or {}).items()], depth)
+        size = None if extras is None else len(extras)
+        return data, ["record", self._name(cls), trees, keys, size, given]
 
     def _items(self, items: Iterable[Any], depth: int) -> tuple[list[Any], _Tree]:
         written = [self.write(each, depth) for each in items]
@@ -158,16 +158,12 @@ class _Reader:
             case ["named tuple", name, trees]:
                 cls = self._class(name, lambda cls: len(getattr(cls, "_fields", ())) == len(data))
                 return tuple.__new__(_check_inert(cls), self._items(data, trees))
-            case ["record", name, trees, keys, extras, private, given]:
+            case ["record", name, trees, keys, extras, given]:
                 cls = _check_inert(self._class(name, parts.is_record_class))
                 entries = self._entries(data, trees, keys)
-                groups = [
-                    None if size is None else dict([entries.pop() for _ in range(size)][::-1])
-                    for size in (private, extras)
-                ]
-                record = parts.assemble(cls, dict(entries))
+                record = parts.assemble(cls, dict(entries[: (own := len(data) - (extras or 0))]))
                 if models.is_model(cls):
-                    models.set_state(record, groups[1], groups[0], given)
+                    models.set_state(record, None if extras is None else dict(entries[own:]), given)
                 return record
         cls, more = _BUILT_IN[tree[0]], tree[1:]
         if cls in _MAPPINGS:

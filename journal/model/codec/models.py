@@ -71,21 +71,30 @@ def origin(cls: type) -> type:
     return getattr(cls, "__pydantic_generic_metadata__", {}).get("origin") or cls
 
 
-def state(model: Any) -> tuple[Any, Any, list[str]]:
-    """Its extra fields, its private attributes, and the names of the fields that were set."""
+def state(model: Any) -> tuple[Any, list[str]]:
+    """Its extra fields, and the names of the fields that were set."""
     for name, field in type(model).model_fields.items():
         value = getattr(model, name)
         # Text is usually excluded because it is secret, and an object because it is derived.
         if field.exclude and isinstance(value, str | bytes) and value != field.default:
             raise ValueError(f"the field {name!r} is excluded, and differs from its default")
-    return model.model_extra, model.__pydantic_private__, sorted(model.model_fields_set)
+    return model.model_extra, sorted(model.model_fields_set)
 
 
-def set_state(model: Any, extras: Any, private: Any, given: list[str]) -> None:
+def prepare(model: Any) -> None:
+    """Give a blank model the place for its private attributes. A root model may have none."""
+    if (private := {} if model.__private_attributes__ else None) is not None or not _is_root(model):
+        object.__setattr__(model, "__pydantic_private__", private)
+
+
+def set_state(model: Any, extras: Any, given: list[str]) -> None:
     object.__setattr__(model, "__pydantic_fields_set__", set(given))
-    for name, value in ("__pydantic_extra__", extras), ("__pydantic_private__", private):
-        if value is not None or getattr(type(model), name) is not None:  # A root model has none.
-            object.__setattr__(model, name, value)
+    if not _is_root(model):
+        object.__setattr__(model, "__pydantic_extra__", extras)
+
+
+def _is_root(model: Any) -> bool:
+    return isinstance(model, sys.modules["pydantic"].RootModel)
 
 
 def is_url(cls: type) -> bool:

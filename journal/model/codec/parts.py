@@ -53,9 +53,10 @@ def fields(value: Any) -> dict[str, Any] | None:
 def attributes(value: Any) -> dict[str, Any]:
     """What an object holds beside its fields, short of what it can work out again."""
     names = field_names(cls := type(value)) or ()
+    private = value.__pydantic_private__ if models.is_model(cls) else None
     return {
         name: each
-        for name, each in getattr(value, "__dict__", {}).items()
+        for name, each in (getattr(value, "__dict__", {}) | (private or {})).items()
         if name not in names
         and not name.startswith("__")
         and not isinstance(getattr(cls, name, None), functools.cached_property)
@@ -70,6 +71,8 @@ def assemble(cls: Any, found: dict[str, Any]) -> Any:
     if issubclass(cls, msgspec.Struct):
         return cls(**found)
     record = object.__new__(cls)
+    if models.is_model(cls):
+        models.prepare(record)
     for name, value in found.items():
         put(record, name, value)
     return record
@@ -79,6 +82,8 @@ def put(holder: Any, name: str, value: Any) -> None:
     """Set an attribute, past any property or `__setattr__`."""
     if isinstance(slot := getattr(type(holder), name, None), types.MemberDescriptorType):
         slot.__set__(holder, value)
+    elif models.is_model(type(holder)) and name in type(holder).__private_attributes__:
+        holder.__pydantic_private__[name] = value
     else:
         vars(holder)[name] = value
 

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import copy
+import enum
 import math
 from collections.abc import Callable, Iterator
 from datetime import datetime, time
@@ -12,7 +13,15 @@ import msgspec
 
 from journal.model.codec import models, zones
 from journal.model.codec.declared import has_pydantic_json
-from journal.model.codec.parts import CLASS_KEY, SCALARS, SEQUENCES, SETS, fields, in_order
+from journal.model.codec.parts import (
+    CLASS_KEY,
+    SCALARS,
+    SEQUENCES,
+    SETS,
+    attributes,
+    fields,
+    in_order,
+)
 
 BINARY = "$journal_base64:"
 """Starts the text of bytes that are no UTF-8, which Pydantic does not write."""
@@ -72,6 +81,8 @@ def write(
             ordered = _OrderedSet(part) if isinstance(part, set) else _OrderedFrozenSet(part)
             ordered.items = [ready(each, in_model) for each in in_order(part)]
             return ordered
+        if isinstance(part, str) and not isinstance(part, enum.Enum) and not attributes(part):
+            return str.__str__(part)
         by_pydantic = not in_model and has_pydantic_json(cls)
         if (found := fields(part)) is not None:
             new = {name: ready(each, in_model or by_pydantic) for name, each in found.items()}
