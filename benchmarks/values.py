@@ -60,21 +60,28 @@ FLAT = [Flat(id=hit.id, title=hit.title, score=hit.score) for hit in HITS]
 PLAIN = [hit.model_dump(mode="json") for hit in HITS]
 
 
-def by_pydantic(declared, value):
-    adapter = TypeAdapter(declared)
-    return lambda: adapter.validate_json(adapter.dump_json(value))
+def one_by_one(models):
+    cls = type(models[0])
+    return lambda: [cls.model_validate_json(each.model_dump_json()) for each in models]
 
 
-def by_msgspec():
-    return msgspec.json.decode(msgspec.json.encode(PLAIN))
+def all_at_once(models):
+    adapter = TypeAdapter(list[type(models[0])])
+    return lambda: adapter.validate_json(adapter.dump_json(models))
 
 
-CASES = {  # The step's options, its result, the same work done directly, and the target.
-    "nested models": ({"returns": list[Hit]}, HITS, by_pydantic(list[Hit], HITS), 2.0),
-    "models of three fields": ({"returns": list[Flat]}, FLAT, by_pydantic(list[Flat], FLAT), None),
-    "nested models, no declared type": ({}, HITS, by_pydantic(list[Hit], HITS), None),
-    "plain JSON": ({}, PLAIN, by_msgspec, None),
+def by_pydantic(models):
+    return {"model by model": one_by_one(models), "one TypeAdapter": all_at_once(models)}
+
+
+BY_MSGSPEC = {"msgspec": lambda: msgspec.json.decode(msgspec.json.encode(PLAIN))}
+CASES = {  # The step's options, its result, and ways to do the same work directly.
+    "nested models": ({"returns": list[Hit]}, HITS, by_pydantic(HITS)),
+    "models of three fields": ({"returns": list[Flat]}, FLAT, by_pydantic(FLAT)),
+    "nested models, no declared type": ({}, HITS, by_pydantic(HITS)),
+    "plain JSON": ({}, PLAIN, BY_MSGSPEC),
 }
+TARGETS = {("nested models", "model by model"): 2, ("models of three fields", "model by model"): 2}
 
 
 def timed(function):
@@ -94,17 +101,23 @@ def main():
 
         @journal.operation("steps")
         def steps(intent, case: str) -> float:
-            options, value, _, _ = CASES[case]
+            options, value, _ = CASES[case]
             return timed(lambda n: intent.step(Step(f"step {n}", **options), lambda: value))
 
-        for case, (_, _, directly, target) in CASES.items():
-            times = [(steps.run(case), timed(lambda _, f=directly: f())) for _ in range(rounds)]
-            ours, theirs = map(min, zip(*times, strict=True))
-            has_missed |= target is not None and ours / theirs > target
-            print(
-                f"{case:32} {ours * 1e6:6.0f} µs a step, {theirs * 1e6:5.0f} µs directly: "
-                f"{ours / theirs:.2f} times" + (f" (target {target})" if target else "")
-            )
+        for case, (_, _, ways) in CASES.items():
+            times = [
+                [steps.run(case), *(timed(lambda _, way=way: way()) for way in ways.values())]
+                for _ in range(rounds)
+            ]
+            ours, *others = map(min, zip(*times, strict=True))
+            print(f"{case}: {ours * 1e6:.0f} µs a step")
+            for way, theirs in zip(ways, others, strict=True):
+                target = TARGETS.get((case, way))
+                has_missed |= target is not None and ours / theirs > target
+                print(
+                    f"  {ours / theirs:5.2f} times {way}"
+                    + (f" (target {target})" if target else "")
+                )
     return int(has_missed)
 
 

@@ -185,7 +185,7 @@ def _instance(error_type: type[Exception], stored: _Stored, stop: Stop) -> Excep
     for name, value in found.items():
         if name in vars(error_type) or not name.startswith("__") or name == "__notes__":
             with contextlib.suppress(Exception):
-                put(error, name, value)
+                put(error, {name: value})
     if stored.exchange is not None and responses.is_urllib_error(error):
         responses.restore_urllib(error, stored.exchange, error_type.__name__, stop)
     return error

@@ -302,7 +302,7 @@ def _apply(noted: dict[str, Any], columns: Columns, classes: list[Any]) -> None:
     columns.mark_unset(noted.get("unset", []))
     if "attributes" in noted:
         for path, row, name, value in exact.read(noted["attributes"], classes):
-            put(columns.records[path][row], name, value)
+            put(columns.records[path][row], {name: value})
 
 
 def _no_field(record: Any, name: str, _: Any) -> str:

@@ -6,6 +6,7 @@ loaded. Nothing is imported, and no constructor or validator runs, whatever the 
 
 import collections
 import enum
+import functools
 import math
 import pathlib
 import re
@@ -104,7 +105,7 @@ class _Writer:
         raise TypeError(f"a {cls.__name__} has no JSON form; return a record or plain data")
 
     def _record(self, record: Any, depth: int) -> tuple[Any, _Tree]:
-        _check_inert(cls := type(record))
+        cls = type(record)
         own = {name: getattr(record, name) for name in parts.field_names(cls) or ()}
         own |= parts.attributes(record)
         extras, given = models.state(record) if models.is_model(cls) else (None, None)
@@ -119,8 +120,8 @@ class _Writer:
 
     def _entries(self, entries: Any, depth: int) -> tuple[dict[str, Any], _Tree, _Tree]:
         """An object, the types of its values, and its real keys if they are not its names."""
-        keys, key_trees = self._items((key for key, _ in entries), depth + 1)
-        values, trees = self._items((value for _, value in entries), depth + 1)
+        keys, key_trees = self._items([key for key, _ in entries], depth + 1)
+        values, trees = self._items([value for _, value in entries], depth + 1)
         names: dict[str, None] = {}
         for number, key in enumerate(keys):
             name = key if type(key) is str else msgspec.json.encode(key).decode()
@@ -157,20 +158,18 @@ class _Reader:
                 return cls(data) if is_mixed else cls.__members__[member]
             case ["named tuple", name, trees]:
                 cls = self._class(name, lambda cls: len(getattr(cls, "_fields", ())) == len(data))
-                return tuple.__new__(_check_inert(cls), self._items(data, trees))
+                return tuple.__new__(cls, self._items(data, trees))
             case ["record", name, trees, keys, extras, given]:
-                cls = _check_inert(self._class(name, parts.is_record_class))
-                entries = self._entries(data, trees, keys)
-                record = parts.assemble(cls, dict(entries[: (own := len(data) - (extras or 0))]))
-                if models.is_model(cls):
-                    models.set_state(record, None if extras is None else dict(entries[own:]), given)
-                return record
-        cls, more = _BUILT_IN[tree[0]], tree[1:]
+                entries, own = self._entries(data, trees, keys), len(data) - (extras or 0)
+                more = None if extras is None else dict(entries[own:])
+                cls = self._class(name, parts.is_record_class)
+                return parts.assemble(cls, dict(entries[:own]), more, given)
+        cls, rest = _BUILT_IN[tree[0]], tree[1:]
         if cls in _MAPPINGS:
-            return cls(dict(self._entries(data, *more)))
+            return cls(dict(self._entries(data, *rest)))
         if cls in _SEQUENCES:
-            return cls(self._items(data, more[0]), *more[1:])
-        return cls(self.read(data, *more)) if cls in _BY_TEXT else msgspec.convert(data, cls)
+            return cls(self._items(data, rest[0]), *rest[1:])
+        return cls(self.read(data, *rest)) if cls in _BY_TEXT else msgspec.convert(data, cls)
 
     def _items(self, data: Iterable[Any], trees: _Tree) -> list[Any]:
         return [self.read(*each) for each in zip(data, trees, strict=True)] if trees else list(data)
@@ -188,10 +187,11 @@ class _Reader:
                 f"it holds a {module}.{qualified}, and no such class is loaded, or it has changed; "
                 "import it under that name at the top level of a module"
             )
-        variants = [each for each in cls.__subclasses__() if [each.__name__] == variant]
-        return variants[0] if len(variants) == 1 else cls
+        variants = variant and [each for each in cls.__subclasses__() if [each.__name__] == variant]
+        return _check_inert(variants[0] if len(variants) == 1 else cls)
 
 
+@functools.lru_cache(maxsize=1024)
 def _check_inert(cls: Any) -> Any:
     """Making an instance, or dropping it, must run none of the class's code."""
     for method in "__del__", *(["__post_init__"] if issubclass(cls, msgspec.Struct) else []):

@@ -14,8 +14,12 @@ _INNER = ("schema", "json_schema", "lax_schema", "items_schema", "values_schema"
 
 
 def is_model(cls: Any) -> bool:
-    main = sys.modules.get("pydantic.main")
-    return isinstance(cls, type) and issubclass(cls, getattr(main, "BaseModel", ()))
+    return isinstance(cls, type) and _is_model(cls)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_model(cls: type) -> bool:
+    return issubclass(cls, getattr(sys.modules.get("pydantic.main"), "BaseModel", ()))
 
 
 def is_pydantic(cls: Any) -> bool:
@@ -74,27 +78,22 @@ def origin(cls: type) -> type:
 def state(model: Any) -> tuple[Any, list[str]]:
     """Its extra fields, and the names of the fields that were set."""
     for name, field in type(model).model_fields.items():
-        value = getattr(model, name)
         # Text is usually excluded because it is secret, and an object because it is derived.
-        if field.exclude and isinstance(value, str | bytes) and value != field.default:
+        text = getattr(model, name) if field.exclude else None
+        if isinstance(text, str | bytes) and text != field.default:
             raise ValueError(f"the field {name!r} is excluded, and differs from its default")
     return model.model_extra, sorted(model.model_fields_set)
 
 
-def prepare(model: Any) -> None:
-    """Give a blank model the place for its private attributes. A root model may have none."""
-    if (private := {} if model.__private_attributes__ else None) is not None or not _is_root(model):
-        object.__setattr__(model, "__pydantic_private__", private)
-
-
-def set_state(model: Any, extras: Any, given: list[str]) -> None:
+def blank(cls: Any, extras: Any, given: list[str]) -> Any:
+    """A model with no fields yet, made with none of its class's code."""
+    model = object.__new__(cls)
     object.__setattr__(model, "__pydantic_fields_set__", set(given))
-    if not _is_root(model):
-        object.__setattr__(model, "__pydantic_extra__", extras)
-
-
-def _is_root(model: Any) -> bool:
-    return isinstance(model, sys.modules["pydantic"].RootModel)
+    private: Any = {} if cls.__private_attributes__ else None
+    for name, value in ("__pydantic_extra__", extras), ("__pydantic_private__", private):
+        if value is not None or not cls.__pydantic_root_model__:  # That has no place for them.
+            object.__setattr__(model, name, value)
+    return model
 
 
 def is_url(cls: type) -> bool:

@@ -63,29 +63,33 @@ def attributes(value: Any) -> dict[str, Any]:
     }
 
 
-def assemble(cls: Any, found: dict[str, Any]) -> Any:
+def assemble(cls: Any, found: dict[str, Any], extras: Any, given: Any) -> Any:
     """A record that holds what is given, made with none of its class's code."""
     for name in field_names(cls) or ():
         if name not in found:
             found[name] = _default(cls, name)
     if issubclass(cls, msgspec.Struct):
         return cls(**found)
-    record = object.__new__(cls)
-    if models.is_model(cls):
-        models.prepare(record)
-    for name, value in found.items():
-        put(record, name, value)
+    record = models.blank(cls, extras, given) if models.is_model(cls) else object.__new__(cls)
+    put(record, found)
     return record
 
 
-def put(holder: Any, name: str, value: Any) -> None:
-    """Set an attribute, past any property or `__setattr__`."""
-    if isinstance(slot := getattr(type(holder), name, None), types.MemberDescriptorType):
-        slot.__set__(holder, value)
-    elif models.is_model(type(holder)) and name in type(holder).__private_attributes__:
-        holder.__pydantic_private__[name] = value
-    else:
-        vars(holder)[name] = value
+def put(holder: Any, values: dict[str, Any]) -> None:
+    """Set attributes, past any property or `__setattr__`."""
+    cls: Any = type(holder)
+    slots, private = _slots(cls), cls.__private_attributes__ if models.is_model(cls) else ()
+    for name, value in values.items():
+        if name in slots:
+            slots[name].__set__(holder, value)
+        else:
+            (holder.__pydantic_private__ if name in private else holder.__dict__)[name] = value
+
+
+@functools.lru_cache(maxsize=1024)
+def _slots(cls: Any) -> dict[str, Any]:
+    members = {name: each for base in cls.__mro__[::-1] for name, each in vars(base).items()}
+    return {k: each for k, each in members.items() if type(each) is types.MemberDescriptorType}
 
 
 def _default(cls: Any, name: str) -> Any:
