@@ -10,7 +10,7 @@ import requests
 from providers.server import Call, Refusal
 from support import sql
 
-from journal import RetryPolicy
+from journal import Failed, RetryPolicy
 
 pytestmark = pytest.mark.filterwarnings("error::journal.ValueChanged")
 ASK = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
@@ -73,6 +73,16 @@ def test_a_clients_method_is_a_step_as_it_is(local, provider, api):
         assert (ours, repr(ours), vars(ours)) == (theirs, repr(theirs), vars(theirs))
         assert ours.to_dict(warnings=False) == theirs.to_dict(warnings=False)
         assert ours._request_id == theirs._request_id
+
+
+def test_a_stream_is_refused_before_it_is_paid_for(local, provider):
+    @local.operation("op", retry=RetryPolicy(attempts=1))
+    def op(intent, _):
+        intent.step("llm", openai.OpenAI().chat.completions.create, **ASK, stream=True)
+
+    with pytest.raises(Failed, match="read it to its end"):
+        op.run(None)
+    assert not provider.requests
 
 
 def posting(library):

@@ -1,5 +1,6 @@
 """What a replayed error keeps, and what happens when a handler reads what it could not keep."""
 
+import contextlib
 import gzip
 import threading
 import urllib.error
@@ -9,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 import pytest
+from support import sql
 
 from journal import RetryPolicy
 
@@ -81,6 +83,18 @@ def test_urllibs_error_keeps_its_body_for_both_runs(journal, url):
     assert first[2:] == ((429, 429, "Not So Fast", "2", url), b"\xff slow down")
 
 
+def test_no_credential_is_stored(journal, target, url):
+    def read(error):
+        return error.response.status_code, error.response.reason_phrase, error.response.text
+
+    address = url.replace("//", f"//me:{KEY}-1@") + f"/zipped?api_key={KEY}-2&page=2"
+    first, second = read_twice(journal, read, by_httpx, address)
+    assert first == (429, "Not So Fast", f"{KEY} is wrong")
+    assert second == (429, "Not So Fast", "[redacted] is wrong")
+    stored = repr(sql(target, "SELECT * FROM journal_steps"))
+    assert KEY not in stored and "page=2" in stored
+
+
 def test_other_attributes_come_back_equal(journal):
     error = ValueError(("a", b"b"), KeyError("inner"))
     error.due, error.__context__ = {date.max}, OSError(2, "gone")
@@ -99,6 +113,31 @@ def holding_a_lock():
     error = OSError("busy")
     error.lock = threading.Lock()
     raise error
+
+
+def swallowing(error):
+    with contextlib.suppress(BaseException):
+        return error.lock.locked()
+
+
+@pytest.mark.parametrize(
+    ("read", "function", "path"),
+    [
+        (lambda error: getattr(error.lock, "locked", None), holding_a_lock, None),
+        (lambda error: bool(getattr(error, "lock", None)), holding_a_lock, None),
+        (lambda error: isinstance(error.lock, int), holding_a_lock, None),
+        (swallowing, holding_a_lock, None),
+        (lambda error: error.request.headers["x-api-key"], by_httpx, "/"),
+        (lambda error: error.response.status_code and error.response.text, by_httpx, "/large"),
+        (lambda error: 1 / (len(error.read()) == 2**21), by_urllib, "/large"),
+    ],
+    ids=["getattr", "truth", "isinstance", "swallowed", "a credential", "httpx", "urllib"],
+)
+def test_reading_what_was_lost_holds_the_row(journal, url, read, function, path):
+    seen = read_twice(journal, read, function, *([url + path] if path else []))
+    assert len(seen) == 1 + (read is swallowing)
+    row = journal.get("op", "k")
+    assert row.state == "pending" and "was not stored with the error" in row.error
 
 
 def test_what_was_lost_does_no_harm_until_it_is_read(journal):

@@ -148,6 +148,24 @@ def test_an_operations_result_is_kept_too(journal, target):
     assert json.loads(text)["$value"] == ["cut \\ud83d", {"tier": "new", "tokens": 0, "_trace": ""}]
 
 
+def test_a_result_whose_class_has_gone_holds_the_row(journal, target):
+    @journal.operation("op", retry=RetryPolicy(delay=0))
+    def op(intent, _):
+        try:
+            intent.step("get", lambda: Pair(1))
+        except Exception:
+            return "another branch"
+        intent.receive("never")
+
+    op.submit(None, key="k")
+    journal.recover()
+    sql(target, "UPDATE journal_steps SET result = replace(result, 'Pair', 'Gone')")
+    journal.messages.send("never", 1)
+    journal.recover()
+    row = journal.get("op", "k")
+    assert row.state == "pending" and "test_results.Gone" in row.error
+
+
 class Login(BaseModel):
     password: SecretStr | None = None
     token: str = Field("", exclude=True)

@@ -137,17 +137,16 @@ class Columns:
         self._spend([len(column)], 1 + len(names))
         self.records[path] = column
         holders, getter = column, operator.attrgetter
-        if hasattr(column[0], "__dict__"):
-            dicts = list(map(_dict_of, column))
-            self.is_simple &= sum(map(len, dicts)) == len(names) * len(dicts)
+        dicts = list(map(_dict_of, column)) if hasattr(column[0], "__dict__") else []
         if models.is_model(cls):
+            self.is_simple &= sum(map(len, dicts)) == len(names) * len(dicts)
             if self.is_simple:
                 holders, getter = dicts, operator.itemgetter  # type: ignore[assignment]
             if any(map(_extras_of, column)):
                 self._next.append((f"{path}/+", list(map(_extras_of, column))))
             self.is_simple &= not cls.__private_attributes__
-        elif models.is_pydantic(cls):
-            self.is_simple = False
+        else:
+            self.is_simple &= set(names).issuperset(_joined(dicts)) and not models.is_pydantic(cls)
         self._next += [(f"{path}/{name}", list(map(getter(name), holders))) for name in names]
 
 
