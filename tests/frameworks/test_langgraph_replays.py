@@ -23,6 +23,7 @@ from frameworks.test_langgraph_nodes import (  # noqa: F401
 )
 from langchain_core.messages import AIMessage, RemoveMessage
 from langchain_core.tools import ToolException, tool
+from langgraph.cache.memory import InMemoryCache
 from langgraph.channels import UntrackedValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import NodeError
@@ -30,7 +31,7 @@ from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.runtime import Runtime
-from langgraph.types import Command, RetryPolicy, Send, interrupt
+from langgraph.types import CachePolicy, Command, RetryPolicy, Send, interrupt
 from support import sql
 
 import journal as library
@@ -542,3 +543,51 @@ def test_a_threads_stream_is_refused_in_an_operation_before_it_is_written(local,
     with pytest.raises(Failed, match="call invoke"):
         twice(local, lambda: list(graph.stream(EMPTY, THREAD)))
     assert saver.get_tuple(THREAD) is None
+
+
+def test_a_replay_finds_in_the_cache_what_the_first_run_found(local, invoke):
+    paid, cache = [], InMemoryCache()
+
+    def shout(state):
+        paid.append(state["log"][0])
+        return {"log": [state["log"][0].upper()]}
+
+    builder = StateGraph(Log).add_node(shout, cache_policy=CachePolicy()).add_edge(START, "shout")
+    graph = durable(builder.compile(cache=cache))
+
+    def story():
+        outputs = [invoke(graph, {"log": [each]})["log"] for each in "aab"]
+        cache.clear()
+        return outputs
+
+    assert twice(local, story) == [[["a", "A"], ["a", "A"], ["b", "B"]]] * 2
+    assert paid == ["a", "b"]
+
+
+@with_and_without
+def test_an_operation_that_a_node_calls_has_graphs_of_its_own(
+    local, saver, invoke, is_checkpointed
+):
+    paid, failures = [], [ConnectionError()]
+
+    def flaky(state):
+        if failures:
+            raise failures.pop()
+
+    inner = durable(chain(saver, lambda _: paid.append(1), flaky))
+
+    @local.operation("child", retry=AT_ONCE)
+    def child(intent, thread_id: str) -> list:
+        return inner.invoke({"log": ["child"]}, {"configurable": {"thread_id": thread_id}})["log"]
+
+    def delegate(state):
+        return {"log": child.run(state["log"][0])}
+
+    graph = durable(chain(saver if is_checkpointed else None, delegate))
+    assert twice(local, lambda: invoke(graph, {"log": ["2"]})) == [{"log": ["2", "child"]}] * 2
+    state = inner.get_state({"configurable": {"thread_id": "2"}})
+    assert (paid, state.values) == ([1], {"log": ["child"]})
+    if is_checkpointed:
+        saver.delete_thread("1")
+        with pytest.raises(Failed, match="another call on the thread"):
+            twice(local, lambda: invoke(graph, {"log": ["1"]}))

@@ -8,6 +8,7 @@ from contextvars import Context, ContextVar
 from typing import Any, NamedTuple, TypeVar
 
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from journal import Intent, InvalidInput, Uncertain
@@ -44,6 +45,7 @@ class Running:
     """A durable node, while it runs."""
 
     namespace: str
+    intent: Intent | None
     step: object
     """The step or the handler that its own code runs in."""
     own_intent: Intent | None = None
@@ -70,6 +72,19 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
         yield
     finally:
         variable.reset(token)
+
+
+def leave_outer_graph(intent: Intent | None) -> None:
+    """An operation that a node has called runs its graphs as it would on a worker.
+
+    It may have inherited the node's context, which would make them subgraphs. Each attempt has a
+    copy of that context, so nothing needs to be put back.
+    """
+    outer = running.get() or invocation.get()
+    if intent is not None and outer is not None and outer.intent is not intent:
+        for variable in var_child_runnable_config, running, invocation:
+            variable.set(None)
+        records_all.set(False)
 
 
 def is_in_call_of(intent: Intent | None) -> bool:

@@ -274,7 +274,7 @@ class DurableGraph(Graph):
         self, config: RunnableConfig | None, options: dict[str, Any] | None = None
     ) -> _ThreadCall | None:
         """None unless an operation's own code calls a graph that has a checkpointer."""
-        intent = current_intent()
+        context.leave_outer_graph(intent := current_intent())
         is_inner = context.is_reading.get() or context.is_in_call_of(intent)
         if intent is None or is_inner or private.is_task(ensure_config()):
             return None
@@ -290,6 +290,7 @@ class DurableGraph(Graph):
         """None unless an operation or a node calls a graph that saves no checkpoints."""
         if (intent := current_intent()) is None:
             return None
+        context.leave_outer_graph(intent)
         if private.is_task(inherited := ensure_config()):
             if context.saver_of(inherited) and self.checkpointer is not False:
                 return None

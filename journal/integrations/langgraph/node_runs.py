@@ -272,7 +272,9 @@ class NodeRun:
         """Surrounds the node's own code, which puts its result in the list."""
         own_intent, returned = current_intent() if self._saver else None, list[Any]()
         namespace, step = self._given["checkpoint_ns"], storage.innermost_step()
-        node = context.Running(namespace, step, own_intent, self._emit, self._once)
+        node = context.Running(
+            namespace, current_intent(), step, own_intent, self._emit, self._once
+        )
         if self._counters is None:
             self._counters = private.Counters(self._config, watching.refuse_inside_step)
         else:  # The journal runs it again, as after a `Defer`, and LangGraph knows nothing of that.

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 from journal import Intent, Journal
+from journal.engine.context import scopes
 from journal.engine.replay.execution import current
 from journal.engine.runners import ASYNCIO, in_thread
 from journal.model import paths
@@ -18,13 +19,18 @@ Work = Callable[[Tx], object]
 
 _LINGER_S = 0.002
 
-__all__ = ["Storage", "deferrals", "in_thread", "innermost_step", "result_of"]
+__all__ = ["Storage", "deferrals", "in_thread", "innermost_step", "intents_around", "result_of"]
 
 
 def innermost_step() -> object:
     """The step or the handler that the calling code is in, whatever scopes lie between."""
     scope = current.get()
     return scope and (scope.home or scope)
+
+
+def intents_around() -> set[int]:
+    """The intent that the calling code is in, and those in this process that wait for it."""
+    return {scope.execution.row.id for scope in scopes()}
 
 
 def result_of(name: str) -> str:

@@ -10,8 +10,9 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from journal import Intent, InvalidInput
-from journal.integrations.langgraph.storage import Storage, in_thread
+from journal import Intent
+from journal.integrations.langgraph.errors import refusal
+from journal.integrations.langgraph.storage import Storage, in_thread, intents_around
 from journal.model import paths
 from journal.model.errors import IntentError
 from journal.store.database import Tx
@@ -78,8 +79,8 @@ class Turn(NamedTuple):
                 checkpoints.put_writes(tx, place, [Write("", "holder", -1, "", "bytes", name)])
 
         self.storage.write(work, "a call's turn on a graph's thread")
-        if other[-1] == self.intent.id:
-            raise InvalidInput(
+        if other[-1] in intents_around():
+            raise refusal(
                 f"this operation has another call on the thread {self.thread_id!r:.80} that has "
                 "not ended; let one end before the next begins, or give each its own thread_id"
             )

@@ -17,6 +17,7 @@ from langgraph.pregel import Pregel
 from journal import InvalidInput, current_intent
 from journal.integrations.calls import label
 from journal.integrations.langgraph import context, errors, graphs, private
+from journal.integrations.langgraph.cache import RecordedCache
 from journal.integrations.langgraph.node_runs import (
     MARK,
     NodeRun,
@@ -122,7 +123,9 @@ def _graph(graph: G, marked: Collection[str]) -> G:
             changes["bound"] = _Unsaved(each.bound)
         nodes[name] = each.copy(changes)
     policies = tuple(map(errors.sparing, graph.retry_policy))
-    copy = graph.copy({"nodes": nodes, "retry_policy": policies})
+    cache = graph.cache
+    cache = cache if cache is None or isinstance(cache, RecordedCache) else RecordedCache(cache)
+    copy = graph.copy({"nodes": nodes, "retry_policy": policies, "cache": cache})
     copy.__class__ = cast(type[G], graphs.durable_class(type(graph)))
     return copy
 
