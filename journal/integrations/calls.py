@@ -70,6 +70,13 @@ async def on_handlers_loop(call: Callable[[], Awaitable[T]]) -> T:
     )
 
 
+def kept_for_attempt(name: str) -> dict[Any, Any]:
+    """A dict that lasts as long as this run of the handler, even if its values refer to that."""
+    *_, root = context.current.get().around()
+    kept: dict[Any, Any] = vars(root.open_body()).setdefault(name, {})
+    return kept
+
+
 @contextmanager
 def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
     token = variable.set(value)

@@ -1,4 +1,7 @@
-"""What tells one agent run from another, when they start in no fixed order."""
+"""The data in a prompt or a message, less its ids and times.
+
+Rows from before format 0010 have digests of these outlines in the names of their runs.
+"""
 
 import dataclasses
 from collections.abc import Mapping, Set
@@ -8,17 +11,15 @@ from enum import Enum
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
-from weakref import WeakKeyDictionary
 
 import msgspec
 from pydantic import BaseModel
 
 from journal import Intent
+from journal.integrations import calls
 
 _DEEPEST = 8
 _DRAWN_AFRESH = frozenset({"run_id", "conversation_id"})
-
-_first_seen: WeakKeyDictionary[Intent, dict[int, tuple[object, Any]]] = WeakKeyDictionary()
 
 
 def outline(value: object, depth: int = _DEEPEST) -> Any:
@@ -45,7 +46,7 @@ def outline(value: object, depth: int = _DEEPEST) -> Any:
 
 def outline_as_first_seen(intent: Intent, value: object) -> Any:
     """`outline`, blind to what tools have changed since: a replay does not run them again."""
-    seen = _first_seen.setdefault(intent, {})
+    seen = calls.kept_for_attempt("first outlines")
     if id(value) not in seen:
         seen[id(value)] = value, outline(value)  # Holding the value keeps its id from reuse.
     return seen[id(value)][1]

@@ -28,6 +28,7 @@ from journal.engine.runners import ASYNCIO, BLOCKING, Runner, run_sync
 from journal.integrations import calls
 from journal.integrations.traits import DRAWN, FIXED, STATE, Traits, digest_of, is_users, traits_of
 from journal.model import paths
+from journal.model.codec import plain
 
 _OldNames = Callable[[], str | list[str]]
 
@@ -65,7 +66,6 @@ class _Namesakes:
 
 
 _namesakes: WeakKeyDictionary[Body, dict[str, _Namesakes]] = WeakKeyDictionary()
-_first_seen: WeakKeyDictionary[Intent, dict[int, tuple[object, Traits]]] = WeakKeyDictionary()
 
 
 class Run:
@@ -129,7 +129,7 @@ class Run:
 
     def _traits_of(self, name: str, value: object) -> Traits:
         """What has changed since the attempt first saw an object is state: tools change it."""
-        traits, seen = traits_of({"": value}), _first_seen.setdefault(self._intent, {})
+        traits, seen = traits_of({"": value}), calls.kept_for_attempt("first traits")
         _, first = seen.setdefault(id(value), (value, traits))  # The value keeps its id from reuse.
         return {
             name + path: trait if first.get(path) == trait else STATE + trait[1:]
@@ -259,7 +259,7 @@ def _recorded_in(scope: Scope) -> dict[str, _Namesakes]:
     for record in sorted(records.values(), key=lambda record: record.seq):
         if record.state == "done" and record.name.endswith(paths.SEPARATOR + _STEP):
             try:
-                start = msgspec.json.decode(record.result, type=_Start)
+                start = msgspec.convert(plain(record.result), _Start)
             except msgspec.DecodeError:
                 continue  # A step of the user's has the same name.
             namesakes = found.setdefault(record.name.rpartition("#")[0], _Namesakes())

@@ -3,8 +3,10 @@
 import asyncio
 import contextvars
 import dataclasses
+import gc
 import threading
 import uuid
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -145,3 +147,51 @@ def test_nothing_of_a_runs_prompt_or_deps_is_stored(local, ask):
 
     digest.run(None, key="k")
     assert "secret" not in repr(local.steps(local.get("digest", "k").id))
+
+
+def test_in_a_scope_of_its_own_a_task_may_change_anything(local, ask, paid):
+    @local.operation("digest", retry=AT_ONCE)
+    async def digest(intent, _: None) -> list[str]:
+        async def one(who):
+            with intent.scope(who):
+                return await ask(intent, who, Plain(intent.attempt))
+
+        answers = await asyncio.gather(*map(one, ["ann", "bob"][:: 3 - 2 * intent.attempt]))
+        if intent.attempt == 1:
+            raise OSError
+        return answers
+
+    assert digest.run(None) == ["bob", "ann"]
+    assert sorted(paid) == ["ann", "bob"]
+
+
+@pytest.mark.slow
+def test_many_look_alikes_with_fresh_ids_take_turns(local, ask, paid):
+    @local.operation("digest", retry=AT_ONCE)
+    async def digest(intent, _: None) -> list[int]:
+        turns = asyncio.Semaphore(5)
+
+        async def one(who):
+            async with turns:
+                return await ask(intent, who, Fresh(who))
+
+        answers = await asyncio.gather(*map(one, range(100)))
+        if intent.attempt == 1:
+            raise OSError
+        return answers
+
+    assert digest.run(None) == sorted(paid) == list(range(100))
+
+
+def test_deps_that_refer_to_their_intent_are_freed(local, ask):
+    seen = []
+
+    @local.operation("digest")
+    async def digest(intent, _: None) -> str:
+        seen.append(weakref.ref(deps := Plain(intent)))
+        return await ask(intent, "", deps)
+
+    for _ in range(3):
+        digest.run(None)
+    gc.collect()
+    assert seen[0]() is None

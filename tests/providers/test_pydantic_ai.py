@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from pydantic_ai import (
     AbstractToolset,
     Agent,
+    ModelHTTPError,
     ModelRetry,
     RunContext,
     TextOutput,
@@ -22,6 +23,7 @@ from pydantic_ai import (
     UsageLimits,
 )
 from pydantic_ai.capabilities import AbstractCapability, ModelFallback
+from pydantic_ai.durable_exec import BaseDurabilityCapability
 from pydantic_ai.exceptions import RunTimedOut
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
@@ -31,7 +33,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_core import SchemaValidator, core_schema
 
 from journal import Failed, Journal, RetryPolicy, Uncertain
-from journal.integrations.pydantic_ai import JournalDurability
+from journal.integrations.pydantic_ai import JournalDurability, private
 from journal.testing import FakeClock
 
 AT_ONCE = RetryPolicy(delay=0)
@@ -91,6 +93,21 @@ def test_retry_if_may_have_a_refused_request_sent_again(provider, local):
     provider.answer_next(Refusal(401))
     ask = asking(local, clerk(), RetryPolicy(delay=0, retry_if=lambda error: True))
     assert ask.run("hi") == "answer to hi"
+
+
+@pytest.mark.parametrize("status", [400, 429])
+def test_a_caught_error_is_caught_again_on_a_replay(provider, local, status):
+    provider.answer_next(Refusal(status))
+    agent = clerk()
+
+    async def run(intent):
+        try:
+            return (await agent.run("long")).output
+        except ModelHTTPError as error:
+            return (await agent.run(f"short after {error.status_code}")).output
+
+    assert twice(local, run) == [f"answer to short after {status}"] * 2
+    assert len(provider.requests) == 2
 
 
 @every_api
@@ -196,7 +213,7 @@ def test_tenants_that_swap_places_keep_their_answers_and_providers(provider, loc
                 return (await shared.run("Summarise")).output
         if by == "agent":
             return (await clerk(instructions=who).run("Summarise")).output
-        url = private.openai_url if who == "ann" else provider.openai_url
+        url = own.openai_url if who == "ann" else provider.openai_url
         given = who if by == "instructions" else OpenAIChatModel("m", provider=OpenAIProvider(url))
         return (await shared.run("Summarise", **{by: given})).output
 
@@ -204,11 +221,11 @@ def test_tenants_that_swap_places_keep_their_answers_and_providers(provider, loc
         order = ["ann", "bob"] if intent.attempt == 1 else ["bob", "ann"]
         return dict(zip(order, await asyncio.gather(*map(one, order)), strict=True))
 
-    with Provider(lambda asked: "private") as private:
+    with Provider(lambda asked: "private") as own:
         first, replay = twice(local, run)
     expected = ["private", "public"] if by == "model" else ["ann", "bob"]
     assert first == replay == dict(zip(["ann", "bob"], expected, strict=True))
-    assert len(provider.billed + private.billed) == 2
+    assert len(provider.billed + own.billed) == 2
 
 
 def test_a_run_that_a_deploy_adds_does_not_get_another_prompts_answer(provider, tmp_path):
@@ -375,3 +392,14 @@ def test_a_run_that_ended_in_time_does_not_time_out_on_a_replay(provider, local)
 
     with FakeClock():
         assert twice(local, run) == ["answer to hi"] * 2
+
+
+def test_the_private_names_that_the_adapter_uses_still_hold_what_it_reads():
+    agent = clerk(instructions="brief", system_prompt="standing")
+    agent.system_prompt(lambda: "dynamic")
+    assert not private.has_output_validators(agent)
+    agent.output_validator(lambda output: output)
+    assert private.has_output_validators(agent)
+    assert all(private.instructions_of(agent))
+    assert private.has_actions(Choices({"yes": Choice("Do it", value=lambda: 1)}))
+    assert {"_registered_models", "_find_model_id"} <= vars(BaseDurabilityCapability).keys()

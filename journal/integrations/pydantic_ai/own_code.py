@@ -12,7 +12,7 @@ from pydantic_ai.output import OutputContext
 from pydantic_core import PydanticCustomError, SchemaValidator, core_schema
 
 from journal import InvalidInput
-from journal.integrations import calls, objects
+from journal.integrations import calls
 from journal.integrations.pydantic_ai import private, steps
 from journal.integrations.traits import digest_of
 
@@ -89,17 +89,13 @@ async def process_output(
     async def call(_: ai.RunContext[Any]) -> dict[str, Any]:
         before = digest_of(output)
         result = await handler(output)
-        return (
-            {}
-            if result is output and digest_of(result) == before
-            else {"result": objects.dump(result)}
-        )
+        return {} if result is output and digest_of(result) == before else {"result": result}
 
     name = context.tool_call.tool_name if context.tool_call else "text"
     label = calls.label("output", name, *steps.place_of(ctx))
     options = steps.this_run.get().output_step
     stored = await _step(label, options, ctx, call, has_own_context=True)
-    return objects.load(stored["result"]) if "result" in stored else output
+    return stored.get("result", output)
 
 
 async def _step(
