@@ -95,11 +95,11 @@ def check_deploy(
                     _add(found, row, "held", why)
                 elif has_calls[row.id] or _may_have_children(row) or not _is_readable(engine, row):
                     attempts.append(_attempt_at(engine, row))
-            _rehearse(engine, attempts)
-            for attempt in attempts:
+            done, seen, replayed = done + len(page), seen + len(rows), replayed + len(attempts)
+            for attempt in _rehearsed(engine, attempts):
                 if trouble := _judge(attempt):
                     _add(found, attempt.row, trouble[0], attempt.scrub(trouble[1]))
-            done, seen, replayed = done + len(page), seen + len(rows), replayed + len(attempts)
+                attempt.execution = None  # So that its records are freed while they are young.
             if progress is not None:
                 progress(done, max(total, done))
     findings = sorted(found.values(), key=lambda each: (_ORDER.index(each.effect), -each.count))
@@ -192,7 +192,7 @@ def _attempt_at(engine: Engine, row: Row) -> Attempt:
     return Attempt(row, engine.kinds[row.kind], "undo" if is_undo else "effect", scheduler)
 
 
-def _rehearse(engine: Engine, attempts: list[Attempt]) -> None:
+def _rehearsed(engine: Engine, attempts: list[Attempt]) -> Iterator[Attempt]:
     """Async handlers run side by side, since a replay may wait for a call that does not come."""
     run = partial(invocation.run, engine, is_observed=True)
 
@@ -201,10 +201,12 @@ def _rehearse(engine: Engine, attempts: list[Attempt]) -> None:
 
     if on_loop := [each for each in attempts if each.kind.is_async]:
         loops.block_on(side_by_side(on_loop))
+        yield from on_loop
     for each in (each for each in attempts if not each.kind.is_async):
         contextvars.copy_context().run(run_sync, run(each, BLOCKING, rehearsal=Rehearsal()))
         if isinstance(each.stops_caller, KeyboardInterrupt):
             raise each.stops_caller
+        yield each
 
 
 def _judge(attempt: Attempt) -> tuple[Effect, str] | None:
@@ -254,7 +256,7 @@ def _add(found: dict[tuple[str, ...], Finding], row: Row, effect: Effect, cause:
         finding.ids.append(row.id)
 
 
-def match(journal: JournalLike, id: int, answer: Answer, *, reason: str = "") -> Record:
+def match(journal: JournalLike, id: int, answer: Answer, *, reason: str) -> Record:
     """Release a row that is held because a new call looks like a recorded one.
 
     "same": it is that call, and gets its result. "new": it is another, and runs. "removed": the
@@ -284,7 +286,7 @@ class _Match(Retry):
         question = replace(Question.of(note), answer=self.answer)
         steps.save(tx, [(row, replace(note, result=question.as_json()))])
         said = f"{question.call!r} and {question.recorded!r}: {self.answer}"
-        return super()._apply(engine, tx, row, f"{said}. {reason}".strip())
+        return super()._apply(engine, tx, row, f"{reason} ({said})")
 
 
 def _open_question(tx: Tx, row: Row) -> CallRecord | None:

@@ -66,7 +66,7 @@ def match(
     db: Db,
     id: Annotated[int, typer.Argument(metavar="ID")],
     answer: Annotated[str, typer.Argument(metavar="same|new|removed")],
-    reason: Reason = "",
+    reason: Reason,
     domain: Domain = None,
 ) -> None:
     """Release an intent whose new call looks like a recorded one, by saying which it is.

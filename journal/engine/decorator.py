@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar, overload
 
-from journal.engine.handler.steps import run_step
+from journal.engine.handler.steps import NO_OPTIONS, run_step
 from journal.engine.kind import is_async
 from journal.engine.replay import changes, naming
 from journal.engine.replay.execution import Scope, users_scope
@@ -50,19 +50,21 @@ def step(function: Any = UNDECLARED, /, *, name: str | None = None, **options: A
         raise InvalidInput("a step has one result, so it cannot be a generator; see intent.emit")
     qualified, module = arguments.function_name(function), getattr(function, "__module__", "")
     declared = Step(name or qualified.rpartition("<locals>.")[2] or "lambda", **options)
-    positional = _positional(function)
+    positional, chosen = _positional(function), declared if options else NO_OPTIONS
 
     def begin(
         scope: Scope, runner: Runner, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Coroutine[Any, Any, Any]:
         nameless: list[object] = []
         try:
-            digest = arguments.digest(_in_order(positional, args, kwargs), nameless)
+            digest = arguments.digest(
+                _in_order(positional, args, kwargs) if kwargs else args, nameless
+            )
         except RecursionError:
             why = f"the arguments of {declared.name} are nested too deeply to compare"
             raise InvalidInput(f"{why}; name the call with intent.step") from None
         unnamed = naming.name_step(scope, declared, qualified, module, digest, nameless)
-        return run_step(scope, runner, declared, function, args, kwargs, None, unnamed)
+        return run_step(scope, runner, chosen, function, args, kwargs, None, unnamed)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if (scope := users_scope()) is None or scope.is_probe:
@@ -90,8 +92,6 @@ def _positional(function: Callable[..., Any]) -> list[str]:
 
 def _in_order(names: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
     """The same whether an argument is passed by position or by name."""
-    if not kwargs:
-        return args
     rest = dict(kwargs)
     for name in names[len(args) :]:
         if name not in rest:

@@ -7,7 +7,7 @@ import inspect
 import time
 from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -35,7 +35,7 @@ from journal.store.database import Tx
 
 NOTHING: Any = object()
 
-_NO_OPTIONS = Step("any")
+NO_OPTIONS = Step("any")
 
 
 async def run_step(
@@ -49,16 +49,18 @@ async def run_step(
     unnamed: tuple[str, str] | None = None,
 ) -> Any:
     """`unnamed` is the name that a `@step` call was given, and what for."""
-    if hasattr(function, "_journal_step"):
+    if hasattr(function, "_journal_step") and unnamed is None:
         name, function = _undecorated(name, function)
-    if type(name) is str:
-        step, name = _NO_OPTIONS, check_name(name, "a step's name")
+    about = None
+    if unnamed is not None:
+        step, (name, about) = cast(Step, name), unnamed
+    elif type(name) is str:
+        step, name = NO_OPTIONS, check_name(name, "a step's name")
     else:
         name = (step := as_step(name)).name
     called = getattr(function, "__qualname__", None)
     if type(called) is not str or called.endswith("<lambda>"):
         called = function_name(function)
-    name, about = unnamed or (name, None)
     codec = codec_for(step.returns, scope.execution.engine.max_bytes, function, kwargs)
     if tries is not None:
         function = tries.bind(step, function, args, kwargs)
@@ -160,13 +162,13 @@ class Try(msgspec.Struct):
         if step.resumes:
             scope.body = Body(scope, is_ordered=False)
         try:
-            if step is _NO_OPTIONS and record.result == "null":
+            if step is NO_OPTIONS and record.result == "null":
                 await call.ready()
             else:
                 await self._prepare(scope)
             if execution.has_permits:
                 await call.start_on_time(scope)
-            if step is not _NO_OPTIONS or record.started_at:  # Not the waits before this try.
+            if step is not NO_OPTIONS or record.started_at:  # Not the waits before this try.
                 record.started_at, call.began = None, time.monotonic()
             if execution.loaded.emitters:  # type: ignore[union-attr]
                 streams.reset(scope)

@@ -86,9 +86,13 @@ def name_step(
     """The name of a `@step` call, and what its record is to say that it was made for."""
     execution, about = scope.execution, f"{digest} {module}"
     history = execution.loaded or execution.history
+    is_spawned = this_task() != scope.task
     with execution.lock:
-        if nameless and this_task() != scope.task:
+        if nameless and is_spawned:
             _refuse_if_ambiguous(scope, step.name, digest, nameless)
+        if history.changes is None and scope.call is None and not is_spawned:
+            # Nothing is recorded, and only a step's body can run again with these records.
+            return f"{step.name}#{scope.count(paths.join(scope.path, step.name))}", about
         for label in (step.name, step.was) if history.changes and step.was else (step.name,):
             known = about
             if history.changes:  # Its function may have moved, or have been run as `__main__`.
