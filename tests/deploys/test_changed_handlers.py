@@ -7,7 +7,6 @@ import pytest
 from support import sql
 
 from journal import Defer, Journal, RetryPolicy, Step, admin, step
-from journal.admin import deploys
 
 effects = []
 
@@ -157,7 +156,7 @@ def test_an_open_row_does_what_the_page_says_and_the_check_foretells(change):
     before, after, expected = CHANGES[change]
     assert deploy(before, finishes=False)[0] == "pending"
     with deployed(after) as journal:
-        foretold = {each.effect for each in deploys.check_deploy(journal).findings} - {"unchecked"}
+        foretold = {each.effect for each in admin.check_deploy(journal).findings} - {"unchecked"}
         assert effects == []
         assert resume(journal) == expected
     is_beyond_the_check = change in ("or into a step",)
@@ -205,16 +204,16 @@ def test_an_operator_says_which_it_is(case):
     with deployed(after) as journal:
         for answer in answers:
             assert resume(journal)[0] == "pending"
-            deploys.match(Journal("journal.db"), 1, answer, reason="I looked")
+            admin.match(Journal("journal.db"), 1, answer, reason="I looked")
         assert resume(journal) == ("done", expected)
         with pytest.raises(admin.Refused, match="is not held for"):
-            deploys.match(journal, 1, "new", reason="again")
+            admin.match(journal, 1, "new", reason="again")
 
 
 def test_an_answer_holds_only_for_the_arguments_that_it_was_given_for(target):
     deploy(asks("a"), target, finishes=False)
     deploy(asks("b"), target)
-    deploys.match(Journal(target), 1, "same", reason="a typo was mended")
+    admin.match(Journal(target), 1, "same", reason="a typo was mended")
     assert deploy(asks("c"), target) == HELD
 
 
@@ -226,7 +225,7 @@ def test_a_released_row_may_fail_and_is_retried_by_the_process_that_held_it():
     deploy(steps("old"), finishes=False)
     with deployed(fails_once) as journal:
         resume(journal)
-        deploys.match(journal, 1, "same", reason="renamed")
+        admin.match(journal, 1, "same", reason="renamed")
         resume(journal)
         assert resume(journal) == ("done", [])
 

@@ -12,7 +12,6 @@ from replay.stored import stories, stories_0009
 from replay.test_released_journal import Upgraded, load
 
 from journal import Defer, InvalidInput, Journal, admin
-from journal.admin import deploys
 from journal.cli import main
 
 APP = """
@@ -127,7 +126,7 @@ def test_it_writes_nothing_and_runs_nothing_new_whatever_the_handlers_do(target)
         order.submit("nothing")
         is_new, before, seen = True, scenes.contents(target), []
         ran.clear()
-        check = deploys.check_deploy(journal, progress=lambda *each: seen.append(each))
+        check = admin.check_deploy(journal, progress=lambda *each: seen.append(each))
         assert (ran, scenes.contents(target), Path("out.txt").exists()) == ([], before, False)
         assert check.ok, check.findings
         assert (check.open, check.replayed, seen) == (12, 11, [(12, 12)])
@@ -156,13 +155,13 @@ def test_it_finds_what_new_code_cannot_run_or_read():
     @journal.operation("payload")
     def payload(intent, n: int) -> None: ...
 
-    found = deploys.check_deploy(journal).findings
+    found = admin.check_deploy(journal).findings
     assert sorted((id, each.effect) for each in found for id in each.ids) == [
         *((1, "held"), (2, "held"), (3, "held"), (4, "fails"), (5, "held"))
     ]
     assert "4242" not in repr(found)
     with pytest.raises(InvalidInput, match="takes a list"):
-        deploys.check_deploy(journal, kinds="bug")
+        admin.check_deploy(journal, kinds="bug")
 
 
 def test_it_refuses_a_journal_that_is_at_work():
@@ -173,7 +172,7 @@ def test_it_refuses_a_journal_that_is_at_work():
         started.wait()
         try:
             with pytest.raises(admin.Refused, match="is at work"):
-                deploys.check_deploy(journal)
+                admin.check_deploy(journal)
         finally:
             may_end.set()
             thread.join()
@@ -186,7 +185,7 @@ def test_rows_of_a_release_pass_with_their_own_code(written):
     with Journal("journal.db") as journal:
         stories.register(journal, world := Upgraded())
         stories_0009.register(journal, world)
-        check = deploys.check_deploy(journal)
+        check = admin.check_deploy(journal)
     assert check.ok, check.findings
     assert (check.replayed > 10, world.effects) == (True, {})
 
@@ -196,6 +195,6 @@ def test_a_step_that_is_renamed_under_a_row_of_the_release_is_reported():
     load("journal.db", "0009")
     with Journal("journal.db") as journal:
         journal.operation("limited steps")(lambda intent, _: intent.step("renamed", print))
-        [finding] = deploys.check_deploy(journal, kinds=["limited steps"]).findings
+        [finding] = admin.check_deploy(journal, kinds=["limited steps"]).findings
     assert finding.effect == "repeats"
     assert "starts 'renamed' without having come to 'first" in finding.cause

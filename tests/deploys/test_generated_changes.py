@@ -15,8 +15,7 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from journal import Journal, Step, step
-from journal.admin import deploys
+from journal import Journal, Step, admin, step
 
 DEPLOYS = int(os.environ.get("JOURNAL_DEPLOYS", "25"))
 GATES, FUNCTIONS = 3, 4
@@ -53,7 +52,10 @@ def changed(rng, handler, how_many):
         part = rng.choice(handler)
         how = rng.choice(["add", "remove", "reorder", "rename", "move", "arguments"])
         if how == "add" or not part:
-            part.insert(rng.randint(0, len(part)), new_call(rng, 100 + n))
+            added = new_call(rng, 100 + n)
+            if (name := f"{added.function}_renamed") in touched:  # The old name is gone.
+                added = replace(added, function=name)
+            part.insert(rng.randint(0, len(part)), added)
             continue
         call = part[at := rng.randrange(len(part))]
         if how == "remove":
@@ -150,7 +152,7 @@ def try_one(seed, path, tally):
             open_gates(journal, gate, range(gate))
         journal.recover()
     with deployed(path, after, is_parallel, made, results) as (journal, _):
-        made_before, check = made.copy(), deploys.check_deploy(journal)
+        made_before, check = made.copy(), admin.check_deploy(journal)
         assert made == made_before
         found = {id: each.effect for each in check.findings for id in each.ids}
         for gate in rows.values():
