@@ -169,12 +169,19 @@ def require_outcome(outcome: Resolution | None) -> Resolution:
 def _act(
     journal: JournalLike, intent_id: int, action: Action, reason: str, preview: str | None
 ) -> Record:
+    return act_with_relatives(journal, intent_id, action, reason, preview)[0]
+
+
+def act_with_relatives(
+    journal: JournalLike, intent_id: int, action: Action, reason: str, preview: str | None
+) -> tuple[Record, list[int]]:
+    """Returns the intent, and the ids of the others that changed with it."""
     require_reason(reason)
     if (shown := None if preview is None else Shown.parse(preview)) is not None:
         shown.require_action(action.name)
     engine = access.for_writing(journal)
 
-    def work(tx: Tx) -> Record:
+    def work(tx: Tx) -> tuple[Record, list[int]]:
         if isinstance(action, _Answer) and action.to is not None:
             mailbox.lock(engine, tx, action.to)  # Before the row, as every sender does.
         row = access.row_of(engine, tx, intent_id)
@@ -188,7 +195,7 @@ def _act(
             changed = action.apply(engine, tx, row, reason, reach)
         except InvalidInput as error:
             raise _redacted(engine, tx, row, error) from None
-        return Redactor(engine, tx).record(changed)
+        return Redactor(engine, tx).record(changed), sorted(each.id for each in reach)
 
     return engine.write(work, f"an operator's {action.name}")
 

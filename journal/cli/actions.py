@@ -9,17 +9,20 @@ import typer
 
 from journal import admin
 from journal.admin import Resolution
-from journal.admin.actions import open_below
+from journal.admin.actions import act_with_relatives, open_below
 from journal.admin.decisions import Explanation
 from journal.admin.filters import Filter, parse_age
+from journal.app import Journal
 from journal.cli import bulk, common
 from journal.cli.arguments import OptionalId, Reason, filtered, parse_json
 from journal.cli.bulk import DryRun, Preview, Yes
 from journal.cli.common import App, Db, Domain, Json, finish, open_journal, say, say_json
 from journal.cli.wording import counted
+from journal.engine.actions import Action, Cancel, Resolve, Retry
 from journal.model.errors import InvalidInput
 from journal.model.records import Record
 
+_MOST_IDS = 20
 _NOT_YET_CANCELLED = {
     "running": "it was asked to stop, and starts no new step",
     "pending": "it may have happened; a worker or `journal recover --app` asks its probe",
@@ -99,7 +102,8 @@ def retry(
         act = functools.partial(admin.retry_all, spread=seconds, children=not no_children)
         return bulk.run(act, (db, domain, app), where, reason, dry_run, yes, as_json, preview)
     with open_journal(db, domain, app) as journal:
-        _say_state(admin.retry(journal, id, reason=reason, children=not no_children), as_json)
+        record, _ = _act_on_one(journal, Retry(not no_children), id, reason)
+    _say_state(record, as_json)
 
 
 @filtered
@@ -132,10 +136,8 @@ def cancel(
         )
         return bulk.run(act, (db, domain, app), where, reason, dry_run, yes, as_json, preview)
     with open_journal(db, domain, app) as journal:
-        record = admin.cancel(
-            journal, id, reason=reason, children=children, interrupt=interrupt, undo=not no_undo
-        )
-        below = open_below(journal, id) if children else []
+        record, along = _act_on_one(journal, Cancel(children, interrupt, not no_undo), id, reason)
+        below = [each for each in open_below(journal, id) if children or each in along]
         is_undoing = record.state == "pending" and admin.explain(journal, id).evidence.get(
             "undoing"
         )
@@ -179,7 +181,7 @@ def resolve(
         act = functools.partial(admin.resolve_all, outcome=verdict, result=value)
         return bulk.run(act, (db, domain, app), where, reason, dry_run, yes, as_json, preview)
     with open_journal(db, domain, app) as journal:
-        record = admin.resolve(journal, id, verdict, reason=reason, result=value)
+        record, _ = _act_on_one(journal, Resolve(verdict, value), id, reason)
     _say_state(record, as_json)
 
 
@@ -203,6 +205,17 @@ def erase(
     bulk.run(
         act, (db, domain, None), _one_or_many(id, where), reason, dry_run, yes, as_json, preview
     )
+
+
+def _act_on_one(
+    journal: Journal, action: Action, intent_id: int, reason: str
+) -> tuple[Record, set[int]]:
+    """Returns the intent and the others that changed with it, which are also reported."""
+    record, along = act_with_relatives(journal, intent_id, action, reason, None)
+    if along:
+        some = ", ".join(map(str, along[:_MOST_IDS])) + ", ..." * (len(along) > _MOST_IDS)
+        typer.echo(f"{counted(len(along))} changed with it: {some}", err=True)
+    return record, set(along)
 
 
 def _one_or_many(intent_id: int | None, where: Filter) -> Filter:

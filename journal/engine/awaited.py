@@ -116,7 +116,8 @@ class _Calls:
             return str(other.id), any(each.state == "retry" for each in open_calls)
         # `run_many` and older formats keep no record of a child's error, but the row quotes it.
         is_same_no = row.state == other.state == "rejected" and row.error == other.error
-        return "", is_same_no or f"intent {other.id} (" in (row.error or "")
+        batch = "" if any(each.began == 0 for each in open_calls) else str(other.id)
+        return batch, is_same_no or f"intent {other.id} (" in (row.error or "")
 
     def _will_ask(self, record: CallRecord) -> bool:
         is_current = record.name.startswith(paths.UNDO) == (self._row.ending is not None)

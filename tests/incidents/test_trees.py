@@ -187,6 +187,17 @@ def test_a_retry_ends_a_steps_own_backoff(journal):
     assert states(journal) == ["done"]
 
 
+def test_the_commands_say_what_went_along_and_what_is_still_open(cli, journal, target):
+    book = journal.operation("book")(lambda intent, _: intent.receive("paid"))
+    book.undo(lambda intent, _: None)
+    journal.operation("trip")(lambda intent, _: book.run(None)).submit(None), journal.recover()
+    ran = cli("cancel", target, 1, "--no-undo", "--reason=x")
+    assert (ran.code, ran.err) == (0, "1 intent changed with it: 2\n")
+    assert cli("retry", target, 1, "--reason=x").err == "1 intent changed with it: 2\n"
+    ran = cli("cancel", target, 1, "--reason=x")
+    assert (ran.code, "1 intent below it still open, such as 2" in ran.err) == (1, True)
+
+
 def test_cancelling_running_children_again_is_refused_with_the_way_that_stops_them(journal):
     running, finished = threading.Semaphore(0), []
 
@@ -364,9 +375,9 @@ def test_a_fork_shares_no_open_child_and_repeats_no_finished_one(journal, answer
 
     @journal.operation("job")
     async def job(intent, _):
-        approvals = asyncio.create_task(intent.amap("approvals", approve, [1, 2]))
-        await asyncio.sleep(0)
-        return [await intent.astep("draft", str), *await approvals]
+        calls = intent.amap("approvals", approve, [1, 2]), intent.astep("draft", str)
+        approvals, draft = await asyncio.gather(*calls)
+        return [draft, *approvals]
 
     job.submit(None), journal.recover()
     if answered:
