@@ -15,9 +15,10 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, NamedTuple
 
-from journal import Intent, Uncertain
+from journal import Intent, InvalidInput, Uncertain
 from journal.integrations import objects
 
 Change = list[Any]
@@ -77,9 +78,9 @@ class Watch:
             if self._start is None:
                 return {}
             now = self._look()
-            changes = list(_differences(shared.last, now, self._package))
+            changes = list(_differences(shared.last, now))
             if self._start is not shared.last:
-                own = _differences(self._start, now, self._package)
+                own = _differences(self._start, now)
                 changes += [each for each in own if each not in changes]
             shared.last = now
             shared.running.discard(self._name)
@@ -132,14 +133,14 @@ class Watch:
     def _make(self, path: list[Any], verb: str, *arguments: Any) -> None:
         target: Any = self._shared.context
         try:
-            for key in map(objects.load, path):
+            for key in path:
                 if not self._is_ours(target):
                     return
                 is_container = isinstance(target, dict | list | tuple | deque)
                 target = target[key] if is_container else getattr(target, key)
             if self._is_ours(target):
                 _change(target, verb, *arguments)
-        except (objects.NotData, LookupError, AttributeError, TypeError) as error:
+        except (InvalidInput, LookupError, AttributeError, TypeError) as error:
             raise Uncertain(
                 f"cannot restore what {self._name!r} changed in {_shown(path)}: {error}. Keep only"
                 " data there, or mark the field with repr=False"
@@ -159,20 +160,17 @@ def _contents(value: Any, package: str) -> Any:
     return state
 
 
-def _differences(
-    before: dict[int, _Part], after: dict[int, _Part], package: str
-) -> Iterator[Change]:
+def _differences(before: dict[int, _Part], after: dict[int, _Part]) -> Iterator[Change]:
     for identity, (path, value, held) in after.items():
         if identity in before:
-            for verb, *arguments in _edits(before[identity].held, held):
-                where = []
+            for edit in _edits(before[identity].held, held):
                 try:
-                    where = [objects.dump(key) for key in path]
-                    yield [where, verb, *(objects.dump(each, package) for each in arguments)]
-                except objects.NotData as error:
+                    yield objects.stored_copy([list(path), *edit])
+                except InvalidInput as error:
                     # What an object keeps to itself, such as a client made on demand, is no state.
-                    if isinstance(value, dict) or not str(arguments[0]).startswith("_"):
-                        yield [where, "lost", f"it put {error} there"]
+                    if isinstance(value, dict) or not str(edit[1]).startswith("_"):
+                        where = takewhile(lambda key: type(key) in (str, int), path)
+                        yield [list(where), "lost", str(error)]
 
 
 def _edits(old: Any, new: Any) -> Iterator[tuple[Any, ...]]:
@@ -196,10 +194,11 @@ def _same(old: object, new: object) -> bool:
 
 
 def _change(target: Any, verb: str, *stored: Any) -> None:
-    if verb == "lost":
-        raise objects.NotData(*stored)
-    edit: Any = verb, *map(objects.load, stored)
+    # A copy, since the record is still compared with what other calls do.
+    edit: Any = verb, *objects.stored_copy(stored)
     match edit:
+        case "lost", why:
+            raise InvalidInput(why)
         case "members", added, removed:
             target.difference_update(removed)
             target.update(added)
@@ -225,7 +224,7 @@ def _repeats(new: Change, old: Change) -> bool:
     if new[0] != old[0] or new == old:
         return False
     if new[1] == old[1] == "append":
-        return any(item in old[3][1] for item in new[3][1])
+        return any(item in old[3] for item in new[3])
     return bool(new[2] == old[2] if new[1] == "set" else new[1] == "replace")
 
 

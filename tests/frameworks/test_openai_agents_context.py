@@ -64,7 +64,7 @@ class State:
 VALUES = [None, True, 2**70, float("inf"), "text", b"\xff", Decimal("1.10"), uuid.UUID(int=7)]
 VALUES += [datetime(2027, 3, 27, tzinfo=ZoneInfo("Europe/Berlin")), timedelta(1), Path("a/b")]
 VALUES += [Colour.RED, Point(1, (2,)), Line(item="x"), Tag("t"), {(1, 2): [3]}, Counter("aab")]
-VALUES += [Plain(), ["int", "1"]]
+VALUES += [[{"a": 1}]]
 EDITS = [
     lambda state, value: state.items.append(value),
     lambda state, value: state.items.insert(0, value),
@@ -149,7 +149,7 @@ def test_a_change_that_is_no_data_holds_the_replay(local, value):
         state.anything = value
 
     agent = agent_of(change, [0])
-    with pytest.raises(Uncertain, match=r"cannot restore .* put a \w+ there"):
+    with pytest.raises(Uncertain, match=r"cannot restore .* cannot be stored"):
         twice(local, lambda intent: Runner.run(agent, "go", context=State()))
     assert "hidden" not in repr(local.steps(local.get("twice", "it").id))
 

@@ -18,7 +18,7 @@ from agents import (
     ToolGuardrailFunctionOutput,
 )
 
-from journal import Uncertain
+from journal import InvalidInput, Uncertain
 from journal.integrations import calls, objects
 from journal.integrations.openai_agents import effects, failures, internals
 from journal.integrations.openai_agents.effects import awaited
@@ -73,8 +73,8 @@ async def _guard(run: Run, function: Any, name: str, first: Any, *rest: Any) -> 
         given = context if rest else dataclasses.replace(first, context=context)
         live.append(verdict := await awaited(function(given, *rest)))
         try:
-            info = objects.dump(verdict.output_info)
-        except objects.NotData:
+            info = objects.stored_copy(verdict.output_info)
+        except InvalidInput:
             info = str(verdict.output_info)
         outcome = bool(verdict.tripwire_triggered) if rest else dict(verdict.behavior)
         return {"verdict": outcome, "info": info}
@@ -83,13 +83,8 @@ async def _guard(run: Run, function: Any, name: str, first: Any, *rest: Any) -> 
     stored = await effects.step(run, label, first if rest else first.context, call)
     if live:
         return live[-1]
-    try:
-        info = objects.load(stored["info"])
-    except objects.NotData as error:
-        raise Uncertain(f"cannot restore what guardrail {name!r} found: it is {error}") from None
-    return (GuardrailFunctionOutput if rest else ToolGuardrailFunctionOutput)(
-        info, stored["verdict"]
-    )
+    kind = GuardrailFunctionOutput if rest else ToolGuardrailFunctionOutput
+    return kind(stored["info"], stored["verdict"])
 
 
 async def _yes_or_no(run: Run, label: str, function: Any, context: Any, *rest: Any) -> Any:

@@ -11,7 +11,7 @@ from agents import ModelResponse, ModelSettings
 from openai.types.responses import ResponseOutputItem, ResponseStreamEvent
 
 from journal import JournalError, Uncertain
-from journal.integrations import calls, errors, objects
+from journal.integrations import calls, errors
 from journal.integrations.openai_agents import failures, internals
 from journal.integrations.openai_agents.effects import USAGE
 from journal.integrations.openai_agents.run import Run, current_run, within
@@ -140,7 +140,7 @@ def _store(response: ModelResponse) -> dict[str, Any]:
     stored = {each.name: getattr(response, each.name) for each in fields if each.init}
     stored["output"] = [_dump(item) for item in response.output]
     stored["usage"] = USAGE.dump_python(response.usage, mode="json", warnings=False)
-    if notes := {k: objects.dump(v) for k, v in vars(response).items() if v and k not in stored}:
+    if notes := {k: v for k, v in vars(response).items() if v and k not in stored}:
         stored["notes"] = notes  # What the SDK keeps there for itself.
     return stored
 
@@ -150,7 +150,7 @@ def _load(stored: dict[str, Any]) -> ModelResponse:
     given["output"] = _Items.construct(output=stored["output"]).output
     given["usage"] = USAGE.validate_python(stored["usage"])
     response = ModelResponse(**given)
-    vars(response).update({k: objects.load(v) for k, v in stored.get("notes", {}).items()})
+    vars(response).update(stored.get("notes", {}))
     return response
 
 

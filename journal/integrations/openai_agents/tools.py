@@ -167,19 +167,15 @@ def _store(output: Any, tool: FunctionTool) -> dict[str, Any]:
         text = declared.dump_json(output, by_alias=True, warnings="error")
         if repr(declared.validate_json(text)) == repr(output):
             return {"declared": json.loads(text)}
-    with suppress(objects.NotData):
-        if repr(objects.load(dumped := objects.dump(output))) == repr(output):
-            return {"object": dumped, "text": str(output)}
+    with suppress(InvalidInput):
+        if repr(copied := objects.stored_copy(output)) == repr(output):
+            return {"data": copied}
     return {"data": str(output)}
 
 
 def _load(stored: dict[str, Any], tool: FunctionTool) -> Any:
     if "data" in stored:
         return stored["data"]
-    if "object" in stored:
-        with suppress(objects.NotData):  # Its class has been renamed since.
-            return objects.load(stored["object"])
-        return stored["text"]
     return _declared_result(tool).validate_json(json.dumps(stored["declared"]))
 
 
