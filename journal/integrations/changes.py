@@ -19,7 +19,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from journal import Intent, InvalidInput, Uncertain
-from journal.integrations import objects
+from journal.integrations import calls, objects
 
 Change = list[Any]
 """A path of keys, a verb, and the verb's arguments."""
@@ -44,7 +44,6 @@ class _Shared:
 
 
 _lock = threading.RLock()
-_attempts: weakref.WeakKeyDictionary[Intent, dict[int, _Shared]] = weakref.WeakKeyDictionary()
 _first_user: dict[int, tuple[weakref.ref[Any], weakref.ref[Intent]]] = {}
 """By an object's id, the attempt that saw it first. One that outlives its attempt, such as a
 global cache, has kept its changes and may have newer ones: a replay must leave it alone."""
@@ -58,9 +57,8 @@ class Watch:
         self._start: dict[int, _Part] | None = None
         self._has_run, self._package = False, objects.package_of(type(context))
         with _lock:
-            self._shared = _attempts.setdefault(intent, {}).setdefault(
-                id(context), _Shared(context)
-            )
+            contexts = calls.kept_for_attempt("contexts")
+            self._shared: _Shared = contexts.setdefault(id(context), _Shared(context))
 
     def start(self) -> None:
         """Call this inside the step, before the context is first used. Later calls do nothing."""

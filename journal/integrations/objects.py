@@ -65,10 +65,3 @@ def set_attribute(target: object, name: str, value: object) -> None:
         msgspec.structs.force_setattr(target, name, value)
     else:
         object.__setattr__(target, name, value)
-
-
-dump = stored_copy
-
-
-def load(stored: Any) -> Any:
-    return stored
