@@ -26,7 +26,7 @@ from journal.engine.scheduler import AttemptResult, Claim, Scheduler, existing, 
 from journal.engine.wait_graph import MOST_AT_ONCE, Survey, View
 from journal.engine.waits import Wait
 from journal.model import redaction, transitions
-from journal.model.codec import Codec
+from journal.model.codec import Codec, plain
 from journal.model.endings import Suspended
 from journal.model.errors import (
     Cancelled,
@@ -361,7 +361,7 @@ def decoded(engine: Engine, kind: str, result: str, label: str, codec: Codec | N
     with contextlib.suppress(ValueError):
         known = engine.kinds.get(kind)
         reader = codec or (known and known.results)
-        return reader.decode(result) if reader else msgspec.json.decode(result)
+        return reader.decode(result) if reader else plain(result)
     declared = "returns=" if codec else "the handler's return type"
     raise JournalError(
         f"{label} is done, but its result does not fit {declared}; read it with journal.get()"

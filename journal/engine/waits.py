@@ -179,7 +179,10 @@ class Wait:
             if self._was_polled:
                 execution.unpolled.discard(call)
         if execution.has_permits:
-            await permits.release(execution, self._runner, permits.idle_around(call))
+            idle = permits.idle_around(call)
+            await permits.release(execution, self._runner, idle)
+            if any(each.limit == call.needs_limit for each in idle):
+                return 0.0  # It was waiting for this very one.
         if execution.busy:
             return math.inf
         quiet = time.monotonic() - execution.active_at
@@ -225,7 +228,12 @@ class Wait:
         if left <= 0:
             await permits.release(execution, self._runner, permits.idle_around(call, is_quiet=True))
         if is_needed:
-            execution.active_at = time.monotonic()
+            with (
+                execution.lock
+            ):  # Each must have its chance at the permit before the row is parked.
+                execution.active_at = time.monotonic()
+                execution.unpolled |= execution.waiting
+                execution.wake_all()
         return _REST_AFTER_S if is_needed else None
 
 
@@ -254,8 +262,8 @@ def _unwind_in_time(call: Call, quiet: float, is_late: bool) -> float | None:
         execution.attempt.was_cut_short, allowance = True, 0.0
     else:
         allowance = _quiet_time(execution)
-    if quiet < allowance:
-        return allowance - quiet
+    if quiet < allowance or (execution.unpolled and not (is_late or owner.closing)):
+        return max(allowance - quiet, _REST_AFTER_S)
     execution.unwind(call)
     return None
 

@@ -25,7 +25,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
     | post | a message was sent from outside | its inbox |
     | kill | the process was killed | the crash point |
     | unsettled | `run` raised `Unsettled` | the error |
-    | retried | an operator retried a row that was held as diverged | the row |
+    | retried, held | an operator retried a row that had diverged, or gave up on it | the row |
     | row, stream, unread, outbox, books | what the database held in the end | |
     | finished | all of that has been logged | the crash points that this process passed |
     """

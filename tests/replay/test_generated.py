@@ -37,7 +37,9 @@ def check(arena, trials, directory):
         tally.update(kills=verdict.count("kill"), visits=verdict.count("enter"))
         tally.update(unrecordable=bool(verdict.count("unrecordable")))
         tally.update(diverged=bool(verdict.diverged), failed=bool(verdict.breaches))
-        if news := verdict.breaches or [f"diverged: {why}" for why in verdict.diverged]:
+        tally.update(held=bool(verdict.count("held")))
+        held = ["held for good"] * verdict.count("held")
+        if news := verdict.breaches or held or [f"diverged: {why}" for why in verdict.diverged]:
             (report := directory / f"{turn}.txt").write_text(str(verdict))
             print(f"{verdict.trial.name}: {str(news[0]).splitlines()[0]:.200} ({report})")
         if verdict.breaches:
@@ -47,6 +49,8 @@ def check(arena, trials, directory):
         shortest = min(failed, key=lambda verdict: len(verdict.entries))
         summary = f"{len(failed)} of {tally['handlers']} failed. Shrunk from {shortest.trial.name}:"
         pytest.fail(f"{summary}\n{arena.shrink(shortest, SHRINKING_S)}", pytrace=False)
+    # To hold a row is right where two timers tie and a kill hides which won, but must stay rare.
+    assert tally["held"] <= max(1, tally["handlers"] // 400)
 
 
 def test_a_few_generated_handlers(tmp_path):

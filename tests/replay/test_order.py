@@ -9,7 +9,7 @@ import threading
 import pytest
 from replay.replaying import CAUSES, PATIENCE_S, first_and_replayed
 from replay.tools import AT_ONCE, Flaky, die, until
-from support import in_child
+from support import eventually, in_child, sql
 
 from journal import Journal, Rejected
 
@@ -239,3 +239,21 @@ def test_a_replay_goes_on_when_a_deploy_has_changed_its_calls(tmp_path, effects,
         journal.messages.send("go on", None)
         assert job.run(None, key="job", timeout=PATIENCE_S) == after
     assert effects == dict.fromkeys("abc" + after, 1)
+
+
+def test_the_order_that_an_effect_depends_on_is_stored_before_it_starts(journal, target):
+    child = journal.operation("child")(lambda intent, _: eventually(lambda: seen))
+    seen = []
+
+    def stored():
+        return sql(target, "SELECT count(*) FROM journal_steps WHERE ended > 0")[0][0]
+
+    @journal.operation("race")
+    async def race(intent, _):
+        slow = asyncio.create_task(child.arun(None))
+        await intent.atransact("first", lambda connection: None)
+        seen.append("first")
+        await slow
+        return await intent.astep("effect", stored)
+
+    assert race.run(None) == 2

@@ -206,7 +206,7 @@ class Stage:
     def verdict(self):
         entries = log.read(self._log_path)
         breaches, trouble = judge(self._plan, entries), self._trouble_path.read_text()
-        if trouble or not any(entry.what == "finished" for entry in entries):
+        if trouble or not any(entry.what in ("finished", "held") for entry in entries):
             rule = UNEXPLAINED if trouble.startswith("Traceback") else OPEN
             detail = trouble or "its process died, or its handler went round for ever"
             breaches.append(Breach(rule, None, len(entries), detail))
@@ -295,7 +295,7 @@ class Stage:
                 os.kill(os.getpid(), signal.SIGKILL)
 
     def _retry_diverged_rows(self, journal):
-        """Be the operator. A row that is held again after each retry has not ended."""
+        """Be the operator. A row that is held again after each retry ends the trial."""
         last_look_at = time.monotonic() + _PATIENCE_S - 5
         while time.monotonic() < last_look_at:
             time.sleep(1)
@@ -308,7 +308,8 @@ class Stage:
                 ]:
                     continue
                 if self._log.write("retried", number, value=row) > _MOST_OPERATOR_RETRIES:
-                    self._give_up(f"an operator's retries did not help: {row}")
+                    self._log.write("held", number, value=row)
+                    self._give_up("")
                 with contextlib.suppress(admin.Refused):  # It has moved on meanwhile.
                     admin.retry(journal, row["id"], reason="it diverged")
         for number, row in self._rows():

@@ -153,7 +153,7 @@ class DurableCall(Call):
         if execution.has_permits or execution.attempt.is_resting:
             checks_row = not await self.regain(scope or self.scope)
         if execution.must_flush > execution.has_flushed:
-            await self.write("a cancelled call")
+            await self.write("the order of a handler's calls")
         checked_at, commits = execution.checked
         is_fresh = time.monotonic() - checked_at < _FRESH_S and not execution.is_unwanted
         if checks_row and not (is_fresh and commits == execution.owner.notifier.count):
@@ -452,6 +452,8 @@ class DurableCall(Call):
             raise self.suspended()
         if order is not None:
             with execution.lock:
+                # An effect may depend on its coming before the others, so that must be on disk.
+                execution.must_flush += not self.record.ended and len(self.body.active) > 1
                 order.hand_over(self.record, self._ticket, self.task)
         last_outcome.set(self.record.name)
 
@@ -506,15 +508,19 @@ class DurableCall(Call):
         ticket = self._ticket
         if record.interrupted and ticket is not None and not ticket.is_void:
             ticket.was_cancelled = True  # As in the first run. Now it only waits for its turn.
-            while True:
-                with contextlib.suppress(asyncio.CancelledError):
-                    await self._take_turn(order, ticket)
-                    break
+            await self._take_turn_despite_cancellation(order, ticket)
         elif self._was_handed_over_before(order) and not self.home.end:
             # The step around it may be what was cancelled. That shows if its body ends so.
             order.out_of_step, order.has_cancelled_it = record, True
             return
         else:
+            if not record.ended and order.is_replaying:  # A new outcome follows the recorded ones.
+                self._withdraw()
+                ticket = self._enqueue(order, math.inf)
+                if not await self._take_turn_despite_cancellation(order, ticket) and (
+                    execution.is_halted or self.home.is_unwound
+                ):
+                    return self._withdraw()
             with execution.lock:
                 order.interrupt(record)
                 execution.must_flush += 1
@@ -523,6 +529,11 @@ class DurableCall(Call):
             self.body.failures.append(Failure(record, None, late_result=self.late_result))
         last_outcome.set(record.name)
         await self._regain_around()
+
+    async def _take_turn_despite_cancellation(self, order: Order, ticket: Ticket) -> bool:
+        while True:
+            with contextlib.suppress(asyncio.CancelledError):
+                return await self._take_turn(order, ticket)
 
     def _was_handed_over_before(self, order: Order) -> bool:
         """Whether an earlier run got the outcome that this one is being cancelled out of."""

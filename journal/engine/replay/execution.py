@@ -365,7 +365,7 @@ class Execution(msgspec.Struct, eq=False):
     is_unwanted: bool = False
     must_flush: int = 0
     has_flushed: int = 0
-    """Two counts of interruptions: those noted, and those on disk."""
+    """Two counts of outcomes that no effect may get ahead of: those noted, and those on disk."""
     made_progress: bool = False
     progress_is_stored: bool = False
 

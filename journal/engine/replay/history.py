@@ -157,8 +157,15 @@ class History:
     def entered(self) -> set[str]:
         """The paths of all the steps that earlier attempts got into."""
         own, names = f"intent:{self._row.id}/", [*self.records, *(each.name for each in self.old)]
-        inner = [*names, *((key or "").removeprefix(own) for _, key in self.children)]
-        return {outer for path in inner for outer in paths.surrounding(path)} | set(names)
+        inner = [
+            *names,
+            *self.emitters,
+            *((key or "").removeprefix(own) for _, key in self.children),
+        ]
+        return {outer for path in inner for outer in paths.surrounding(path)} | {
+            *names,
+            *self.emitters,
+        }
 
     @functools.cached_property
     def spawned_children(self) -> dict[tuple[str, str], list[tuple[str, Row]]]:
