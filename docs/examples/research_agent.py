@@ -74,7 +74,10 @@ async def events(request: Request) -> Response:
     seen = int(request.headers.get("Last-Event-ID", 0))  # A browser sends it when it reconnects.
 
     async def stream():
-        async for event in journal.afollow(request.path_params["id"], after=seen):
+        yield "retry: 100\n\n"
+        async for event in journal.afollow(request.path_params["id"], after=seen, heartbeat=2):
+            if event is None:  # A server that is told to stop waits for its responses to end.
+                return  # The browser reconnects.
             data = {"step": event.step, "text": event.value, "reset": event.reset}
             yield f"id: {event.cursor}\ndata: {json.dumps(data)}\n\n"
         yield f"event: bill\ndata: {json.dumps(BILL.read_text('utf-8').splitlines())}\n\n"

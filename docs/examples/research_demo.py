@@ -55,7 +55,7 @@ def read_stream(until: str | None = None) -> list[str]:
                 texts[step] = "" if data["reset"] else texts.get(step, "") + data["text"]
                 if until and until in texts[step]:
                     return []
-    sys.exit("The stream ended early.")
+    return read_stream(until)  # The server ends a stream that is quiet.
 
 
 with tempfile.TemporaryDirectory() as directory:

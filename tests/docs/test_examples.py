@@ -1,50 +1,74 @@
-"""The examples that put the journal inside other frameworks."""
+"""The example that is laid out as a package passes its own tests, and both type checkers."""
 
-import runpy
+import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from fastapi.testclient import TestClient
-from support import eventually
 
-EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
-ORDER, KEY = {"item": "kettle", "count": 2}, {"Idempotency-Key": "order-17"}
+import journal
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(journal.__file__).parents[1]
+
+TYPED = """
+from datetime import timedelta
+from typing import assert_type
+
+from journal import Event, Intent, Record, RetryPolicy, step
+from shop.jobs import Order, book_courier, journal, ship
+
+
+class Mailer:
+    @step
+    def send(self, to: str) -> int:
+        return len(to)
+
+
+@journal.operation("all", retry=RetryPolicy(delay=timedelta(seconds=1)))
+async def everything(intent: Intent, order: Order) -> None:
+    assert_type(await book_courier(order, "reference"), str)
+    assert_type(Mailer().send("ada"), int)
+    assert_type(await ship.arun(order, timeout=timedelta(hours=1)), str)
+    assert_type(intent.receive("orders", returns=Order), Order)
+    assert_type(await intent.areceive("orders", returns=list[Order]), list[Order])
+    assert_type(intent.result(1, returns=Order), Order)
+    assert_type(await journal.aresult(1, returns=Order), Order)
+    assert_type(intent.patched("newer"), bool)
+    assert_type(journal.get(1), Record | None)
+    assert_type(next(journal.follow(1)), Event)
+    assert_type(next(journal.follow(1, heartbeat=timedelta(seconds=5))), Event | None)
+    await intent.asleep("nap", timedelta(days=1))
+    await book_courier("no order", "reference")  # The only mistake.
+"""
 
 
 @pytest.fixture
-def new_app(target, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("JOURNAL_DB", target)
-    return lambda: runpy.run_path(EXAMPLES / "fastapi_app.py")
+def shop(tmp_path):
+    return shutil.copytree(ROOT / "docs" / "examples" / "shop", tmp_path / "shop")
 
 
-def assert_shipped_once(client):
-    eventually(lambda: client.get("/orders/order-17").json()["state"] == "done")
-    assert [label.read_text() for label in Path("labels").iterdir()] == ["2 x kettle\n"]
+def run(directory, *arguments, **variables):
+    command, environment = [sys.executable, "-m", *arguments], os.environ | variables
+    return subprocess.run(command, cwd=directory, env=environment, capture_output=True, text=True)
 
 
-def test_the_web_app_ships_a_repeated_order_once(new_app):
-    with TestClient(new_app()["app"]) as client:
-        posts = [
-            client.post("/orders", json=order, headers=KEY).status_code
-            for order in (ORDER, ORDER, ORDER | {"count": 3})
-        ]
-        assert posts == [202, 202, 409]
-        assert_shipped_once(client)
-        assert client.get("/orders/other").status_code == 404
+def test_the_shop_passes_its_own_tests(shop, target):
+    ran = run(shop, "pytest", "-q", SHOP_TEST_DATABASE=str(target))
+    assert "3 passed" in ran.stdout, ran.stdout
 
 
-def test_the_web_app_ships_what_an_earlier_process_only_accepted(new_app):
-    earlier = new_app()
-    without_its_worker = TestClient(earlier["app"])
-    assert without_its_worker.post("/orders", json=ORDER, headers=KEY).json()["state"] == "pending"
-    earlier["journal"].close()
-    with TestClient(new_app()["app"]) as client:
-        assert_shipped_once(client)
-
-
-def test_the_web_app_may_stop_as_soon_as_it_has_started(new_app):
-    with TestClient(new_app()["app"]):
-        pass
-    with TestClient(new_app()["app"]) as client:
-        assert client.get("/orders/order-17").status_code == 404
+@pytest.mark.parametrize("checker", ["mypy", "pyright"])
+def test_a_type_checker_follows_values_through_the_journal(shop, checker):
+    (shop / "typed.py").write_text(TYPED)
+    (shop / "pyrightconfig.json").write_text(f'{{"extraPaths": ["{ROOT.as_posix()}"]}}')
+    options = ["--strict", "--follow-imports=silent"] if checker == "mypy" else ["--pythonpath", sys.executable]
+    ran = run(
+        shop, checker, *options, "typed.py", "shop", MYPYPATH=str(ROOT), PYRIGHT_PYTHON_IGNORE_WARNINGS="1"
+    )
+    errors = [line for line in ran.stdout.splitlines() if " error: " in line]
+    assert len(errors) == 1, ran.stdout + ran.stderr
+    assert f"typed.py:{len(TYPED.splitlines())}:" in errors[0]
