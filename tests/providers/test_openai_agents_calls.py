@@ -121,6 +121,23 @@ def test_the_request_is_the_one_that_the_sdk_would_send(local, provider, name, c
     assert recorded.body == plain.body
 
 
+def test_look_alike_runs_keep_their_answers_though_their_model_counts_its_calls(local, provider):
+    class Counting(agents.OpenAIResponsesModel):
+        async def get_response(self, *args, **kwargs):
+            self.calls = getattr(self, "calls", 0) + 1
+            return await super().get_response(*args, **kwargs)
+
+    base, names = durable(Agent("c", model=Counting("small", client_of(provider)))), ["ann", "bob"]
+    provider.script = lambda asked: asked.system
+
+    async def run():
+        names.reverse()
+        runs = [Runner.run(base.clone(instructions=name), "go") for name in names]
+        return dict(zip(names, [r.final_output for r in await asyncio.gather(*runs)], strict=True))
+
+    assert twice(local, run) == {"ann": "ann", "bob": "bob"} and len(provider.requests) == 2
+
+
 def test_plain_handlers_on_a_worker_share_a_client_and_pay_once(local, provider, model):
     agent = durable(Agent("clerk", model=model))
     ask = local.operation("ask")(lambda intent, text: Runner.run_sync(agent, text).final_output)

@@ -6,7 +6,9 @@ import functools
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
+from uuid import UUID
 
 from agents import Agent, ModelProvider, RunContextWrapper, RunState
 
@@ -20,7 +22,7 @@ from journal.integrations.openai_agents.model import (
     recorded_provider,
 )
 from journal.integrations.openai_agents.run import Run, Settings, within
-from journal.integrations.openai_agents.session import DurableSession, session_traits
+from journal.integrations.openai_agents.session import DurableSession, id_of
 
 AnyAgent = TypeVar("AnyAgent", bound=Agent[Any])
 
@@ -125,16 +127,19 @@ class _Start:
             first_input, saved = internals.read_state(prompt)
             waiting = [(item.call_id, item.arguments) for item in prompt.get_interruptions()]
             prompt, context = [first_input, waiting], saved if context is None else context
-        model = config.model or agent.model
+        model, session = config.model or agent.model, options.get("session")
+        model = model.original if type(model) is RecordedModel else model
+        provider = None if self.own_provider else config.model_provider.original
         return await self.identity.abegin(
             prompt,
             context=context.context if isinstance(context, RunContextWrapper) else context,
-            session=session_traits(options.get("session")),
+            session=session and {"id": id_of(session), **_names_in(session.original)},
             conversation=options.get("conversation_id") or options.get("previous_response_id"),
             instructions=agent.instructions,
             template=agent.prompt,
-            model=model.original if type(model) is RecordedModel else model,
-            provider=None if self.own_provider else config.model_provider.original,
+            model=model if isinstance(model, str) else _names_in(model),
+            provider=_names_in(provider),
+            clients=[model, provider],  # What is in a list counts as state, which may change.
             settings=agent.model_settings.resolve(config.model_settings),
             output=agent.output_type,
             tools={tool.name: getattr(tool, "__wrapped__", tool.name) for tool in agent.tools},
@@ -161,6 +166,13 @@ def _prepare(agent: Agent[Any], input: Any, options: dict[str, Any]) -> _Start |
     return _Start(
         run, identity, agent, input, options, given.model_provider if must_close else None
     )
+
+
+def _names_in(service: object) -> dict[str, Any]:
+    """What tells one model or session from another. Its counters and items change as it is used."""
+    fields = getattr(service, "__dict__", {})
+    named = {name: value for name, value in fields.items() if isinstance(value, str | UUID | Path)}
+    return {"type": type(service), **named}
 
 
 def _has_running_loop() -> bool:

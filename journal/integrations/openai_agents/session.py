@@ -1,9 +1,7 @@
 """A session that a replay neither reads nor writes again."""
 
 import functools
-from pathlib import Path
 from typing import Any
-from uuid import UUID
 
 from agents import RunContextWrapper, Session
 
@@ -46,16 +44,7 @@ class DurableSession(StandIn):
         return method
 
 
-def session_traits(session: DurableSession | None) -> dict[str, Any] | None:
-    """What tells one session from another, such as a tenant. Its items grow by themselves."""
-    if session is None:
-        return None
-    fields = getattr(session.original, "__dict__", {})
-    named = {name: value for name, value in fields.items() if isinstance(value, str | UUID | Path)}
-    return {"type": type(session.original), "id": _id_of(session), **named}
-
-
-def _id_of(session: Any) -> str | None:
+def id_of(session: Any) -> str | None:
     try:
         return str(session.session_id)
     except (AttributeError, ValueError):  # A conversation has none until its first use.
@@ -73,7 +62,7 @@ async def _use(session: Any, verb: str, method: Any, args: Any, kwargs: dict[str
         async def plainly() -> Any:
             return await awaited(method(*args, **kwargs))
 
-        name = intent.unique_name(label, about=_id_of(session))
+        name = intent.unique_name(label, about=id_of(session))
         return await intent.astep(Step(name, returns=Any), plainly)
 
     beside, has_run = internals.SessionCall(session, method, wrapper), False
