@@ -5,8 +5,8 @@ from importlib import metadata
 
 # For each extra: its distribution, the oldest release that works, and the first that may not.
 _SUPPORTED = {
-    "langgraph": ("langgraph", (1, 3, 1), (2,)),
-    "openai-agents": ("openai-agents", (0, 28), (0, 29)),
+    "langgraph": ("langgraph", (1, 3, 1), (1, 4)),
+    "openai-agents": ("openai-agents", (0, 28), (0, 31)),
     "pydantic-ai": ("pydantic-ai-slim", (2, 82), (2, 83)),
 }
 
