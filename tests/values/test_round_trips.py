@@ -261,10 +261,11 @@ def test_a_default_that_each_replay_would_draw_anew_is_refused_or_kept():
     assert Codec(Ticket).decode(text) == first
 
 
-def test_text_that_looks_like_a_zone_stays_text_beside_a_real_one():
-    note = "2027-03-27T08:00:00+01:00[Europe/Paris]"
-    with pytest.warns(ValueChanged, match="fixed offset"):
-        assert Codec(tuple[datetime, Any]).encode((MORNING, note), "it")[1] == (MORNING, note)
+def test_a_zone_beside_text_that_looks_like_one_is_refused_or_kept():
+    value = MORNING, "2027-03-27T08:00:00+01:00[Europe/Paris]"
+    with pytest.raises(InvalidInput, match="would lose its zone, Europe/Berlin"):
+        Codec(tuple[datetime, Any]).encode(value, "it")
+    assert repr(Codec(tuple[datetime, Any], role="result").encode(value, "it")[1]) == repr(value)
 
 
 @pytest.mark.filterwarnings("ignore")

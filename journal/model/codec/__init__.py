@@ -220,7 +220,7 @@ class Codec:
             if fallback is None and not self._reader.tells_classes_apart:
                 fallback = text, decoded, found
         if fallback is None:
-            raise errors[0]
+            raise next((each for each in errors if type(each) is zones.ZoneLost), errors[0])
         return fallback
 
     def _ways(self) -> Iterator[tuple[bool, bool, Any]]:

@@ -55,7 +55,8 @@ class Comparison:
                     if type(old) not in SCALARS or type(old) is not type(new) or old != new
                 ]
             except ValueError as error:
-                raise ValueError(f"{error} (at ${path:.200})" if path else str(error)) from None
+                sort = zones.ZoneLost if isinstance(error, zones.ZoneLost) else ValueError
+                raise sort(f"{error} (at ${path:.200})" if path else str(error)) from None
         if self._has_zone and self._parsed_zone:
             raise ValueError("a string that looks like a time with a zone would come back as one")
 
@@ -160,7 +161,7 @@ class Comparison:
         self._note_form(before, after)
         if before.isoformat() != after.isoformat() and before != after:
             raise ValueError(f"{before} would come back as {after}")
-        if change := zones.change(before, zones.zone_name(after) is not None):
+        if change := zones.change(before, after):
             self.note(change)
         elif before.fold != after.fold or before.utcoffset() != after.utcoffset():
             self.note("a time comes back with another fold or offset")

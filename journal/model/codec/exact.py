@@ -93,7 +93,7 @@ class _Writer:
             data, tree = self.write(str(value), depth)
             return data, [cls.__name__ if cls in _BY_TEXT else "Path", tree]
         if cls is datetime or cls is time:
-            if change := zones.change(value):
+            if change := zones.change(value, value):
                 self.changes[change] = None
             return zones.spell(value) or value.isoformat(), ["time"]
         if models.is_url(cls):

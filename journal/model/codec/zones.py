@@ -32,14 +32,21 @@ def fixed_offsets(moments: list[Any]) -> list[timedelta | None]:
     return offsets if offsets.count(None) == found.count(None) else []
 
 
-def change(moment: datetime | time, zone_is_kept: bool = True) -> str | None:
-    """Says so if the moment keeps its offset, but not the zone that it came from."""
-    if not _has_rules(moment) or (zone_name(moment) and zone_is_kept):
+class ZoneLost(ValueError):
+    pass
+
+
+def change(before: datetime | time, after: datetime | time) -> str | None:
+    """Says so if a time keeps only its offset. A `ZoneInfo` has a name, and must be kept."""
+    if not _has_rules(before) or zone_name(after):
         return None
-    return (
-        f"a time in a {type(moment.tzinfo).__name__} zone comes back with a fixed offset; "
-        "use ZoneInfo(name), in a field with no serializer of its own"
-    )
+    if zone_name(before):
+        raise ZoneLost(
+            f"a time would lose its zone, {zone_name(before)}; convert it to UTC, or keep it in a "
+            "field with no serializer of its own, away from text that looks like a time with a zone"
+        )
+    zone = type(before.tzinfo).__name__
+    return f"a time in a {zone} zone comes back with a fixed offset; use ZoneInfo(name)"
 
 
 def _has_rules(moment: datetime | time) -> bool:
