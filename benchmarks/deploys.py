@@ -4,10 +4,11 @@
 
 Both are ratios of this process's CPU time, so waiting for the disk flatters neither. The exit code
 is 1 if a `@step` call takes more than 1.2 times as much, if the check takes more than the recovery,
-or if ten times the rows take the check more than twice the memory.
+or if ten times the rows take the check more than twice the memory, garbage aside.
 """
 
 import argparse
+import gc
 import statistics
 import sys
 import tempfile
@@ -65,11 +66,17 @@ def check_and_recover(path, rows):
         journal.recover()
         assert admin.check_deploy(journal).replayed == rows
         checking = cpu(admin.check_deploy, journal)
+        in_use = []
+
+        def measure(done, _):
+            if done % 1000 == 0 or done == rows:
+                gc.collect()
+                in_use.append(tracemalloc.get_traced_memory()[0])
+
         tracemalloc.start()
-        admin.check_deploy(journal)
-        _, peak = tracemalloc.get_traced_memory()
+        admin.check_deploy(journal, progress=measure)
         tracemalloc.stop()
-        return checking, cpu(journal.recover), peak
+        return checking, cpu(journal.recover), max(in_use)
 
 
 def main():
@@ -83,7 +90,7 @@ def main():
         *_, small = check_and_recover(Path(name, "few.db"), options.rows // 10)
         checking, recovering, peak = check_and_recover(Path(name, "many.db"), options.rows)
     print(f"{options.rows:,} rows: the check takes {checking:.2f} s, a recovery {recovering:.2f} s")
-    print(f"the check's peak is {peak / 1e6:.2f} MB, and {small / 1e6:.2f} MB for a tenth of them")
+    print(f"the check holds {peak / 1e6:.2f} MB, and {small / 1e6:.2f} MB for a tenth of them")
     return ratio > 1.2 or checking > recovering or peak > 2 * small
 
 

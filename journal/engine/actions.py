@@ -152,7 +152,8 @@ class Retry(Action):
             _end_step_backoffs(tx, row)
         due = transitions.restarted(due, tx.now, delay)
         if retrying.is_held(tx, row):
-            due.error = None  # That tells the process that set it aside to try it again.
+            # That tells the process that set it aside to try it again.
+            due.error = row.ending and (row.error or "").partition(transitions.UNDO_HELD)[0]
         if on_demand and not row.subjects:  # A subject's queue must not wait for a caller.
             due = transitions.abandoned(due, tx.now)
         if row.is_settled:

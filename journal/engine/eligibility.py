@@ -8,6 +8,7 @@ from journal.engine.kind import BUILT_IN_PREFIXES, Kind
 from journal.engine.limits import Limits, needed, paused_kinds
 from journal.model.decision import Decision, decide, wait
 from journal.model.records import Liveness, Row, State
+from journal.model.transitions import UNDO_HELD
 from journal.store.database import Tx
 from journal.store.format import compatibility
 from journal.store.queries import subject_queues
@@ -82,6 +83,7 @@ def _bar(engine: Engine, kind: Kind | None, row: Row, asked: bool) -> Decision |
     lack = None if is_usual else missing_code(kind, row)
     if lack is None and row.error is not None:  # Until an operator's retry clears the error.
         lack = engine.owner.held.get((row.id, row.ending))
+        lack = None if lack and UNDO_HELD in lack and UNDO_HELD not in row.error else lack
     return None if lack is None else wait("code", lack)
 
 

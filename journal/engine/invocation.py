@@ -25,12 +25,13 @@ from journal.model.errors import Defer, InvalidInput, JournalError, Uncertain
 from journal.model.records import Happened
 from journal.model.redaction import Scrub
 from journal.model.text import describe
-from journal.model.transitions import Outcome
+from journal.model.transitions import UNDO_HELD, Outcome
 
 _ABSENT = Outcome("absent", "the probe found that it did not happen")
 _CANCELLED = Outcome("cancelled", "cancelled on request")
 _MOST_PACED_REPLAYS = 3
 """Two timers that nearly tie can swap, so one failure at the first run's pace proves little."""
+_MOST_REASON_CHARS = 1000
 _STOP_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGBREAK")
 
 
@@ -392,6 +393,9 @@ async def for_the_record(root: Scope, runner: Runner, outcome: Outcome) -> Outco
     if isinstance(outcome.value, BaseException):
         outcome.text = credentials.scrubber(outcome.value)(outcome.text)
     outcome.text = scrub(outcome.text)
+    if outcome.verdict == "diverged" and execution.row.ending is not None:
+        reason = (execution.row.error or "").partition(UNDO_HELD)[0]
+        outcome.text = f"{reason[:_MOST_REASON_CHARS]}{UNDO_HELD}{outcome.text}"
     return outcome
 
 

@@ -30,6 +30,8 @@ Verdict = Literal[
 ]
 
 MESSAGE_TOPIC = "message:"
+UNDO_HELD = "; its undo is held: "
+"""In the error of a row that is being undone, this follows the reason for the undo."""
 DEFERRAL = "the end of a deferral"
 
 
@@ -121,6 +123,8 @@ def after(row: Row, outcome: Outcome, now: float, retry: RetryPolicy, *, has_und
     undoing = row.ending is not None
     is_left = row.attended and outcome.verdict in ("error", "crashed", "stopped", "unstarted")
     row = replace(row, timeout_at=None, abandoned=row.abandoned or is_left)
+    if undoing and row.error is not None:
+        row.error = row.error.partition(UNDO_HELD)[0]
     row.awaited_limit = row.awaited_limit if outcome.verdict == "unstarted" else ""
     tries = row.undo_attempt if undoing else row.attempt
     # While undoing, `error` keeps the reason for the undo; its own errors go to the history.
@@ -169,6 +173,7 @@ def after(row: Row, outcome: Outcome, now: float, retry: RetryPolicy, *, has_und
         case "unstarted" | "unreadable" | "diverged":
             started_at = row.started_at if row.fence > 1 else None
             error = row.error if outcome.verdict == "unstarted" else error
+            error = storable(outcome.text) if outcome.verdict == "diverged" else error
             return _due(replace(refunded(row), started_at=started_at, error=error), now)
 
 

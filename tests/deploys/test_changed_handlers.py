@@ -6,7 +6,7 @@ import contextlib
 import pytest
 from support import sql
 
-from journal import Defer, Journal, RetryPolicy, Step, admin, step
+from journal import Defer, Journal, Rejected, RetryPolicy, Step, admin, step
 
 effects = []
 
@@ -309,3 +309,30 @@ def test_a_handler_can_hold_its_own_row():
         journal.operation("order")(doubtful).submit(None, key="k")
         assert resume(journal) == HELD
         assert "ask accounts" in admin.status(journal).stuck[0].reason
+
+
+def test_a_renamed_step_in_an_undo_is_held_shown_and_released():
+    def undone(name, *, finishes):
+        journal = Journal("journal.db")
+
+        @journal.operation("order")
+        def order(intent, _):
+            raise Rejected("out of stock")
+
+        @order.undo
+        def refund(intent, _):
+            intent.step(name, pay, "refund")
+            if not finishes:
+                raise Defer(0)
+
+        order.submit(None, key="k")
+        return journal
+
+    with undone("old", finishes=False) as journal:
+        assert resume(journal) == ("pending", ["refund"])
+    with undone("new", finishes=True) as journal:
+        assert resume(journal) == ("pending", ["refund"])
+        assert "looks like the recorded call 'undo/old'" in admin.status(journal).stuck[0].reason
+        admin.match(journal, 1, "same", reason="renamed")
+        assert resume(journal) == ("rejected", ["refund"])
+        assert journal.get(1).error == "out of stock"

@@ -65,9 +65,19 @@ def test_the_shop_passes_its_own_tests(shop, target):
 def test_a_type_checker_follows_values_through_the_journal(shop, checker):
     (shop / "typed.py").write_text(TYPED)
     (shop / "pyrightconfig.json").write_text(f'{{"extraPaths": ["{ROOT.as_posix()}"]}}')
-    options = ["--strict", "--follow-imports=silent"] if checker == "mypy" else ["--pythonpath", sys.executable]
+    options = (
+        ["--strict", "--follow-imports=silent"]
+        if checker == "mypy"
+        else ["--pythonpath", sys.executable]
+    )
     ran = run(
-        shop, checker, *options, "typed.py", "shop", MYPYPATH=str(ROOT), PYRIGHT_PYTHON_IGNORE_WARNINGS="1"
+        shop,
+        checker,
+        *options,
+        "typed.py",
+        "shop",
+        MYPYPATH=str(ROOT),
+        PYRIGHT_PYTHON_IGNORE_WARNINGS="1",
     )
     errors = [line for line in ran.stdout.splitlines() if " error: " in line]
     assert len(errors) == 1, ran.stdout + ran.stderr
