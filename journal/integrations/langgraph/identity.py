@@ -1,9 +1,11 @@
 """What the rule in `integrations.runs` is told of a graph's run."""
 
 import contextlib
+import inspect
 import json
 from collections.abc import Mapping
 from datetime import datetime
+from types import FunctionType
 from typing import Any
 from uuid import UUID
 
@@ -21,6 +23,7 @@ from journal.integrations.runs import Run
 
 STEP = "run"
 """The step with which `Run` begins."""
+_DEEPEST = 2
 
 
 class GraphRun:
@@ -106,15 +109,26 @@ def _own(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {name: each for name, each in settings.items() if not name.startswith(theirs)}
 
 
-def _code(node: Any) -> object:
-    """Graphs that a factory builds for each tenant differ in what their functions close over."""
+def _code(node: Any, around: tuple[int, ...] = ()) -> object:
+    """Graphs that a factory builds for each tenant differ in what their functions close over.
+
+    A graph among those counts by its code too, as its attributes change when it first runs.
+    """
     node = getattr(node, "wrapped", node)
     if isinstance(node, Pregel):
-        return {name: _code(each.bound) for name, each in node.nodes.items()}
+        inside = (*around, id(node))
+        nodes = {} if id(node) in around or len(around) > _DEEPEST else node.nodes
+        return {name: _code(each.bound, inside) for name, each in nodes.items()}
     if tools := getattr(node, "tools_by_name", None):
-        return {
-            name: getattr(t, "func", None) or getattr(t, "coroutine", t)
-            for name, t in tools.items()
-        }
+        return {name: _code(each, around) for name, each in tools.items()}
     plain, awaited = private.functions_of(node)
-    return getattr(found := plain or awaited or node, "__wrapped__", found)
+    function = inspect.unwrap(plain or awaited or getattr(node, "coroutine", None) or node)
+    if not isinstance(function, FunctionType):
+        return function
+    parts = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # It is not assigned yet.
+            parts.append(cell.cell_contents)
+    return {
+        n: _code(each, around) if isinstance(each, Pregel) else each for n, each in enumerate(parts)
+    }
