@@ -225,3 +225,23 @@ def test_a_models_reply_is_the_same_on_a_replay(provider, local, api):
 
     ask.run(None)
     assert (seen[0], len(provider.billed)) == (seen[1], 1)
+
+
+def test_graphs_that_differ_only_in_their_models_key_keep_their_answers(provider, local):
+    provider.script, orders = lambda request: f"for {request.key}", [["ann", "bob"], ["bob", "ann"]]
+
+    async def ask(tenant):
+        model = model_of("messages", api_key=tenant)
+        builder = StateGraph(MessagesState).add_edge(START, "ask")
+        builder.add_node("ask", lambda state: {"messages": [model.invoke(state["messages"])]})
+        output = await durable(builder.compile()).ainvoke({"messages": "hi"})
+        return output["messages"][-1].content
+
+    @local.operation("ask", retry=AT_ONCE)
+    async def both(intent, _):
+        answers = await asyncio.gather(*map(ask, orders.pop(0)))
+        if orders:
+            raise ConnectionError
+        return answers
+
+    assert (both.run(None), len(provider.billed)) == (["for bob", "for ann"], 2)

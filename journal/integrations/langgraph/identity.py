@@ -9,8 +9,9 @@ from types import FunctionType
 from typing import Any
 from uuid import UUID
 
+from langchain_core.language_models import BaseLanguageModel
 from langchain_core.messages import BaseMessage
-from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables import RunnableBinding, RunnableConfig, ensure_config
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 from pydantic import BaseModel
@@ -24,6 +25,7 @@ from journal.integrations.runs import Run
 STEP = "run"
 """The step with which `Run` begins."""
 _DEEPEST = 2
+_CHANGING = (Pregel, RunnableBinding, BaseLanguageModel)
 
 
 class GraphRun:
@@ -112,17 +114,24 @@ def _own(settings: Mapping[str, Any]) -> dict[str, Any]:
 def _code(node: Any, around: tuple[int, ...] = ()) -> object:
     """Graphs that a factory builds for each tenant differ in what their functions close over.
 
-    A graph among those counts by its code too, as its attributes change when it first runs.
+    A graph among those counts by its code, and a model by its settings, since their other
+    attributes change as they are used.
     """
     node = getattr(node, "wrapped", node)
     if isinstance(node, Pregel):
         inside = (*around, id(node))
         nodes = {} if id(node) in around or len(around) > _DEEPEST else node.nodes
         return {name: _code(each.bound, inside) for name, each in nodes.items()}
+    if isinstance(node, RunnableBinding):
+        return {"bound": _code(node.bound, around), "with": node.kwargs, "config": node.config}
+    if isinstance(node, BaseLanguageModel):
+        fields = type(node).model_fields
+        return {n: v for n, v in node if n in fields and v is not None and not fields[n].exclude}
     if tools := getattr(node, "tools_by_name", None):
         return {name: _code(each, around) for name, each in tools.items()}
     plain, awaited = private.functions_of(node)
-    function = inspect.unwrap(plain or awaited or getattr(node, "coroutine", None) or node)
+    function: Any = plain or awaited or getattr(node, "coroutine", None) or node
+    function = inspect.unwrap(function)
     if not isinstance(function, FunctionType):
         return function
     parts = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
@@ -130,5 +139,6 @@ def _code(node: Any, around: tuple[int, ...] = ()) -> object:
         with contextlib.suppress(ValueError):  # It is not assigned yet.
             parts.append(cell.cell_contents)
     return {
-        n: _code(each, around) if isinstance(each, Pregel) else each for n, each in enumerate(parts)
+        n: _code(each, around) if isinstance(each, _CHANGING) else each
+        for n, each in enumerate(parts)
     }
