@@ -30,6 +30,7 @@ PAGES = [
     "/intents",
     "/intents?state=open",
     "/intents?state=failed",
+    "/intents?since=1h",
     "/intents?kind=rare",
     "/intents?key_like=key77777*",
     "/intents?subject=account9",

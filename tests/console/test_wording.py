@@ -190,7 +190,7 @@ def test_limits_and_times_read_plainly(journal, get):
     assert "at most 2 for each group" in page and "of 100 in 30 days" in page
     assert "no bound" not in page
     recorded = journal.get(1).created_at
-    assert "due in 30 days" in get("/intents/1") and f"{recorded:%H:%M:%S}" in words(
+    assert "due in 30 days" in get("/intents/1") and f"{recorded:%H:%M:%S})" in words(
         get("/intents/1")
     )
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from journal.model.codec import same_value
+from journal.model.codec import notes, same_value
 from journal.store.database import Tx
 from journal.store.operator import error_groups, rates
 from journal.store.operator.id_lists import IdList
@@ -135,7 +135,7 @@ def _exact(wanted: Wanted, rows: list[Any]) -> list[Match]:
 
 def _parsed(text: str) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(notes.detach(text)[1])
     except (ValueError, RecursionError):
         return text
 
