@@ -76,7 +76,7 @@ def test_a_bulk_retry_that_ends_early_says_how_far_it_got(page, journal, target,
     elif end == "a lost server":
         page.evaluate("stop()")  # The browser drops its connections.
         expect(problem(page)).to_contain_text("connection was lost. At least 100 of 150")
-        page.complaints[:] = [each for each in page.complaints if "abort" not in each.lower()]
+        page.complaints[:] = [each for each in page.complaints if "htmx:error" not in each]
     else:
         page.route("**/bulk/stop", lambda route: route.fulfill(status=404))
         page.get_by_role("button", name="Stop").click()

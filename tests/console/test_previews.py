@@ -126,18 +126,19 @@ def test_an_answer_is_not_given_to_the_next_question(mounted, journal):
     assert journal.result(1) == ["theirs", "theirs", "mine"]
 
 
-def test_an_answer_of_the_wrong_type_can_be_given_again(page, journal):
+def test_an_answer_of_the_wrong_type_is_refused_and_can_be_given_again(page, journal):
     journal.operation("order")(lambda intent, _: intent.receive("count", returns=int)).submit(None)
     journal.recover()
-    for message, event in ('"three"', "message rejected"), ("3", "done"):
-        page.goto("/intents/1")
-        press(page, "Answer")
-        page.get_by_label("Message").fill(message)
-        with page.expect_navigation():
-            confirm(page, "from the customer")
-        journal.recover()
-        page.reload()
-        expect(page.locator("#history")).to_contain_text(event)
+    page.goto("/intents/1")
+    press(page, "Answer")
+    page.get_by_label("Message").fill('"three"')
+    confirm(page, "from the customer")
+    expect(problem(page)).to_contain_text("not of the type")
+    expect(page.get_by_label("Message")).to_have_value('"three"')
+    page.get_by_label("Message").fill("3")
+    page.locator("dialog [type=submit]").click()
+    expect(page.locator("#history")).to_contain_text("from the customer")
+    journal.recover()
     assert journal.result(1) == 3
 
 
