@@ -125,7 +125,7 @@ def _class_of(lineage: list[tuple[str, str]]) -> type[Exception]:
     named = (find_class(*each, Exception) for each in lineage)
     found: Any = next(filter(None, named), Exception)
     if _lineage(found) != lineage:
-        return next((each for each in family(Exception) if _lineage(each) == lineage), found)
+        found = [found, *(each for each in family(Exception) if _lineage(each) == lineage)][-1]
     return found  # type: ignore[no-any-return]
 
 

@@ -262,8 +262,9 @@ def test_any_mixture_comes_back_equal():
         for role in "hinted step", "input":
             try:
                 text, first = Codec(declared, role=role).encode(value, "it")
-            except InvalidInput:
-                assert role == "input"
+            except InvalidInput as error:  # This module makes a warning an error.
+                was_converted = declared is not Any and "comes back as" in str(error)
+                assert role == "input" or (was_converted and "ValueChanged" in str(error))
                 continue
             second = Codec(declared).decode(text)
             assert (repr(first), fields_set(first)) == (repr(second), fields_set(second))
