@@ -8,16 +8,19 @@ to now, before it reads or writes.
 
 import atexit
 import contextlib
+import operator
 import os
 import sqlite3
 import time
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 
 from journal.model.errors import StorageError, Unsettled
 
 Inode = tuple[int, int] | None
 
+_identity: Callable[[os.stat_result], Inode] = operator.attrgetter("st_dev", "st_ino")
 _open: dict[int, list[Inode]] = {}
 """The database, WAL and index that each connection has open, by the connection's `id`."""
 _watched: "weakref.WeakSet[Connection]" = weakref.WeakSet()
@@ -63,21 +66,19 @@ class Connection(sqlite3.Connection):
                     stamps.append((directory, seen.st_ino, seen.st_ctime_ns))
         if id(self) not in _open and not self._note_files():
             return
-        if moved := self._moved():
-            raise self._displaced(moved)
-        if len(stamps) == len(self._directories):
-            self._unchanged = stamps
+        with contextlib.suppress(OSError):
+            if [*map(_identity, map(os.stat, self._names))] == _open[id(self)]:
+                self._unchanged = stamps if len(stamps) == len(self._directories) else []
+                return
+        self.check_each_file()
 
     def check_each_file(self) -> None:
         """The slower check, which another thread may make while this connection is in use."""
         if moved := self._moved():
-            raise self._displaced(moved)
-
-    def _displaced(self, moved: list[str]) -> Displaced:
-        return Displaced(
-            f"journal {self._names[0]}: {moved[0]} was deleted or moved while in use; "
-            "put it back if you can, or stop every process that has the journal open"
-        )
+            raise Displaced(
+                f"journal {self._names[0]}: {moved[0]} was deleted or moved while in use; "
+                "put it back if you can, or stop every process that has the journal open"
+            )
 
     def _note_files(self) -> bool:
         """Remember the inodes of the open files. False if the database is not in WAL mode yet."""
@@ -92,14 +93,8 @@ class Connection(sqlite3.Connection):
         return True
 
     def _moved(self) -> list[str]:
-        moved = []
-        for name, opened in zip(self._names, _open.get(id(self), ()), strict=False):
-            try:
-                if opened != ((seen := os.stat(name)).st_dev, seen.st_ino):
-                    moved.append(name)
-            except OSError:
-                moved.append(name)
-        return moved
+        pairs = zip(self._names, _open.get(id(self), ()), strict=False)
+        return [name for name, opened in pairs if opened is None or _inode(name) != opened]
 
     def close(self) -> None:
         with contextlib.ExitStack() as after:
@@ -135,7 +130,6 @@ def uri_of(path: Path) -> str:
 
 def _inode(name: str) -> Inode:
     try:
-        seen = os.stat(name)
+        return _identity(os.stat(name))
     except OSError:
         return None
-    return seen.st_dev, seen.st_ino
