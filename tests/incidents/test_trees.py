@@ -385,10 +385,10 @@ def test_a_fork_shares_no_open_child_and_repeats_no_finished_one(journal, answer
         with pytest.raises(InvalidInput, match=r"would run intent \d .* a second time"):
             journal.fork(1, from_step="draft")
         return
-    fork = journal.fork(1, from_step="draft")
-    work(journal), journal.cancel(1)
-    journal.messages.send("go", "yes"), journal.messages.send("go", "yes"), work(journal)
-    assert journal.result(fork.id, timeout=0) == ["", "yes", "yes"]
+    journal.fork(1, from_step="draft", key="fork")
+    journal.recover(), journal.cancel(1)
+    journal.messages.send("go", "yes"), journal.messages.send("go", "yes")
+    assert job.run(None, key="fork", timeout=60) == ["", "yes", "yes"]
 
 
 def test_a_forks_key_must_be_its_own(journal):
