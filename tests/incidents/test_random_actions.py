@@ -22,7 +22,7 @@ from journal.admin import Filter
 
 FIRST = int(os.environ.get("JOURNAL_SEED", "0"))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("JOURNAL_INCIDENTS", "1")))
-AT_ONCE, IN_THE_BANK = 2, 3
+AT_ONCE, IN_THE_BANK = 2, 5
 LOG, OUTAGE = Path("effects.log"), Path("outage")
 TWICE = RetryPolicy(attempts=2, delay=0)
 
@@ -42,6 +42,8 @@ def goes_wrong(name, share):
 
 def register(journal):
     async def check(name):
+        if "/" in name and goes_wrong(name.partition("/")[0], 0.4):  # All of one order's items.
+            raise ConnectionError
         if goes_wrong(f"check {name}", 0.2):
             raise Rejected("declined") if goes_wrong(name, 0.3) else ConnectionError()
 
@@ -130,9 +132,13 @@ class Operator:
     def preview(self):
         """Returns what is shown, and the function that confirms it."""
         journal, pick = self.journal, self.chance.choice
-        action = pick(["retry"] * 3 + ["resolve"] * 3 + ["cancel", "fork", "answer", "erase"])
+        action = pick(
+            ["retry"] * 3 + ["resolve"] * 3 + ["cancel", "cancel", "fork", "answer", "erase"]
+        )
         state = {"retry": ["failed", "rejected", "cancelled"], "resolve": "uncertain"}.get(action)
-        kind = {"answer": "sign", "fork": pick(["order", "saga"])}.get(action)
+        kind = pick(["order", "saga", None, None])
+        kind = {"answer": "sign", "fork": kind or "order", "resolve": None}.get(action, kind)
+        state = pick(["open", "open", None]) if action == "cancel" else state
         entry = pick(admin.list_intents(journal, state=state, kind=kind, limit=1000) or [None])
         if entry is None:
             return None
@@ -237,6 +243,7 @@ def test_nothing_is_paid_twice_exceeded_changed_unseen_or_left_waiting(journal, 
         OUTAGE.write_text(f"{seed} {turn}")
         for _ in range(3):
             journal.submit(chance.choice(["order", "saga"]), chance.randrange(6))
+        look(), look(), look()  # Before these have any children.
         with killed_worker(target):
             for _ in range(14):
                 look(), time.sleep(chance.random() * 0.04)
@@ -254,7 +261,9 @@ def test_nothing_is_paid_twice_exceeded_changed_unseen_or_left_waiting(journal, 
             mended.work(concurrency=12, poll=0.01, until_idle=True)
             if not operator.finish():
                 break
-    assert admin.list_intents(journal, state="open") == []
+    left = admin.list_intents(journal, state="open", limit=1000)
+    # An answer stays undelivered if its intent is cancelled before it has taken it.
+    assert [each for each in left if each.kind != "messages.deliver"] == []
     assert admin.doctor(journal).ok
     assert judge(operator.alone) > 0 and operator.done
     print(dict(operator.done))
