@@ -18,7 +18,7 @@ from agents import (
     ToolGuardrailFunctionOutput,
 )
 
-from journal import InvalidInput, Uncertain
+from journal import InvalidInput, Uncertain, system
 from journal.integrations import calls, objects
 from journal.integrations.openai_agents import effects, failures, internals
 from journal.integrations.openai_agents.effects import awaited
@@ -148,7 +148,8 @@ async def _list_tools(
     agent: Any = None,
 ) -> Any:
     """A list is asked for in every turn, and stored only when it has changed."""
-    from mcp import Tool  # The SDK does not load this until a server is used.
+    with system.no_fork:
+        from mcp import Tool  # The SDK does not load this until a server is used.
 
     if run_context is None:
         return await function(run_context, agent)
