@@ -183,7 +183,7 @@ def test_waits_and_maps_are_shown_as_what_they_are(page, journal):
     plan.submit(None)
     with working(journal):
         page.goto("/intents/1")
-        expect(page.locator("#why").get_by_role("link", name="#4")).to_be_visible()
+        expect(page.locator("#why").get_by_role("link", name="intent 4")).to_be_visible()
         steps = page.locator("#steps tbody tr")
         expect(steps).to_contain_text(["ZeroDivisionError", "due", "2 children"])
         page.locator("#why").get_by_role("link").click()
