@@ -100,7 +100,10 @@ def _intent(visit: Visit) -> Response:
     details = admin.show(journal, intent_id, steps_before=steps_before)
     family = views.family(journal, intent_id)
     emitted = admin.stream(journal, intent_id, last=_MOST_EMITTED) if family.last_cursor else []
-    refusals = admin.possible(journal, intent_id) if visit.may_act else {}
+    try:
+        refusals = admin.possible(journal, intent_id) if visit.may_act else {}
+    except (TypeError, ValueError):  # A damaged row is still worth showing.
+        refusals = {}
     return visit.render(
         "intent",
         details=details,
