@@ -6,11 +6,11 @@ unasked, and those that only look use a connection that cannot write.
 
 from journal.admin.actions import answer, cancel, fork, possible, resolve, retry
 from journal.admin.bulk import Bulk, cancel_all, preview, resolve_all, retry_all, so_far
-from journal.admin.decisions import dry_run, explain
 from journal.admin.deploys import check_deploy, match
 from journal.admin.details import show
 from journal.admin.diagnostics import doctor
-from journal.admin.erasing import erase
+from journal.admin.erasure import erase
+from journal.admin.explanations import dry_run, explain
 from journal.admin.filters import Filter
 from journal.admin.flow import limits, pause, pauses, resume, schedules
 from journal.admin.formats import backup, copy, reopen, upgrade

@@ -41,7 +41,7 @@ def retry(
     The children that failed it, or were cancelled with it, are reopened too. With `children=False`
     they are not, and its replay gets their errors again.
     """
-    return _act(journal, id, Retry(children), reason, preview)
+    return act(journal, id, Retry(children), reason, preview)
 
 
 def cancel(
@@ -62,7 +62,7 @@ def cancel(
     One that has started and has an undo stays pending until a worker or a recovery has run that.
     With `undo=False` it is cancelled as it stands, and can be retried later.
     """
-    return _act(journal, id, Cancel(children, interrupt, undo), reason, preview)
+    return act(journal, id, Cancel(children, interrupt, undo), reason, preview)
 
 
 def resolve(
@@ -78,7 +78,7 @@ def resolve(
 
     "done": it happened, with `result`. "retry": it did not, so run it. "failed": give it up.
     """
-    return _act(journal, id, Resolve(require_outcome(outcome), result), reason, preview)
+    return act(journal, id, Resolve(require_outcome(outcome), result), reason, preview)
 
 
 def fork(
@@ -92,7 +92,7 @@ def fork(
 ) -> Record:
     """Submit a copy of an intent that keeps its steps before `from_step`, and return the copy."""
     forking.check_arguments(from_step, key)
-    return _act(journal, id, _Fork(from_step, key), reason, preview)
+    return act(journal, id, _Fork(from_step, key), reason, preview)
 
 
 def answer(
@@ -114,7 +114,7 @@ def answer(
     engine = access.for_writing(journal)
     _, value = Codec.by_example(body, engine.max_bytes).encode(body, "the body")
     to = name or engine.read(lambda tx: _only_name(tx, access.row_of(engine, tx, id)))
-    return _act(journal, id, _Answer(to, value), reason, preview)
+    return act(journal, id, _Answer(to, value), reason, preview)
 
 
 def possible(journal: JournalLike, id: int) -> dict[str, Refused | None]:
@@ -166,7 +166,7 @@ def require_outcome(outcome: Resolution | None) -> Resolution:
     return outcome
 
 
-def _act(
+def act(
     journal: JournalLike, intent_id: int, action: Action, reason: str, preview: str | None
 ) -> Record:
     return act_with_relatives(journal, intent_id, action, reason, preview)[0]

@@ -18,7 +18,7 @@ from journal.admin import access, actions, previews
 from journal.admin.access import Age, JournalLike
 from journal.admin.filters import Filter
 from journal.admin.previews import Shown
-from journal.admin.searching import search
+from journal.admin.search import search
 from journal.engine.actions import Action, Cancel, Resolution, Resolve, Retry
 from journal.engine.core import Engine
 from journal.engine.kind import BUILT_IN_PREFIXES

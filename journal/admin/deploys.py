@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from journal.admin import access
 from journal.admin.access import JournalLike
-from journal.admin.actions import _act
+from journal.admin.actions import act
 from journal.engine import invocation, loops
 from journal.engine.actions import Retry
 from journal.engine.attempt import Attempt, Claimant
@@ -264,7 +264,7 @@ def match(journal: JournalLike, id: int, answer: Answer, *, reason: str) -> Reco
     """
     if answer not in ("same", "new", "removed"):
         raise InvalidInput(f"the answer is 'same', 'new' or 'removed', not {answer!r:.80}")
-    return _act(journal, id, _Match(answer=answer), reason, None)
+    return act(journal, id, _Match(answer=answer), reason, None)
 
 
 @dataclass

@@ -7,7 +7,7 @@ import msgspec
 
 from journal.admin import access
 from journal.admin.access import JournalLike
-from journal.admin.decisions import reason_for, troubles
+from journal.admin.explanations import reason_for, troubles
 from journal.admin.overview import Entry, entries
 from journal.engine.core import Engine
 from journal.engine.redactor import Redactor

@@ -9,7 +9,7 @@ import msgspec
 
 from journal.admin import access
 from journal.admin.access import Age, JournalLike
-from journal.admin.decisions import Owner, owner_of
+from journal.admin.explanations import Owner, owner_of
 from journal.admin.overview import stuck_rows
 from journal.engine.redactor import Redactor
 from journal.model.errors import InvalidInput

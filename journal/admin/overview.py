@@ -10,9 +10,9 @@ import msgspec
 
 from journal.admin import access
 from journal.admin.access import JournalLike
-from journal.admin.decisions import Owner, Stuck, corrected, owner_of, reason_for, troubles
+from journal.admin.explanations import Owner, Stuck, corrected, owner_of, reason_for, troubles
 from journal.admin.filters import STATES, Filter
-from journal.admin.searching import search
+from journal.admin.search import search
 from journal.engine.core import Engine
 from journal.engine.redactor import Redactor
 from journal.model import flow

@@ -17,15 +17,15 @@ from journal.cli import (
     deploys,
     flow,
     intents,
-    looking,
     maintenance,
     report,
-    showing,
+    show,
+    status,
     tasks,
     worker,
 )
 from journal.cli.common import DB_VARIABLE, NOT_DONE
-from journal.cli.wording import with_command
+from journal.cli.formatting import with_command
 from journal.model.errors import JournalError, Refused
 from journal.model.text import printable
 
@@ -55,10 +55,10 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    app.command()(looking.status)
-    app.command("list")(looking.list_intents)
+    app.command()(status.status)
+    app.command("list")(status.list_intents)
     for function in (
-        *(looking.errors, looking.health, showing.show, showing.explain, report.report),
+        *(status.errors, status.health, show.show, show.explain, report.report),
         *(actions.recover, actions.retry, actions.cancel, actions.resolve),
         *(actions.erase, console.console),
         *(intents.submit, intents.fork, intents.answer, intents.follow),

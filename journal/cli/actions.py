@@ -10,14 +10,14 @@ import typer
 from journal import admin
 from journal.admin import Resolution
 from journal.admin.actions import act_with_relatives, open_below
-from journal.admin.decisions import Explanation
+from journal.admin.explanations import Explanation
 from journal.admin.filters import Filter, parse_age
 from journal.app import Journal
 from journal.cli import bulk, common
 from journal.cli.arguments import OptionalId, Reason, filtered, parse_json
 from journal.cli.bulk import DryRun, Preview, Yes
 from journal.cli.common import App, Db, Domain, Json, finish, open_journal, say, say_json
-from journal.cli.wording import counted
+from journal.cli.formatting import counted
 from journal.engine.actions import Action, Cancel, Resolve, Retry
 from journal.model.errors import InvalidInput
 from journal.model.records import Record

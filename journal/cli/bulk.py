@@ -14,7 +14,7 @@ from journal.admin.filters import Filter
 from journal.app import Journal
 from journal.cli import common
 from journal.cli.common import say
-from journal.cli.wording import counted, with_command
+from journal.cli.formatting import counted, with_command
 from journal.model.errors import InvalidInput, JournalError
 from journal.model.text import printable, quoted
 

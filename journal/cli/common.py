@@ -46,7 +46,7 @@ def find_journal(db: str, domain: str | None = None, app: str | None = None) -> 
     if app is None:
         journal = Journal(db, "default" if domain is None else domain, migrate=False)
     else:
-        journal = _load_app(app)
+        journal = load_app(app)
         if journal._target is None:
             journal.open(db, domain)
         _check_same(journal, db, domain, app)
@@ -80,7 +80,7 @@ def _location(database: Database) -> object:
     return database.name if database.path is None else database.path.resolve()
 
 
-def _load_app(app: str) -> Journal:
+def load_app(app: str) -> Journal:
     module, _, name = app.partition(":")
     if not module or not name:
         raise InvalidInput(f"--app takes module:name, as in shop.jobs:journal, not {app!r}")

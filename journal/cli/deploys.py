@@ -13,9 +13,9 @@ from journal.cli.common import (
     Db,
     Domain,
     Json,
-    _load_app,
     find_journal,
     finish,
+    load_app,
     progress,
     say,
     say_json,
@@ -42,7 +42,7 @@ def check_deploy(
     as_json: Json = False,
 ) -> None:
     """Say what new code would make of the open intents. Starts no call and writes nothing."""
-    journal = _load_app(app)
+    journal = load_app(app)
     if journal._target is None:
         journal.open(db, domain)
     elif domain not in (None, own := journal._engine.domain):

@@ -18,7 +18,7 @@ from journal.cli.common import (
     say_json,
     say_table,
 )
-from journal.cli.wording import shortened
+from journal.cli.formatting import shortened
 from journal.model.text import duration
 
 Kind = Annotated[str, typer.Argument(metavar="KIND", help="The name of an operation.")]

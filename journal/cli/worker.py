@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from journal.cli import working
+from journal.cli import worker_process
 from journal.cli.common import App, Db, Domain, finish
-from journal.cli.stopping import News
+from journal.cli.shutdown import Inbox
 from journal.model.errors import InvalidInput, check_seconds
 
 _MOST_PROCESSES = 256
@@ -36,16 +36,18 @@ def worker(
     """Run due intents, and take over from dead owners, until SIGTERM or Ctrl-C."""
     check_seconds(grace, "--grace")
     limits = dict(map(_parse_limit, limit or ()))
-    settings = working.Settings(db, app, domain, concurrency, limits, poll, grace, until_idle)
+    settings = worker_process.Settings(
+        db, app, domain, concurrency, limits, poll, grace, until_idle
+    )
     if processes is not None:
         if not 1 <= processes <= _MOST_PROCESSES:
             raise InvalidInput(f"--processes must be from 1 to {_MOST_PROCESSES}, not {processes}")
         from journal.cli.supervisor.parent import supervise
 
         return finish(supervise(settings, processes))
-    journal, news = working.load(settings), News()
-    with news.of_signals():
-        ending = working.work(journal, settings, news)
+    journal, inbox = worker_process.load(settings), Inbox()
+    with inbox.of_signals():
+        ending = worker_process.work(journal, settings, inbox)
     finish(not ending.left_work)
 
 

@@ -6,9 +6,9 @@ from typing import BinaryIO
 
 import msgspec
 
-from journal.cli import working
+from journal.cli import worker_process
 from journal.cli.common import NEEDS_ATTENTION, NOT_DONE
-from journal.cli.stopping import News, Order
+from journal.cli.shutdown import Inbox, Order
 from journal.cli.supervisor.child import IDLE
 from journal.model.errors import JournalError
 from journal.model.text import printable
@@ -22,22 +22,22 @@ def _take_input() -> BinaryIO:
     return orders
 
 
-def _relay(orders: BinaryIO, news: News) -> None:
+def _relay(orders: BinaryIO, inbox: Inbox) -> None:
     for line in orders:
-        news.put(Order[line.decode().strip()])
+        inbox.put(Order[line.decode().strip()])
     os._exit(NEEDS_ATTENTION)
 
 
 def _serve() -> int:
-    orders, news = _take_input(), News()
+    orders, inbox = _take_input(), Inbox()
     if not (line := orders.readline()):
         return NEEDS_ATTENTION
-    settings = msgspec.json.decode(line, type=working.Settings)
-    news.report_on(lambda: _relay(orders, news))
-    journal = working.load(settings)
+    settings = msgspec.json.decode(line, type=worker_process.Settings)
+    inbox.report_on(lambda: _relay(orders, inbox))
+    journal = worker_process.load(settings)
     # A service manager may signal every process, and then the supervisor's order comes as well.
-    with news.of_signals(then=Order.STOP):
-        ending = working.work(journal, settings, news)
+    with inbox.of_signals(then=Order.STOP):
+        ending = worker_process.work(journal, settings, inbox)
     if ending.left_work:
         return NEEDS_ATTENTION
     return IDLE if settings.until_idle and not ending.was_told else 0

@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from journal import system
-from journal.cli.stopping import Order
-from journal.cli.working import Settings
+from journal.cli.shutdown import Order
+from journal.cli.worker_process import Settings
 
 IDLE = 75
 """The exit code of a worker that ran `--until-idle` and found nothing left."""

@@ -4,9 +4,9 @@ import math
 import os
 import time
 
-from journal.cli import working
+from journal.cli import worker_process
 from journal.cli.common import NOT_DONE
-from journal.cli.stopping import LAST_WRITE_S, News, Order
+from journal.cli.shutdown import LAST_WRITE_S, Inbox, Order
 from journal.cli.supervisor.child import IDLE, Child
 from journal.cli.supervisor.watchdog import Overdue, Watchdog
 from journal.engine.core import log
@@ -20,17 +20,17 @@ _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 10.0
 _EXIT_S = 1.0
 
 
-def supervise(settings: working.Settings, processes: int) -> bool:
+def supervise(settings: worker_process.Settings, processes: int) -> bool:
     """True if every worker stopped with nothing left undone."""
-    cwd, news = os.getcwd(), News()  # Before the app is loaded, which may change directory.
-    journal = working.load(settings)
+    cwd, inbox = os.getcwd(), Inbox()  # Before the app is loaded, which may change directory.
+    journal = worker_process.load(settings)
     engine = journal._engine
     serving.check_options(engine, settings.concurrency, settings.limits, settings.poll)
     engine.open()  # So a mistake is reported, and an upgrade made, only once.
-    supervisor = _Supervisor(settings, processes, cwd, news)
-    watchdog = Watchdog(engine, settings.grace, supervisor.children, news.put)
-    news.report_on(watchdog.watch)
-    with news.of_signals():
+    supervisor = _Supervisor(settings, processes, cwd, inbox)
+    watchdog = Watchdog(engine, settings.grace, supervisor.children, inbox.put)
+    inbox.report_on(watchdog.watch)
+    with inbox.of_signals():
         try:
             order = supervisor.keep_running()
             return order is None or supervisor.stop(order)
@@ -38,20 +38,22 @@ def supervise(settings: working.Settings, processes: int) -> bool:
             watchdog.dismiss()
             for child in supervisor.children:
                 child.kill()
-            news.report_on(lambda: journal.close(0))
-            _await_close(news)
+            inbox.report_on(lambda: journal.close(0))
+            _await_close(inbox)
 
 
-def _await_close(news: News) -> None:
+def _await_close(inbox: Inbox) -> None:
     give_up_at = time.monotonic() + _EXIT_S
     while time.monotonic() < give_up_at:
-        if isinstance(news.next(give_up_at), RecoveryReport):
+        if isinstance(inbox.next(give_up_at), RecoveryReport):
             return
 
 
 class _Supervisor:
-    def __init__(self, settings: working.Settings, processes: int, cwd: str, news: News) -> None:
-        self._settings, self._processes, self._cwd, self._news = settings, processes, cwd, news
+    def __init__(
+        self, settings: worker_process.Settings, processes: int, cwd: str, inbox: Inbox
+    ) -> None:
+        self._settings, self._processes, self._cwd, self._news = settings, processes, cwd, inbox
         self.children: list[Child] = []
         self._wanted = processes
         self._pause = self._start_at = 0.0

@@ -7,8 +7,8 @@ from django.core.management.base import BaseCommand, CommandError
 from django.utils.module_loading import autodiscover_modules
 
 from journal import JournalError
-from journal.cli import working
-from journal.cli.stopping import News
+from journal.cli import worker_process
+from journal.cli.shutdown import Inbox
 from journal.integrations.django import JournalBackend
 from journal.integrations.django.framework import task_backends
 from journal.model.errors import check_seconds
@@ -34,7 +34,7 @@ class Command(BaseCommand):
         if backend.queues and (unknown := set(queues) - backend.queues):
             raise CommandError(f"there is no queue {min(unknown)!r}; add it to the QUEUES in TASKS")
         try:
-            settings = working.Settings(
+            settings = worker_process.Settings(
                 db="",
                 app=None,
                 domain=None,
@@ -44,8 +44,8 @@ class Command(BaseCommand):
                 grace=check_seconds(options["grace"], "--grace"),
                 until_idle=options["until_idle"],
             )
-            with (news := News()).of_signals():
-                ending = working.work(backend.journal, settings, news)
+            with (inbox := Inbox()).of_signals():
+                ending = worker_process.work(backend.journal, settings, inbox)
         except JournalError as error:
             raise CommandError(str(error)) from error
         if ending.left_work:

@@ -10,7 +10,7 @@ import msgspec
 from journal.admin import access
 from journal.app import Journal
 from journal.cli.common import find_journal, say
-from journal.cli.stopping import LAST_WRITE_S, News, Order
+from journal.cli.shutdown import LAST_WRITE_S, Inbox, Order
 from journal.model.report import RecoveryReport
 from journal.model.text import printable
 
@@ -43,9 +43,9 @@ def load(settings: Settings) -> Journal:
     return journal
 
 
-def work(journal: Journal, settings: Settings, news: News) -> Ending:
+def work(journal: Journal, settings: Settings, inbox: Inbox) -> Ending:
     """Work until an order comes or the worker returns. Then close, and print what is left."""
-    news.report_on(
+    inbox.report_on(
         lambda: journal.work(
             concurrency=settings.concurrency,
             limits=settings.limits,
@@ -53,15 +53,15 @@ def work(journal: Journal, settings: Settings, news: News) -> Ending:
             poll=settings.poll,
         )
     )
-    first = news.next()
-    left = _close(journal, settings.grace, news, first if isinstance(first, Order) else Order.STOP)
+    first = inbox.next()
+    left = _close(journal, settings.grace, inbox, first if isinstance(first, Order) else Order.STOP)
     say(*left)
     if isinstance(first, BaseException):
         raise first
     return Ending(was_told=isinstance(first, Order), left_work=bool(left))
 
 
-def _close(journal: Journal, grace: float, news: News, order: Order) -> list[object]:
+def _close(journal: Journal, grace: float, inbox: Inbox, order: Order) -> list[object]:
     """What the close left undone. A later order can only shorten the wait."""
     patience = {Order.DRAIN: None, Order.STOP: grace, Order.HURRY: 0.0}
     leave_at = math.inf
@@ -69,12 +69,12 @@ def _close(journal: Journal, grace: float, news: News, order: Order) -> list[obj
     while not isinstance(item, RecoveryReport):
         if isinstance(item, Order) and item in patience:
             timeout = patience.pop(item)
-            news.report_on(functools.partial(journal.close, timeout))
+            inbox.report_on(functools.partial(journal.close, timeout))
             if timeout is not None:
                 leave_at = min(leave_at, time.monotonic() + timeout + LAST_WRITE_S)
         if time.monotonic() >= leave_at:
             return ["the database did not answer in time; the next recovery makes up for it"]
-        item = news.next(leave_at)
+        item = inbox.next(leave_at)
     return [*item.problems, *item.waiting]
 
 

@@ -1,6 +1,6 @@
 """How a worker's main thread hears that it must stop.
 
-That thread only waits for news, so that it can leave on time whatever a handler or the database
+That thread only waits for inbox, so that it can leave on time whatever a handler or the database
 does.
 """
 
@@ -32,13 +32,13 @@ class Order(enum.Enum):
     HURRY = "leave now"
 
 
-class News:
+class Inbox:
     def __init__(self) -> None:
         self._items: SimpleQueue[object] = SimpleQueue()
         self.put = self._items.put
 
     def report_on(self, call: Callable[[], object]) -> None:
-        """Make a call on a thread. What it returns or raises is news."""
+        """Make a call on a thread. What it returns or raises is inbox."""
 
         def run() -> None:
             try:

@@ -22,7 +22,7 @@ from journal.cli.common import (
     say_json,
     say_table,
 )
-from journal.cli.wording import counted, plain, shortened
+from journal.cli.formatting import counted, plain, shortened
 from journal.model.text import quoted
 
 

@@ -10,8 +10,8 @@ from journal import admin
 from journal.admin.details import Details, Failure, StepEntry
 from journal.cli.arguments import Id
 from journal.cli.common import App, Db, Domain, Json, find_journal, say, say_json, say_table
-from journal.cli.looking import say_entries
-from journal.cli.wording import plain, shortened
+from journal.cli.formatting import plain, shortened
+from journal.cli.status import say_entries
 from journal.model.records import as_datetime
 from journal.model.text import duration, quoted
 
