@@ -121,7 +121,7 @@ def answer(
     _say_intent(record, "has its answer", as_json)
 
 
-def _say_intent(record: Record, inbox: str, as_json: bool) -> None:
+def _say_intent(record: Record, news: str, as_json: bool) -> None:
     if as_json:
         return say_json(record)
     hint = "; a worker or `journal recover` takes it from here" if record.state == "pending" else ""

@@ -38,7 +38,7 @@ class Inbox:
         self.put = self._items.put
 
     def report_on(self, call: Callable[[], object]) -> None:
-        """Make a call on a thread. What it returns or raises is inbox."""
+        """Make a call on a thread. What it returns or raises is put in the inbox."""
 
         def run() -> None:
             try:
