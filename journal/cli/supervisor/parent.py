@@ -53,7 +53,7 @@ class _Supervisor:
     def __init__(
         self, settings: worker_process.Settings, processes: int, cwd: str, inbox: Inbox
     ) -> None:
-        self._settings, self._processes, self._cwd, self._news = settings, processes, cwd, inbox
+        self._settings, self._processes, self._cwd, self._inbox = settings, processes, cwd, inbox
         self.children: list[Child] = []
         self._wanted = processes
         self._pause = self._start_at = 0.0
@@ -64,7 +64,7 @@ class _Supervisor:
         while self._wanted or self.children:
             while self._has_vacancy and time.monotonic() >= self._start_at:
                 self._start()
-            match self._news.next(self._start_at if self._has_vacancy else math.inf):
+            match self._inbox.next(self._start_at if self._has_vacancy else math.inf):
                 case Order() as order:
                     return order
                 case Child() as child:
@@ -91,7 +91,7 @@ class _Supervisor:
             self._slow_down()
         else:
             self.children.append(child)
-            self._news.report_on(child.wait)
+            self._inbox.report_on(child.wait)
 
     def _slow_down(self) -> None:
         self._pause = min(max(2 * self._pause, _FIRST_PAUSE_S), _LONGEST_PAUSE_S)
@@ -128,7 +128,7 @@ class _Supervisor:
                     log.warning("%s did not stop in time, and is killed", child)
                     child.kill()
                 kill_at = math.inf
-            if isinstance(item := self._news.next(kill_at), Child):
+            if isinstance(item := self._inbox.next(kill_at), Child):
                 self.children.remove(item)
                 is_clean &= item.code in (0, IDLE)
         return is_clean
