@@ -168,7 +168,11 @@ class Scheduler:
         try:
             if not self.owner.id:
                 await runner.offload(engine.start)
-            rows = await runner.write(self.owner.database, work, self.what or what, flush)
+            # Under a worker the log is all that tells of an ending, even if it is cancelled now.
+            log_all = functools.partial(_log_endings, ended) if self.what and ended else None
+            rows = await runner.write(
+                self.owner.database, work, self.what or what, flush, on_commit=log_all
+            )
         except BaseException:
             self.ended.extendleft(each for _, each in reversed(ended))
             self.drop_unconfirmed()
@@ -473,6 +477,12 @@ def log_ending(row: Row, scrub: Scrub = str) -> None:
     """Log the two endings that need a person, since under a worker no caller sees them."""
     if row.state in ("failed", "uncertain"):
         log.error("%s is %s: %s", row.label, row.state, quoted(row.error and scrub(row.error)))
+
+
+def _log_endings(ended: list[tuple[Engine, Attempt]], rows: Sequence[Row | None]) -> None:
+    for (_, attempt), row in zip(ended, rows, strict=True):
+        if row is not None:
+            log_ending(row, attempt.scrub)
 
 
 def existing(row: Row | None, intent_id: int) -> Row:

@@ -106,7 +106,7 @@ def test_limits_shows_use_waiting_deferrals_and_names_never_defined(target, cli)
         finally:
             release.set()
             holder.join()
-    assert (code, lines[1]) == (1, "llm|1 of 1|1|1 of 10 in 3600 s|3")
+    assert (code, lines[1]) == (1, "llm|1 of 1|1|1 of 10 in 1 hour|3")
     assert lines[2].startswith("lml|0|-|-|1|not defined")
     assert re.fullmatch(r"mail\|0\|-\|-\|0\|deferred until .* UTC: 429", lines[3])
     assert in_view == [tuple(each[name] for name in columns.split(", ")) for each in listed]

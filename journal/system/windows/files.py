@@ -112,6 +112,8 @@ def check_replaceable(paths: Iterable[str]) -> None:
 
 def copy_access(descriptor: int, new: str, old: str) -> None:
     """Give a new file the access list of the one that it will replace, not its directory's."""
+    if not os.access(old, os.W_OK):  # It cannot be replaced, and nor could its copy be removed.
+        raise PermissionError(errno.EACCES, "the file is read-only", old)
     try:
         api.copy_access_list(old, new)
     except OSError as error:
