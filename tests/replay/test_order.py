@@ -216,14 +216,17 @@ def test_new_work_starts_only_when_the_replay_has_caught_up(journal, effects):
 @pytest.mark.parametrize("handler", ["blocking", "async"])
 @pytest.mark.parametrize("after", ["ac", "cba", "adc"], ids=["removed", "reordered", "replaced"])
 def test_a_replay_goes_on_when_a_deploy_has_changed_its_calls(tmp_path, effects, handler, after):
+    # With the same function as the step that it replaces, it would be held as a possible rename.
+    work = dict.fromkeys("abc", effects.do) | {"d": lambda name: effects.do(name)}
+
     def deploy(names):
         def blocking(intent, _):
-            results = [intent.step(name, effects.do, name) for name in names]
+            results = [intent.step(name, work[name], name) for name in names]
             intent.receive("go on")
             return "".join(results)
 
         async def asynchronous(intent, _):
-            results = [await intent.astep(name, effects.do, name) for name in names]
+            results = [await intent.astep(name, work[name], name) for name in names]
             await intent.areceive("go on")
             return "".join(results)
 
@@ -241,12 +244,14 @@ def test_a_replay_goes_on_when_a_deploy_has_changed_its_calls(tmp_path, effects,
     assert effects == dict.fromkeys("abc" + after, 1)
 
 
-def test_the_order_that_an_effect_depends_on_is_stored_before_it_starts(journal, target):
+def test_the_order_that_an_effect_depends_on_is_stored_before_it_starts(journal, database):
     child = journal.operation("child")(lambda intent, _: eventually(lambda: seen))
     seen = []
 
     def stored():
-        return sql(target, "SELECT count(*) FROM journal_steps WHERE ended > 0")[0][0]
+        own = f"SELECT id FROM journal_intents WHERE domain = '{database[1]}'"
+        ordered = f"SELECT count(*) FROM journal_steps WHERE ended > 0 AND intent_id IN ({own})"
+        return sql(database[0], ordered)[0][0]
 
     @journal.operation("race")
     async def race(intent, _):
