@@ -37,7 +37,7 @@ def running_in(directory):
     """The live processes whose working directory this is, launchers included."""
     pids = []
     for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, OSError):
             if process.cwd() == str(directory.resolve()):
                 pids.append(process.pid)
     return sorted(pids)

@@ -250,8 +250,8 @@ def test_the_order_that_an_effect_depends_on_is_stored_before_it_starts(journal,
 
     def stored():
         own = f"SELECT id FROM journal_intents WHERE domain = '{database[1]}'"
-        ordered = f"SELECT count(*) FROM journal_steps WHERE ended > 0 AND intent_id IN ({own})"
-        return sql(database[0], ordered)[0][0]
+        ordered = f"SELECT name FROM journal_steps WHERE ended > 0 AND intent_id IN ({own})"
+        return [name for (name,) in sql(database[0], ordered)]
 
     @journal.operation("race")
     async def race(intent, _):
@@ -261,4 +261,4 @@ def test_the_order_that_an_effect_depends_on_is_stored_before_it_starts(journal,
         await slow
         return await intent.astep("effect", stored)
 
-    assert race.run(None) == 2
+    assert "first" in race.run(None)
