@@ -7,6 +7,7 @@ from journal.engine.core import Engine
 from journal.engine.kind import BUILT_IN_PREFIXES, Kind
 from journal.engine.limits import Limits, needed, paused_kinds
 from journal.model.decision import Decision, decide, wait
+from journal.model.flow import Pause
 from journal.model.records import Liveness, Row, State
 from journal.model.transitions import UNDO_HELD
 from journal.store.database import Tx
@@ -108,7 +109,8 @@ def _gate(engine: Engine, tx: Tx, kind: Kind, row: Row) -> Decision | None:
         return wait("gate", why)
     if kind.is_built_in:
         return None
-    if kind.limit or row.awaited_limit or paused_kinds(engine, tx):
+    may_be_paused = tx.memo.get(Pause, True) and paused_kinds(engine, tx)
+    if kind.limit or row.awaited_limit or may_be_paused:
         names = needed(kind.limit, row.awaited_limit)
         return Limits(engine, tx).held_back(row.kind, names, row.group_name)
     return None

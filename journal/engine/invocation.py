@@ -107,6 +107,8 @@ async def run(
             failed_at_pace += _MOST_PACED_REPLAYS if is_explained else not _slow_down(execution)
             if failed_at_pace < _MOST_PACED_REPLAYS and not row.at_most_once:
                 continue
+            if is_explained and isinstance(ran, Exception) and failures.causes_of(ran, root):
+                execution.divergence = None  # So that the calls behind it are tried again.
         attempt.outcome = await for_the_record(root, runner, _conclude(root, ran, stopped_by))
         if rehearsal is None:
             _report(attempt)

@@ -325,18 +325,16 @@ class DurableCall(Call):
         let its operation give up. A call that an earlier attempt made has no random name.
         """
         execution = self.execution
+        if self.record.ended_s and self.record.sort != "step":
+            return  # As for a receive that is cancelled on each attempt, and puts its message back.
         was_tried = 0 < self.record.fence < execution.row.fence
         if was_tried or not any(each.has_skipped for each in execution.orders):
             execution.made_progress = True
 
     async def finish_for_first_time(self) -> None:
-        """`note_progress` for a call whose outcome needs no write, unless it is replayed.
-
-        A call can lose its place in the order, but not the time at which it ended.
-        """
-        execution, record = self.execution, self.record
-        has_ended_before = record.ended or (record.ended_s and not record.interrupted)
-        if not has_ended_before and not execution.progress_is_stored:
+        """`note_progress` for a call whose outcome needs no write, unless it is replayed."""
+        execution = self.execution
+        if not self.record.ended and not execution.progress_is_stored:
             self.note_progress()
             if execution.made_progress:
                 await self.write("an intent's progress")
