@@ -225,12 +225,12 @@ class Wait:
             permits.is_held_around(e, e.needs_limit) for e in [*execution.waiting]
         ):
             return _BRIEF_QUIET_S  # To park now would only bring the replay to the same point.
+        if is_needed:
+            self.act()  # So that no sibling parks the row while the release is on its way.
         if left <= 0:
             await permits.release(execution, self._runner, permits.idle_around(call, is_quiet=True))
         if is_needed:
-            with (
-                execution.lock
-            ):  # Each must have its chance at the permit before the row is parked.
+            with execution.lock:  # Each gets its chance at the permit first.
                 execution.active_at = time.monotonic()
                 execution.unpolled |= execution.waiting
                 execution.wake_all()

@@ -102,11 +102,16 @@ class Replays(Check):
         self._only_call = {}  # By number: the same, until there is a second call.
         self._results = {}  # By a step's or a handler's result: the same, for its end.
         self._retried = []  # The line and the keys, for each error that ended an attempt.
+        self._left_with = {}  # Those keys, by the operation and the visit that they ended.
         self._excused = set()  # Operations in which something unrecordable happened.
 
     def _build_on(self, line, entry):
         earlier = set()
         retried_since = {key for at, keys in self._retried if at > line for key in keys}
+        # A task that its handler has left behind still goes by what that handler saw.
+        retried_since |= self._left_with.get(
+            (self.places[entry.number].operation, entry.visit), set()
+        )
         for key, value in entry.basis.items():
             if key in retried_since or self.places[_number_of(key)].operation in self._excused:
                 return
@@ -160,6 +165,8 @@ class Replays(Check):
         elif not _types(entry.errors) <= _NO_OUTCOME:
             keys = set(entry.behind)
             self._retried.append((self.line, keys))
+            if entry.what == "leave":
+                self._left_with[entry.number, entry.visit] = keys
             for key, fact in list(self._facts.items()):
                 if key in keys or fact.earlier & keys:
                     del self._facts[key]
