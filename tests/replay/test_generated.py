@@ -64,6 +64,14 @@ def test_generated_handlers_on_sqlite(tmp_path):
         check(arena, drawn(120), tmp_path)
 
 
+@pytest.mark.slow
+def test_handlers_that_could_go_round_for_ever_end(tmp_path):
+    """Three wait for their own permit, and two fail again after a child or a receive."""
+    known = (1, 1564), (2, 52), (2, 228), (1, 1164), (2, 1737)
+    with Arena() as arena:
+        check(arena, (draw(seed, index) for seed, index in known), tmp_path)
+
+
 def test_generated_handlers_on_postgresql(postgres_server, tmp_path):
     with Arena(postgres_server.new_database()) as arena:
         check(arena, drawn(24), tmp_path)
