@@ -231,9 +231,9 @@ class Journal:
         if key is not None:
             names = check_name(kind, "kind"), check_name(key, "key")
             row = engine.read(lambda tx: intents.find(tx, engine.domain, *names))
+        elif isinstance(kind, str):
+            raise InvalidInput("get takes an id, which is an int, or a kind and a key")
         else:
-            if isinstance(kind, str):
-                raise InvalidInput("get takes an id, which is an int, or a kind and a key")
             row = engine.read(functools.partial(intents.peek, intent_id=moves.check_id(kind)))
         return snapshot(row) if row and row.domain == engine.domain else None
 

@@ -81,4 +81,4 @@ def row_of(engine: Engine, tx: Tx, intent_id: int) -> Row:
 
 
 def seconds(age: Age, what: str) -> float:
-    return check_seconds(age.total_seconds() if isinstance(age, timedelta) else age, what)
+    return check_seconds(age, what)

@@ -509,7 +509,7 @@ class DurableCall(Call):
             await self._take_turn_despite_cancellation(order, ticket)
         elif self._was_handed_over_before(order) and not self.home.end:
             # The step around it may be what was cancelled. That shows if its body ends so.
-            order.out_of_step, order.has_cancelled_it = record, True
+            order.out_of_step = record
             return
         else:
             if not record.ended and order.is_replaying:  # A new outcome follows the recorded ones.

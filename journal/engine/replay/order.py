@@ -102,7 +102,6 @@ class Order:
         self.has_skipped = False
         self.out_of_step: CallRecord | None = None
         """The call at which a fast replay may have left the first run's way because of a timer."""
-        self.has_cancelled_it = False
         self.events = self.quiet_since = 0
         """How many events there have been, and how many when the handler last had time to react."""
         self.started = self._event_at = self._checked_at = self.handed_at = time.monotonic()
