@@ -115,8 +115,8 @@ def lock(*arguments):
     bounds = re.findall(r'"([\w.-]+)(?:\[[^]]*])?>=([^",;]*)', listed)
     write(
         ".ci/oldest.lock",
-        "--extra postgres --extra otel --extra console --extra langgraph --group test "
-        "--constraint -",
+        "--extra postgres --extra otel --extra console --extra langgraph --extra encryption "
+        "--group test --constraint -",
         stdin="".join(f"{name}=={version}\n" for name, version in bounds),
     )
 

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from journal.store.sql import BigId, Time, metadata
 
-REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006", "0007", "0008", "0009", "0010")
+REVISIONS = tuple(f"{number:04}" for number in range(1, 16))
 """Every revision, oldest first. Listed here so that opening a journal need not load Alembic."""
 VERSION_TABLE = "journal_version"
 

@@ -1,0 +1,8 @@
+"""Large values, stored once as chunks."""
+
+revision = "0012"
+down_revision = "0011"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,8 @@
+"""What a journal keeps about its encryption."""
+
+revision = "0013"
+down_revision = "0012"
+
+
+def upgrade() -> None:
+    pass

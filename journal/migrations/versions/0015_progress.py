@@ -1,0 +1,8 @@
+"""Statuses, logs and failure hooks."""
+
+revision = "0015"
+down_revision = "0014"
+
+
+def upgrade() -> None:
+    pass
