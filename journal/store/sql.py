@@ -21,6 +21,22 @@ Time = sa.DateTime(timezone=True).with_variant(sa.Text(), "sqlite")
 """UTC: a timestamp on PostgreSQL, and text like `2030-01-31 23:59:59.999` on SQLite."""
 
 
+class Private(sa.Text):
+    """The type of a text column that users' data can reach. A journal with keys encrypts it.
+
+    SQL may store, copy and select such a value, and test it for NULL or for ''. It must not
+    compare, sort, search or join it to other text.
+    """
+
+
+class PrivateBytes(sa.LargeBinary):
+    """`Private`, for bytes."""
+
+
+class Quoting(sa.Text):
+    """The type of a view's column whose words may have `Private` values among them."""
+
+
 class Statement:
     """Decorates a function that builds a Core statement. `text[dialect]` is its SQL."""
 
