@@ -53,6 +53,12 @@ class inside:
         current.set(self._before)  # Not by token: a generator may be closed in another context.
 
 
+def _to_carry() -> Any:
+    """The scope for a new thread or job. A task's host launches work that is on its own."""
+    scope = current.get()
+    return None if scope is None or scope.execution.kind.is_built_in else scope
+
+
 def _carrying(scope: Any, function: Callable[..., Any]) -> Callable[..., Any]:
     scope.execution.has_threads = True
 
@@ -74,13 +80,13 @@ def carry_into_threads() -> None:
 
     @functools.wraps(start)
     def start_in_scope(thread: Any, *args: Any, **kwargs: Any) -> None:
-        if (scope := current.get()) is not None:
+        if (scope := _to_carry()) is not None:
             thread.run = _carrying(scope, thread.run)
         start(thread, *args, **kwargs)
 
     @functools.wraps(submit)
     def submit_in_scope(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if (scope := current.get()) is None:
+        if (scope := _to_carry()) is None:
             return submit(pool, function, *args, **kwargs)
         # The job belongs to the handler. A thread that the pool starts for it belongs to no one.
         with inside(None):

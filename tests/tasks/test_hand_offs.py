@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import eventually
@@ -222,6 +223,24 @@ def test_the_thread_host_fails_a_task_whose_result_cannot_be_stored(site):
     tasks = site.open(host := ThreadHost(lambda task, messages: object()))
     tasks.create("root", start=True)
     assert host.join(30) and "the result" in tasks.get("root").error
+
+
+@pytest.mark.parametrize("launch", ["thread", "pool"])
+def test_work_that_a_host_launches_is_on_its_own_before_the_host_returns(site, launch):
+    class Host(RecordingHost):
+        def start(self, task):
+            with ThreadPoolExecutor() as pool:
+                if launch == "pool":
+                    pool.submit(job.run, None, key="k")
+                else:
+                    (thread := threading.Thread(target=lambda: job.run(None, key="k"))).start()
+                    thread.join()
+
+    tasks = site.open(Host())
+    job = tasks.journal.operation("job")(lambda intent, _: "ran")
+    tasks.create("root", start=True)
+    record = tasks.journal.get("job", "k")
+    assert (record.result, record.parent_id) == ("ran", None)
 
 
 def test_an_async_host_runs_on_the_callers_loop(site):
