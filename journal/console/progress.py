@@ -21,6 +21,8 @@ MEDIA_TYPE = "application/x-ndjson"
 _ID_HEADER = "Journal-Request-Id"
 _REPORT_EVERY_S = 0.1
 _QUICK_S = 0.25
+_FEW_ROWS = 1000
+"""With no more than these to go, a scan was slow because the machine stalled, and it finishes."""
 
 
 class Stopped(JournalError):
@@ -37,7 +39,7 @@ class Progress:
 
     def if_quick(self, done: int, total: int) -> None:
         """For a scan that no one watches: if it is long, the page asks for it again, with a bar."""
-        if done < total and time.monotonic() - self._began > _QUICK_S:
+        if total - done > _FEW_ROWS and time.monotonic() - self._began > _QUICK_S:
             raise Stopped("this search takes too long to repeat by itself; reload to run it again")
 
     def __call__(self, done: int, total: int) -> None:

@@ -154,6 +154,7 @@ def test_a_search_that_has_grown_slow_keeps_its_rows_and_is_not_live(page, journ
     fail(journal, "k", payload={"order": 1})
     page.goto("/intents?payload=order%3D1")
     monkeypatch.setattr(progress, "_QUICK_S", 0)
+    monkeypatch.setattr(progress, "_FEW_ROWS", 0)
     page.clock.run_for(2000)
     expect(page.locator("#trouble")).to_contain_text("takes too long")
     expect(page.locator("#liveness")).to_have_text("Not live")

@@ -9,6 +9,7 @@ from support import sql
 
 from console.serving import anyone, both_databases, fail, leave_uncertain
 from journal import RetryPolicy, admin, console
+from journal.console import progress
 from journal.tasks import Tasks
 
 
@@ -42,6 +43,15 @@ def test_ordinary_writing_is_shown_as_written_and_overrides_are_not(journal, get
     for page in get("/intents"), get("/intents/1"), admin.report(journal):
         assert f"<bdi>{written}</bdi>" in page
         assert f"{written} \\u202eevil" in page and "\u202e" not in page
+
+
+def test_a_small_journal_is_listed_however_slow_the_machine_is(journal, get, monkeypatch):
+    monkeypatch.setattr(progress, "_QUICK_S", -1)
+    journal.submit("job", None)
+    journal.submit("job", None)
+    fail(journal, "k")
+    assert listed(get("/intents", state="due")) == [2, 1]
+    assert listed(get("/intents")) == [3, 2, 1]
 
 
 @both_databases
