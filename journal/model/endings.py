@@ -6,7 +6,7 @@ from journal.model.transitions import Outcome, Verdict
 
 
 class Suspended(BaseException):
-    """Unwinds a handler that must wait, or a call beside it. Let it pass."""
+    """Unwinds a handler that is parked for a long wait. Let it pass: it is no error."""
 
 
 class Superseded(BaseException):

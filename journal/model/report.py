@@ -12,7 +12,15 @@ _MOST_LINES = 20
 
 
 class Finding(msgspec.Struct, frozen=True, gc=False):
-    """One intent, the state it was left in, and why."""
+    """One intent in a `RecoveryReport`.
+
+    Attributes:
+        id: The intent's id.
+        kind: Its operation's name.
+        key: Its key, if it has one.
+        state: The state that it was left in.
+        reason: Why it is in that state.
+    """
 
     id: int
     kind: str
@@ -32,7 +40,7 @@ def finding(row: Row, reason: str = "") -> Finding:
 
 @dataclass
 class RecoveryReport:
-    """Print it for a person, or read its fields."""
+    """What `recover` or `close` finished, and what it left. Print it, or read its fields."""
 
     settled: list[Finding] = field(default_factory=list)
     """Rows that reached a final state, whether or not it is `done`."""

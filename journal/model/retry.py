@@ -17,11 +17,18 @@ _random = random.SystemRandom()
 
 @dataclass(frozen=True, init=False)
 class RetryPolicy:
-    """Up to `attempts` starts (None: no limit), with waits that double from `delay`.
+    """How often an operation or a step is tried, with exponential backoff between the tries.
 
-    No wait is longer than `max_delay`. With `jitter`, each is drawn from the upper half of its
-    range, so that rows which failed together do not return together. An error for which
-    `retry_if` returns false is not retried.
+    Args:
+        attempts: The most tries, the first included. None never gives up.
+        delay: The wait after the first failure. Each later wait is twice as long.
+        max_delay: The longest wait.
+        jitter: Shorten each wait at random by up to half, so that intents which failed together do
+            not return together.
+        retry_if: A function of the error. If it returns false, there is no retry.
+
+    Raises:
+        InvalidInput: A number is out of range, or `retry_if` is not a plain function.
     """
 
     attempts: int | None
@@ -55,7 +62,14 @@ class RetryPolicy:
         )
 
     def allows(self, error: BaseException) -> bool:
-        """Whether this error may be retried. A group may, if any of its members may."""
+        """Ask `retry_if` about an error.
+
+        Args:
+            error: What was raised. An exception group may be retried if any member may.
+
+        Returns:
+            Whether it may be retried.
+        """
         if self.retry_if is None or not isinstance(error, Exception):
             return True
         if isinstance(error, ExceptionGroup):
@@ -70,7 +84,14 @@ class RetryPolicy:
             return True
 
     def backoff(self, attempt: int) -> float:
-        """The seconds to wait after attempt number `attempt` fails."""
+        """Work out the wait before a retry.
+
+        Args:
+            attempt: The number of the attempt that failed, from 1.
+
+        Returns:
+            The seconds to wait.
+        """
         try:
             longest = min(math.ldexp(self.delay, max(attempt, 1) - 1), self.max_delay)
         except OverflowError:
