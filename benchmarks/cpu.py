@@ -159,6 +159,18 @@ def steps(path, count):
         return cpu_seconds(lambda: job.run(count))
 
 
+def async_steps(path, count):
+    with Journal(path) as journal:
+
+        @journal.operation("job")
+        async def job(intent, count):
+            for number in range(count):
+                await intent.astep(f"step {number}", echo, payload(number))
+
+        job.run(1)
+        return cpu_seconds(lambda: job.run(count))
+
+
 def worker(function):
     def measure(path, count):
         with Journal(path) as journal:
@@ -181,6 +193,7 @@ CONTENDERS = {
     "run with a priority": runs(priority=5),
     "run with a deadline": runs(deadline=3600),
     "step": steps,
+    "async step": async_steps,
     "worker, blocking handler": worker(handler),
     "worker, async handler": worker(async_handler),
 }
@@ -190,6 +203,7 @@ RATIOS = (
     ("run with a priority", "run", 1.2),
     ("run with a deadline", "run", 1.2),
     ("step", "one insert", None),
+    ("async step", "step", None),
     ("worker, blocking handler", "claiming loop", 8),
     ("worker, async handler", "claiming loop", 8),
 )

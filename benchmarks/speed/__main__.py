@@ -36,7 +36,7 @@ def main() -> None:
                     all_times.append(result)
                     print(f"\n{result.title}, microseconds each: median (quartiles)")
                     for contender, sample in result.samples.items():
-                        print(f"  {contender:30}{spread(sample, 1e6)}")
+                        print(f"  {contender:38}{spread(sample, 1e6)}")
                 else:
                     print(verdict(result), flush=True)
             print(f"({name} took {time.monotonic() - start:.0f} s)", flush=True)

@@ -37,6 +37,9 @@ class Sample:
         """Ratios of turns taken side by side."""
         return Sample([a / b for a, b in zip(self.values, other.values, strict=True)])
 
+    def __sub__(self, other: "Sample") -> "Sample":
+        return Sample([a - b for a, b in zip(self.values, other.values, strict=True)])
+
 
 def seconds_each(count: int, work: Callable[[], object]) -> float:
     start = time.perf_counter()

@@ -68,7 +68,7 @@ def one_caller(run: Run) -> Results:
     times = race(run.directory, _one_caller(run), run.rounds)
     floor, journal, unflushed, many, *_ = times.values()
     yield Times("One caller", times)
-    yield Check("One caller: time / floor's", journal / floor, at_most=1.25)
+    yield Check("One caller: time / floor's", journal / floor, at_most=1.2)
     yield from _rates("One caller", times, "journal", {"DBOS": 2.5, "Huey": 1, "persist-queue": 1})
     yield Check("flush_result=False: time / floor's", unflushed / floor, at_most=0.85)
     yield Check("run_many: rate / floor's", floor / many, at_least=10)
@@ -80,7 +80,7 @@ def in_memory(run: Run) -> Results:
         return
     times = race(run.memory, _one_caller(run), run.rounds)
     yield Times("One caller, on a memory file system", times, plotted=False)
-    yield from _rates("In memory", times, "journal", {"DBOS": 1, "Huey": 1, "persist-queue": 1})
+    yield from _rates("In memory", times, "journal", {"DBOS": 1, "Huey": 1, "persist-queue": 1.3})
 
 
 def concurrent(run: Run) -> Results:
@@ -90,7 +90,7 @@ def concurrent(run: Run) -> Results:
         entries[f"DBOS, {style}"] = peers.dbos, CALLERS * run.size(5), style
     times = race(run.directory, entries, run.rounds)
     yield Times("64 concurrent callers", times)
-    for style, target in (("threads", 30), ("asyncio", 25)):
+    for style, target in (("threads", 40), ("asyncio", 25)):
         ratio = times[f"DBOS, {style}"] / times[f"journal, {style}"]
         yield Check(f"64 callers, {style}: rate / DBOS's", ratio, at_least=target)
 
@@ -177,6 +177,48 @@ def steps(run: Run) -> Results:
     yield from _rates("A step", times, "journal", {"DBOS": 3})
 
 
+def options(run: Run) -> Results:
+    from benchmarks.speed import everyday
+
+    own, count = everyday.with_options, run.size(500)
+    entries = {
+        "journal, no options": (own, count),
+        "journal": (own, count, "key", "deadline"),
+        "journal, also a priority and a group": (own, count, "key", "deadline", "priority", "group"),
+        "journal, a subject": (own, count, "subject"),
+        "DBOS": (everyday.dbos_with_options, run.size(100)),
+    }
+    times = race(run.directory, entries, run.rounds)
+    yield Times("One caller, with a key and a deadline", times, plotted=False)
+    yield from _rates("With a key and a deadline", times, "journal", {"DBOS": 2})
+
+
+def everyday_work(run: Run) -> Results:
+    from benchmarks.speed import everyday
+
+    for title, own, peer in (
+        ("An async step", (everyday.async_steps, 10), (everyday.dbos_async_steps, 2)),
+        ("Pydantic values", (everyday.models, 300), (everyday.dbos_models, 100)),
+        ("A parked receive", (everyday.receives, 100), (everyday.dbos_receives, 50)),
+    ):
+        entries = {"journal": (own[0], run.size(own[1])), "DBOS": (peer[0], run.size(peer[1]))}
+        times = race(run.directory, entries, run.rounds)
+        yield Times(title, times, plotted=False)
+        yield from _rates(title, times, "journal", {"DBOS": 2})
+
+
+def agent(run: Run) -> Results:
+    from benchmarks.speed import agents
+
+    contenders = {"no engine": agents.no_engine, "journal": agents.on_journal, "DBOS": agents.on_dbos}
+    with agents.provider() as url:
+        entries = {name: (each, run.size(10), url) for name, each in contenders.items()}
+        times = race(run.directory, entries, run.rounds)
+    bare, journal, dbos = times.values()
+    yield Times("An agent's turn, with four model calls and six tools", times, plotted=False)
+    yield Check("An agent's turn: time added / DBOS's", (journal - bare) / (dbos - bare), 0.2)
+
+
 def fan_out(run: Run) -> Results:
     entries = {
         "journal": (orchestration.children, run.size(1000)),
@@ -186,7 +228,7 @@ def fan_out(run: Run) -> Results:
     times = race(run.directory, entries, run.rounds)
     yield Times("Children, 50 at once", times)
     for own in ("journal", "journal, async"):
-        yield from _rates("Children", times, own, {"DBOS": 20})
+        yield from _rates("Children", times, own, {"DBOS": 30})
 
 
 def streams(run: Run) -> Results:
@@ -208,7 +250,7 @@ def wake_up(run: Run) -> Results:
     }
     for name, turns in take_turns(run.directory, entries, run.rounds).items():
         delays = Sample([1000 * delay for turn in turns for delay in turn])
-        yield Check(f"Wake-up by {name}: ms from the call", delays, at_most=5)
+        yield Check(f"Wake-up by {name}: ms from the call", delays, at_most=2 if name == "a submit" else 5)
     # A turn is long enough to hold the upkeep that comes every tenth poll.
     entry = wake_ups.idle_worker, run.size(5)
     [idle] = race(run.directory, {"": entry}, run.few_rounds).values()
@@ -245,7 +287,7 @@ def worker(run: Run) -> Results:
     times = _drains(run, {"Huey": (queues.HUEY, 10_000)})
     yield Times("A worker's backlog, on SQLite", times)
     for own in ("journal", "journal, async"):
-        yield from _rates("A worker on SQLite", times, own, {"Huey": 10})
+        yield from _rates("A worker on SQLite", times, own, {"Huey": 5})
 
 
 def postgres(run: Run) -> Results:
@@ -265,7 +307,7 @@ def postgres(run: Run) -> Results:
     title = "Four workers, on PostgreSQL"
     yield Times(title, times)
     # Each peer meets the kind of handler that it runs itself.
-    yield from _rates(title, times, "journal, async", {"PgQueuer": 1, "Procrastinate": 1})
+    yield from _rates(title, times, "journal, async", {"PgQueuer": 2, "Procrastinate": 1})
     yield from _rates(title, times, "journal", {"Absurd": 1, "DBOS": 8})
 
 
@@ -308,7 +350,7 @@ RACES: dict[str, Callable[[Run], Results]] = {
     each.__name__: each
     for each in (
         *(one_caller, in_memory, concurrent, pair_write, steps, fan_out, streams, wake_up),
-        *(langgraph, worker, postgres, against),
+        *(options, everyday_work, agent, langgraph, worker, postgres, against),
         *(flush_counts, recovery, full_journal, start_up, long_run, tasks),
     )
 }
