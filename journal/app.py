@@ -57,11 +57,33 @@ class _Decorator(Protocol):
 
 
 class Journal:
-    """A durable journal of operations in `target`: a SQLite path, or a SQLAlchemy URL.
+    """A database of durable operations (workflows), and the handlers that run them.
 
-    Nothing is read or written until first use. With no `target`, register operations now and call
-    `open` later. One object serves any number of threads and event loops, and any number of
-    processes may open the same database. With `keep`, workers prune what settled longer ago.
+    Nothing is read or written until first use. One object serves any number of threads and event
+    loops, and any number of processes may open the same database.
+
+    Any call may raise `InvalidInput` for a bad argument, `StorageError` if the database fails, and
+    `Closed` after `close`. Each call lists only what it raises besides.
+
+    Args:
+        target: A SQLite path, or the address of a PostgreSQL database. Leave it out to register
+            operations now and call `open` later.
+        domain: A namespace. Domains share a database and never see each other's intents.
+        **options: Any of those below.
+
+    Keyword Args:
+        migrate: Whether opening a journal of an older format upgrades it. True by default.
+        max_payload: The most bytes in a payload, a result or a step's result. 16 MiB by default.
+        busy_timeout: How long to wait for a lock that someone else holds. 30 seconds by default.
+        lease: On PostgreSQL, how long another machine may be silent before its work is taken over.
+            30 seconds by default.
+        machine: On PostgreSQL, this machine's name. The host name by default.
+        keep: Workers delete intents that settled longer ago than this. By default they keep all.
+
+    Attributes:
+        files: Writes several files as one.
+        messages: Sends and delivers durable messages.
+        processes: Starts child processes that recovery can find.
     """
 
     def __init__(
@@ -87,9 +109,19 @@ class Journal:
             self.open(target)
 
     def open(self, target: Target, domain: str | None = None, **options: Unpack[Options]) -> Self:
-        """Choose the database of a journal that has none, or that was closed. Returns the journal.
+        """Choose the database of a journal that has none, or that was closed.
 
-        Options that are left out stay as they were.
+        Args:
+            target: A SQLite path, or the address of a PostgreSQL database.
+            domain: The namespace to use, if not the one that it has.
+            **options: Those of `Journal`. Any that are left out stay as they were.
+
+        Returns:
+            This journal, so that `with journal.open(...):` closes it again.
+
+        Raises:
+            InvalidInput: It is already open.
+            Closed: It is still closing.
         """
         with _opening:
             engine, owner = self._engine, self._engine.owner
@@ -131,12 +163,29 @@ class Journal:
         priority: int | None = None,
         limit: str | None = None,
     ) -> _Decorator:
-        """Decorate `handler(intent, payload)`, plain or async, as the operation named `kind`.
+        """Register `handler(intent, payload)`, plain or async, as an operation (a workflow).
 
-        `attempt_timeout` ends an attempt that hangs. An `attended` operation is started only by a
-        `run` of its key, whose caller gets the handler's errors and decides whether to try again.
-        `redact` names fields to hide from commands, the console, reports and logs.
-        A higher `priority` starts first. Each attempt needs a place under `limit`.
+        Args:
+            kind: The name under which its calls are stored. Keep it while any is open.
+            retry: How an error or a crash is retried. The default is `RetryPolicy()`.
+            version: The version of the payload's shape. See `Operation.upgrade`.
+            at_most_once: Never start the handler a second time, unless a probe says that its effect
+                did not happen. An interrupted intent becomes `uncertain` instead.
+            flush_result: If false, a success is committed but not flushed. That is faster, and a
+                power cut may run the handler again.
+            attempt_timeout: End an attempt that runs for longer, and count that as an error.
+            attended: Start it only from a `run` of its key, whose caller gets the handler's errors
+                and decides whether to try again.
+            redact: Names of fields to hide from commands, the console, reports and logs.
+            priority: The default for its intents. A higher one starts first.
+            limit: The name of a shared limit, under which each attempt needs a permit.
+
+        Returns:
+            A decorator that turns the handler into an `Operation`.
+
+        Raises:
+            InvalidInput: The options contradict each other, or the handler does not take two
+                arguments.
         """
         _check_kind(kind, retry, version)
         seconds = check_seconds_or_none(attempt_timeout, "attempt_timeout")
@@ -167,31 +216,62 @@ class Journal:
     def schedule(
         self, name: str, op: Operation[Any, Any], **options: Unpack[ScheduleOptions]
     ) -> None:
-        """Run `op` with `payload` at each tick of `cron` in `zone`, or `every` so many seconds.
+        """Run an operation by the clock. The schedule is stored; call this at every start.
 
-        It is stored, and safe to declare at every start. While a run is open, `overlap` says
-        whether ticks "skip", "queue" or "allow". Missed ticks no older than `catch_up` run; by
-        default only the latest does.
+        Args:
+            name: Identifies the schedule. A second call with the same name updates it.
+            op: The operation to run.
+            **options: Either `cron` or `every`, and any of the others below.
+
+        Keyword Args:
+            cron: A line of five fields, or a name such as "@daily".
+            every: The time between ticks.
+            payload: What each run is given. None by default.
+            zone: The time zone of `cron`. UTC by default.
+            overlap: What a tick does while the last run is open: "skip" (the default), "queue" or
+                "allow".
+            catch_up: After downtime, run the missed ticks that are no older than this. By default
+                only the latest runs.
+
+        Raises:
+            InvalidInput: The line, the zone or the payload is wrong. Nothing was changed.
         """
         self._schedules.put(name, op, **options)
 
     async def aschedule(
         self, name: str, op: Operation[Any, Any], **options: Unpack[ScheduleOptions]
     ) -> None:
+        """`schedule` for asyncio."""
         await in_thread(functools.partial(self.schedule, name, op, **options))
 
     def unschedule(self, name: str) -> bool:
-        """End a schedule, and say whether there was one. Runs already recorded go on."""
+        """End a schedule. Runs that are already recorded go on.
+
+        Args:
+            name: The name that it was given in `schedule`.
+
+        Returns:
+            Whether there was such a schedule.
+        """
         return self._schedules.remove(name)
 
     async def aunschedule(self, name: str) -> bool:
+        """`unschedule` for asyncio."""
         return await in_thread(self.unschedule, name)
 
     def recover(self) -> RecoveryReport:
-        """Replay or settle what a crash left open, and run what is due. Never sleeps."""
+        """Resume what a crash left open, and run what is due, in one pass. Call it at start-up.
+
+        It does not wait for a retry or a timer that is not yet due, as `work` does. A handler's
+        error is reported, not raised.
+
+        Returns:
+            What it finished, what still waits, and what needs a person.
+        """
         return run_sync(recovery.recover(self._engine, BLOCKING))
 
     async def arecover(self) -> RecoveryReport:
+        """`recover` for asyncio. Async handlers run on this loop."""
         return await recovery.recover(self._engine, ASYNCIO)
 
     def work(
@@ -202,11 +282,17 @@ class Journal:
         until_idle: bool = False,
         poll: Duration = 0.5,
     ) -> None:
-        """Run due intents, and take over from dead owners, until the journal is closed.
+        """Be a worker: run due intents, and take over from dead processes, until `close`.
 
-        At most `concurrency` run at once, and at most `limits[kind]` of one kind. `until_idle`
-        returns once nothing that this worker could run is due, running or waiting for a retry.
-        `poll` is the seconds between looks for work that no one announced.
+        Args:
+            concurrency: How many intents run at once.
+            limits: The most that run at once in this worker, by kind. 0 leaves a kind to others.
+            until_idle: Return once nothing that this worker could run is due, running or waiting
+                for a retry.
+            poll: The time between checks for work that no notification announced.
+
+        Raises:
+            StorageError: Only with `until_idle`. Otherwise it is logged, and the worker goes on.
         """
         run_sync(serving.work(self._engine, BLOCKING, concurrency, limits, until_idle, poll))
 
@@ -226,7 +312,18 @@ class Journal:
     @overload
     def get(self, kind: str, key: str) -> Record | None: ...
     def get(self, kind: Any, key: str | None = None) -> Record | None:
-        """The intent with this id, or with this kind and key. None if there is none."""
+        """Look up an intent, as `get(id)` or as `get(kind, key)`.
+
+        Args:
+            kind: The operation's name; or, with no `key`, the intent's id.
+            key: The key that it was recorded with.
+
+        Returns:
+            A snapshot of the intent, or None if there is none.
+
+        Raises:
+            InvalidInput: A kind was given with no key.
+        """
         engine = self._engine
         if key is not None:
             names = check_name(kind, "kind"), check_name(key, "key")
@@ -242,6 +339,7 @@ class Journal:
     @overload
     async def aget(self, kind: str, key: str) -> Record | None: ...
     async def aget(self, kind: Any, key: Any = None) -> Record | None:
+        """`get` for asyncio."""
         return await in_thread(self.get, kind, key)
 
     def submit(
@@ -254,8 +352,24 @@ class Journal:
         at_most_once: bool = False,
         **options: Unpack[SubmitOptions],
     ) -> Record:
-        """`operation.submit` by name. If no handler is registered here, give the payload's
-        `version`. The handler's own rules apply, unless `retry` or `at_most_once` add to them."""
+        """Enqueue an operation by name, from a process that need not have its handler.
+
+        Args:
+            kind: The operation's name.
+            payload: What its handler is given.
+            version: The payload's version, if no handler is registered here.
+            retry: If no handler is registered here, a policy whose number of attempts is used
+                instead of the handler's.
+            at_most_once: If no handler is registered here, never start it twice, even if its
+                handler would allow that.
+            **options: Those of `Operation.submit`.
+
+        Returns:
+            The new intent, or the one that already has this key.
+
+        Raises:
+            KeyConflict: The key was recorded with another payload.
+        """
         operation, value = self._by_name(kind, payload, version, retry, at_most_once)
         return operation.submit(value, **options)
 
@@ -269,6 +383,7 @@ class Journal:
         at_most_once: bool = False,
         **options: Unpack[SubmitOptions],
     ) -> Record:
+        """`submit` for asyncio."""
         operation, value = self._by_name(kind, payload, version, retry, at_most_once)
         return await operation.asubmit(value, **options)
 
@@ -288,9 +403,23 @@ class Journal:
     @overload
     def result(self, id: int, *, timeout: Duration | None = None, returns: Any = ...) -> Any: ...
     def result(self, id: int, *, timeout: Duration | None = None, returns: Any = UNDECLARED) -> Any:
-        """Wait until an intent has ended, then return or raise as `run` does. Runs nothing.
+        """Wait until an intent has ended, and return its result. Someone else must run it.
 
-        `returns` is the result's type, which is otherwise what its handler declares.
+        Inside a handler, use `Intent.result`, which holds no thread while it waits.
+
+        Args:
+            id: The intent's id.
+            timeout: How long to wait. By default, for ever.
+            returns: The result's type, which is otherwise what its handler declares.
+
+        Returns:
+            What its handler returned.
+
+        Raises:
+            Unsettled: The timeout passed, or the journal is closing. The intent goes on.
+            Failed: It did not succeed. `Rejected`, `Cancelled` and `Uncertain` are raised likewise,
+                as by `Operation.run`.
+            InvalidInput: There is no such intent.
         """
         return run_sync(reads.result(self._engine, BLOCKING, id, timeout, returns))
 
@@ -303,15 +432,27 @@ class Journal:
     async def aresult(
         self, id: int, *, timeout: Duration | None = None, returns: Any = UNDECLARED
     ) -> Any:
+        """`result` for asyncio."""
         return await reads.result(self._engine, ASYNCIO, id, timeout, returns)
 
     def steps(self, id: int) -> list[StepRecord]:
-        """An intent's recorded steps, in the order in which they began."""
+        """List an intent's recorded steps.
+
+        Args:
+            id: The intent's id.
+
+        Returns:
+            The steps, in the order in which they began.
+
+        Raises:
+            InvalidInput: There is no such intent.
+        """
         engine = self._engine
         moves.check_id(id)
         return engine.read(lambda tx: reads.recorded_steps(engine, tx, id))
 
     async def asteps(self, id: int) -> list[StepRecord]:
+        """`steps` for asyncio."""
         return await in_thread(self.steps, id)
 
     @overload
@@ -321,9 +462,18 @@ class Journal:
     def follow(
         self, id: int, after: int = 0, *, heartbeat: Duration | None = None
     ) -> Iterator[Event | None]:
-        """What an intent emits, from the cursor `after` on, until it has settled.
+        """Read what an intent emits, from any process, until it has settled.
 
-        With `heartbeat`, it yields None whenever nothing has come for that long.
+        Args:
+            id: The intent's id.
+            after: The `cursor` of the last event that you have seen. 0 starts from the first.
+            heartbeat: Also yield None whenever nothing has come for this long.
+
+        Returns:
+            An iterator that waits for each event.
+
+        Raises:
+            InvalidInput: There is no such intent.
         """
         reader = reads.Reader(self._engine, BLOCKING, id, after, heartbeat)
         self._engine.read(lambda tx: moves.row_of(self._engine, tx, id))  # Refused at once.
@@ -340,13 +490,28 @@ class Journal:
     async def afollow(
         self, id: int, after: int = 0, *, heartbeat: Duration | None = None
     ) -> AsyncGenerator[Event | None, None]:
+        """`follow` for asyncio, as an async generator."""
         reader = reads.Reader(self._engine, ASYNCIO, id, after, heartbeat)
         while found := await reader.read():
             for event in found:
                 yield event
 
     def fork(self, id: int, *, from_step: str | None = None, key: str | None = None) -> Record:
-        """Submit a copy of an intent that keeps its steps before `from_step`, if given."""
+        """Submit a copy of an intent, to redo it from one of its steps. The original stays.
+
+        Args:
+            id: The original's id.
+            from_step: The first step to run again. The results of earlier ones are kept. By
+                default, all run again.
+            key: A key for the copy, so that repeating this call returns the same one.
+
+        Returns:
+            The new intent. A worker or `recover` runs it.
+
+        Raises:
+            InvalidInput: There is no such intent or step, or the copy would repeat an effect or
+                rely on one that may be undone.
+        """
         engine = self._engine
         moves.check_id(id)
         forking.check_arguments(from_step, key)
@@ -357,16 +522,28 @@ class Journal:
     async def afork(
         self, id: int, *, from_step: str | None = None, key: str | None = None
     ) -> Record:
+        """`fork` for asyncio."""
         return await in_thread(self.fork, id, from_step=from_step, key=key)
 
     def cancel(
         self, id: int, *, children: bool = False, interrupt: bool = False, undo: bool = True
     ) -> Record:
-        """Cancel an intent, and the children that it waits for; with `children`, all below it.
+        """Cancel an intent, and the children that it waits for.
 
-        A running one starts no new durable call: see the state that is returned. With `interrupt`,
-        an async handler is also cancelled where it waits. One that has started runs its undo,
-        unless `undo` is off.
+        Args:
+            id: The intent's id.
+            children: Also cancel what it submitted and does not wait for, at any depth.
+            interrupt: Also cancel a running async handler where it waits. Otherwise it stops at its
+                next durable call.
+            undo: Whether an intent that has started runs its undo. If not, it can be retried.
+
+        Returns:
+            The intent as it is now. It stays open until its handler has stopped and its undo has
+            run. One that had already settled is unchanged.
+
+        Raises:
+            InvalidInput: There is no such intent, it is `uncertain`, or it cannot be stopped
+                half-way.
         """
         engine = self._engine
         moves.check_id(id)
@@ -376,6 +553,7 @@ class Journal:
     async def acancel(
         self, id: int, *, children: bool = False, interrupt: bool = False, undo: bool = True
     ) -> Record:
+        """`cancel` for asyncio."""
         return await in_thread(self.cancel, id, children=children, interrupt=interrupt, undo=undo)
 
     def limit(
@@ -389,8 +567,14 @@ class Journal:
     ) -> None:
         """Create or change a limit that all processes share. Safe to call at every start.
 
-        It allows `concurrency` at once, `per_group` at once for one group, and `rate` starts in
-        any `per` seconds. A bound that is left out does not apply.
+        A bound that is left out does not apply.
+
+        Args:
+            name: What steps and operations give as their `limit`.
+            concurrency: How many may run at once.
+            rate: How many may start in any period of `per`.
+            per: The length of that period.
+            per_group: How many may run at once for one `group`, such as a tenant.
         """
         engine, limit = (
             self._engine,
@@ -409,28 +593,49 @@ class Journal:
         per: Duration = 1.0,
         per_group: int | None = None,
     ) -> None:
+        """`limit` for asyncio."""
         await in_thread(
             self.limit, name, concurrency=concurrency, rate=rate, per=per, per_group=per_group
         )
 
     def pause(self, kind: str | Operation[Any, Any], *, why: str = "") -> None:
-        """Start nothing of a kind, in any process, until `resume`. What is running ends."""
+        """Start nothing of one kind, in any process, until `resume`. Running work goes on.
+
+        Args:
+            kind: The operation, or its name.
+            why: A reason, which is shown wherever the pause is.
+        """
         pausing.pause(self._engine, _name(kind), str(why))
 
     async def apause(self, kind: str | Operation[Any, Any], *, why: str = "") -> None:
+        """`pause` for asyncio."""
         await in_thread(self.pause, kind, why=why)
 
     def resume(self, kind: str | Operation[Any, Any]) -> None:
+        """End a pause. It does nothing if there is none.
+
+        Args:
+            kind: The operation, or its name.
+        """
         pausing.resume(self._engine, _name(kind))
 
     async def aresume(self, kind: str | Operation[Any, Any]) -> None:
+        """`resume` for asyncio."""
         await in_thread(self.resume, kind)
 
     def close(self, timeout: Duration | None = 30.0) -> RecoveryReport:
-        """Refuse new work, wait up to `timeout` for running work, and report what is left."""
+        """Refuse new work, wait for running work, and release the database.
+
+        Args:
+            timeout: How long to wait for running work. None waits for ever.
+
+        Returns:
+            A report that lists, under `waiting`, what was still running. That can be recovered.
+        """
         return closing.close(self._engine, check_seconds_or_none(timeout, "timeout"))
 
     async def aclose(self, timeout: Duration | None = 30.0) -> RecoveryReport:
+        """`close` for asyncio."""
         return await in_thread(self.close, timeout)
 
     def __enter__(self) -> Self:

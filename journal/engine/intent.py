@@ -33,13 +33,22 @@ P = ParamSpec("P")
 
 
 def current_intent() -> "Intent | None":
-    """The `Intent` of the operation that this code runs in, or None."""
+    """Find the running intent, from code that was not handed it.
+
+    Returns:
+        The `Intent` of the operation that this code runs in, or None outside any.
+    """
     intent: Intent | None = None if (scope := users_scope()) is None else scope.execution.intent
     return intent
 
 
 class Intent(msgspec.Struct, eq=False, weakref=True):
-    """One run of one recorded operation."""
+    """One call of an operation, as its handler sees it: who it is, and its durable calls.
+
+    The journal makes one, and passes it as the handler's first argument. Any durable call may raise
+    `Cancelled` once the intent has been cancelled, and `Suspended` to park the handler during a
+    long wait. Let both pass.
+    """
 
     journal: Any
     """The `Journal` that it is in."""
@@ -64,6 +73,7 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
 
     @property
     def key(self) -> str | None:
+        """The key that it was recorded with, if any."""
         return self._row.key
 
     @property
@@ -95,12 +105,30 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
         return run_sync(self._should_stop(BLOCKING))
 
     async def acancelled(self) -> bool:
+        """`cancelled` for async handlers, as a method."""
         return await self._should_stop(ASYNCIO)
 
     def step(
         self, name: str | Step, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Call `function` and record its result. On a replay, return that result instead."""
+        """Call a function and record its result. A replay gets that result without the call.
+
+        Args:
+            name: Identifies the step, whatever its arguments. Use each name once in a scope. A
+                `Step` adds options.
+            function: What to call. It may be async.
+            *args: Passed to the function.
+            **kwargs: Passed to the function.
+
+        Returns:
+            What the function returned, as it is read back from storage.
+
+        Raises:
+            Exception: Whatever the function raised. If the handler catches it and goes on, a replay
+                raises it again.
+            TimeoutError: The step's `timeout` passed.
+            Uncertain: It is `at_most_once` and was interrupted, or its result cannot be stored.
+        """
         if (scope := current.get()) is None or scope.execution is not self._execution:
             scope = self._here()
         value: T = run_sync(run_step(scope, BLOCKING, name, function, args, kwargs))
@@ -133,7 +161,21 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> T:
-        """A step that gets a connection to the journal's database, and commits exactly once."""
+        """Run a step that writes to your own tables in the journal's database, exactly once.
+
+        Args:
+            name: Identifies the step, as in `step`.
+            function: Called with a SQLAlchemy connection, and then the arguments. Its writes commit
+                together with the step's record. It must not commit or roll back.
+            *args: Passed to the function.
+            **kwargs: Passed to the function.
+
+        Returns:
+            What the function returned.
+
+        Raises:
+            Exception: Whatever the function raised. Its writes are rolled back.
+        """
         value: T = run_sync(
             run_step(self._here(), BLOCKING, name, function, args, kwargs, TransactTry)
         )
@@ -152,10 +194,16 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
         return value
 
     def sleep(self, name: str | Step, seconds: Duration) -> None:
-        """Go on `seconds` after this was first reached, holding no thread meanwhile."""
+        """Sleep durably: the wait outlasts a restart, and a long one holds no thread.
+
+        Args:
+            name: Identifies the sleep, as a step's name does.
+            seconds: How long, counted from when the handler first reached this call.
+        """
         run_sync(timers.sleep(self._here(), BLOCKING, as_step(name), seconds))
 
     async def asleep(self, name: str | Step, seconds: Duration) -> None:
+        """`sleep` for async handlers."""
         await timers.sleep(self._here(), ASYNCIO, as_step(name), seconds)
 
     @overload
@@ -165,7 +213,17 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
     @overload
     def receive(self, name: str, *, timeout: Duration | None = None, returns: Any = Any) -> Any: ...
     def receive(self, name: str, *, timeout: Duration | None = None, returns: Any = Any) -> Any:
-        """Return the body of the next message sent to `name`, or None after `timeout` seconds."""
+        """Wait durably for the next message that `journal.messages.send` sends to a name.
+
+        Args:
+            name: The recipient. It is shared by the whole domain, so put `intent.id` or a key in it
+                to get only messages for this intent.
+            timeout: How long to wait. By default, for ever.
+            returns: The body's type. A message that does not fit is rejected, and the wait goes on.
+
+        Returns:
+            The message's body, or None if the timeout passed. A replay gets the same.
+        """
         return run_sync(receiving.receive(self._here(), BLOCKING, name, timeout, returns))
 
     @overload
@@ -181,6 +239,7 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
     async def areceive(
         self, name: str, *, timeout: Duration | None = None, returns: Any = Any
     ) -> Any:
+        """`receive` for async handlers."""
         return await receiving.receive(self._here(), ASYNCIO, name, timeout, returns)
 
     @overload
@@ -212,9 +271,21 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
         concurrency: int | None = None,
         return_exceptions: bool = False,
     ) -> list[Any]:
-        """Run a child for each payload, `concurrency` at once, and return their results in order.
+        """Fan out: run a child operation for each payload, on any worker, and wait for all.
 
-        Once all have ended, the first error is raised; or each stands in its result's place.
+        Args:
+            name: Identifies the call, as a step's name does.
+            operation: The children's operation.
+            payloads: One for each child. All are recorded, or none.
+            concurrency: How many run at once. By default there is no bound.
+            return_exceptions: Put a child's error in the list, instead of raising it.
+
+        Returns:
+            The results, in the order of the payloads.
+
+        Raises:
+            Failed: A child did not succeed; or `Rejected`, `Cancelled` or `Uncertain`. The first in
+                order is raised, once all have ended.
         """
         return run_sync(
             self._map(BLOCKING, name, operation, payloads, concurrency, return_exceptions)
@@ -249,6 +320,7 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
         concurrency: int | None = None,
         return_exceptions: bool = False,
     ) -> list[Any]:
+        """`map` for async handlers."""
         return await self._map(ASYNCIO, name, operation, payloads, concurrency, return_exceptions)
 
     @overload
@@ -256,7 +328,20 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
     @overload
     def result(self, id: int, *, timeout: Duration | None = None, returns: Any = ...) -> Any: ...
     def result(self, id: int, *, timeout: Duration | None = None, returns: Any = UNDECLARED) -> Any:
-        """Wait durably for another intent, then return or raise as `run` does."""
+        """Wait durably for another intent to end.
+
+        Args:
+            id: The other intent's id.
+            timeout: How long to wait. By default, for ever.
+            returns: The result's type, which is otherwise what its handler declares.
+
+        Returns:
+            What its handler returned.
+
+        Raises:
+            Unsettled: The timeout passed, or the wait can never end.
+            Failed: It did not succeed; or `Rejected`, `Cancelled` or `Uncertain`.
+        """
         return run_sync(children.result(self._here(), BLOCKING, id, timeout, returns))
 
     @overload
@@ -268,18 +353,28 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
     async def aresult(
         self, id: int, *, timeout: Duration | None = None, returns: Any = UNDECLARED
     ) -> Any:
+        """`result` for async handlers."""
         return await children.result(self._here(), ASYNCIO, id, timeout, returns)
 
     def emit(self, value: Any) -> None:
-        """Add a value to this intent's stream, without waiting for the disk. See `follow`."""
+        """Add a value to this intent's stream, for `Journal.follow`. A replay repeats none.
+
+        Args:
+            value: Anything that can be stored. The call does not wait for the disk.
+        """
         run_sync(streams.emit(self._here(), BLOCKING, value))
 
     async def aemit(self, value: Any) -> None:
+        """`emit` for async handlers."""
         await streams.emit(self._here(), ASYNCIO, value)
 
     @contextlib.contextmanager
     def scope(self, name: str) -> Iterator[None]:
-        """Put the calls inside the block under a name, as a step would, recording nothing."""
+        """Prefix the names of the calls in a `with` block, so that two blocks can use the same.
+
+        Args:
+            name: The prefix. The scope itself records nothing.
+        """
         outer = self._here()
         path = paths.join(outer.path, check_name(name, "a scope's name"))
         path = self._execution.history.alias(path)
@@ -288,19 +383,40 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
             yield
 
     def unique_name(self, label: str, *, about: Any = None) -> str:
-        """A name that starts with `label`, new in this scope, and the same again on a replay.
+        """Make a step's name that is new in this scope, and the same again on a replay.
 
-        With `about`, a replay gets the name that was given for the same value, in any order.
+        Args:
+            label: What the name starts with.
+            about: A value that identifies the call. A replay then gets the name that was given for
+                the same value, in whatever order it asks.
+
+        Returns:
+            The name.
         """
         text = None if about is None else Codec.by_example(about, 2**62).encode(about, "about")[0]
         return naming.unique_name(self._here(), check_name(label, "label"), text)
 
     def patched(self, name: str) -> bool:
-        """True, unless this row went past this point under older code. The answer stays."""
+        """Choose between new code and old, so that a deploy leaves open intents on their path.
+
+        Args:
+            name: Identifies the change.
+
+        Returns:
+            True, unless this intent had already gone past this point under older code. The answer
+            is recorded, and is the same on every replay.
+        """
         return patches.is_patched(self._here(), check_name(name, "a patch's name"))
 
     def hold(self, why: str) -> NoReturn:
-        """Leave the row for other code or an operator, as diverged. It spends no attempt."""
+        """Stop, and leave the intent for other code or an operator. It spends no attempt.
+
+        Args:
+            why: The reason, which `journal status` shows.
+
+        Raises:
+            Suspended: Always, to unwind the handler. Let it pass.
+        """
         self._execution.hold(str(why))
         for scope in self._here().around():
             scope.is_unwound = True

@@ -29,7 +29,10 @@ class InvalidInput(JournalError, ValueError):
 class Refused(InvalidInput):
     """An action on an intent would not be safe, or would change nothing. Nothing was changed.
 
-    `instead` names an action that would work, if there is one, and `instead_id` its intent.
+    Args:
+        why: The message.
+        instead: The name of an action that would work, if there is one.
+        instead_id: The intent to take that action on.
     """
 
     def __init__(
@@ -56,7 +59,12 @@ class SchemaError(StorageError):
 
 
 class IntentError(JournalError):
-    """An operation did not succeed. `intent_id` names its row, if it is known to have one."""
+    """An operation did not succeed. Both arguments are kept as attributes.
+
+    Args:
+        why: The message.
+        intent_id: The intent, if one is known to have been recorded.
+    """
 
     def __init__(self, why: str = "", intent_id: int | None = None) -> None:
         super().__init__(why)
@@ -85,9 +93,12 @@ class Unsettled(IntentError):
 
 
 class Defer(JournalError):
-    """Raise it from a handler to run again in `seconds`, spending no attempt.
+    """Raise it from a handler to run again later, without spending an attempt.
 
-    With `limit`, no one starts under that limit until then. `why` goes into the timeline.
+    Args:
+        seconds: How long to wait, as from a Retry-After header.
+        limit: The name of a shared limit under which no one else may start until then either.
+        why: A reason, for the intent's timeline.
     """
 
     limit: str | None = None

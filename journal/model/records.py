@@ -111,7 +111,29 @@ def as_datetime(epoch: float | None) -> datetime | None:
 
 
 class Record(msgspec.Struct, frozen=True):
-    """A snapshot of an intent. `payload` and `result` are plain JSON values."""
+    """A snapshot of an intent. It does not change when the intent does.
+
+    Attributes:
+        id: Never reused in this journal.
+        kind: The operation's name.
+        key: The idempotency key that it was recorded with, if any.
+        state: "pending", "running" or "uncertain" while it is open; then "done", "rejected",
+            "failed" or "cancelled".
+        attempt: How many attempts it has spent.
+        max_attempts: How many it may spend, or None for no limit.
+        backoff_s: The seconds of its latest wait before a retry.
+        next_attempt_at: When it is due, if it waits for a time.
+        deadline_at: The time after which no attempt starts.
+        payload: Its input, as plain JSON values.
+        result: What its handler returned, as plain JSON values. `Journal.result` gives the declared
+            type.
+        error: The text of its latest error.
+        parent_id: The intent that started it, if one did.
+        owner_id: Identifies the process that claimed it.
+        fence: Rises with every claim and takeover.
+        created_at: When it was recorded.
+        settled_at: When it reached its final state.
+    """
 
     id: int
     kind: str
@@ -163,13 +185,25 @@ def snapshot(row: Row) -> Record:
 
 
 class Happened(msgspec.Struct, frozen=True):
-    """A probe's answer that the effect took place, with the result to record for it."""
+    """A probe's answer that the effect took place.
+
+    Attributes:
+        result: What to record as the operation's result.
+    """
 
     result: Any = None
 
 
 class StepRecord(msgspec.Struct, frozen=True):
-    """A recorded step. `name` is its path, and `result` a plain JSON value."""
+    """A recorded step, as `Journal.steps` lists it.
+
+    Attributes:
+        name: Its path: the steps and scopes around it, then its own name.
+        result: What it returned, as plain JSON values.
+        error: The text of its error, if it raised one.
+        started_at: When it began.
+        finished_at: When it ended, if it has.
+    """
 
     name: str
     result: Any
@@ -179,7 +213,14 @@ class StepRecord(msgspec.Struct, frozen=True):
 
 
 class Event(msgspec.Struct, frozen=True):
-    """One value of a stream, or with `reset`, word to drop what `step` has emitted so far."""
+    """One entry in an intent's stream, as `Journal.follow` yields it.
+
+    Attributes:
+        cursor: Its position. Pass it as `after` to resume from here.
+        value: What was emitted, as plain JSON values.
+        step: The step that emitted it, or None for the handler itself.
+        reset: If true, there is no value: `step` is being run again, so drop what it has emitted.
+    """
 
     cursor: int
     value: Any
