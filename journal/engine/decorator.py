@@ -34,9 +34,21 @@ def step(
     resumes: bool = False,
 ) -> Callable[[F], F]: ...
 def step(function: Any = UNDECLARED, /, *, name: str | None = None, **options: Any) -> Any:
-    """Record each call that an operation makes of this function. Elsewhere it is a plain call.
+    """Make a function, plain or async, a step. Write `@step`, or `@step(...)` with options.
 
-    A replay gets the result that was recorded for the same arguments. The options are `Step`'s.
+    Each call that an operation makes is recorded, and a replay gets the result that was recorded
+    for the same arguments. Outside an operation it is a plain call.
+
+    Args:
+        function: The function. Its result must be a value that can be stored.
+        name: The name under which its calls are recorded, if not its own.
+        **options: Those of `Step`.
+
+    Returns:
+        A function with the same signature.
+
+    Raises:
+        InvalidInput: It is given a class, a generator function or a wrong option.
     """
     if function is UNDECLARED:
         Step("any" if name is None else name, **options)
