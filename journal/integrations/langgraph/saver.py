@@ -217,16 +217,19 @@ class JournalSaver(BaseCheckpointSaver[int]):
         run_id = _name(metadata["run_id"], "run_id") if metadata.get("run_id") else None
         parent_id = config["configurable"].get("checkpoint_id")
         heading = Heading(place, parent_id, values.encode(self.serde, metadata))
-        value = values.encode(self.serde, checkpoint)
-        return lambda tx: checkpoints.put(tx, heading, run_id, value), "a graph's checkpoint"
+        value = self._stored(checkpoint)
+        return lambda tx: checkpoints.put(tx, heading, run_id, *value), "a graph's checkpoint"
+
+    def _stored(self, value: object) -> tuple[str, Any]:
+        value_type, data = values.encode(self.serde, value)
+        return value_type, checkpoints.prepared(data)
 
     def _putting_writes(
         self, place: Place, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
     ) -> Change:
-        encode = functools.partial(values.encode, self.serde)
         rows = [
-            Write(task_path, task_id, WRITES_IDX_MAP.get(channel, index), channel, *encode(value))
-            for index, (channel, value) in enumerate(writes)
+            Write(task_path, task_id, WRITES_IDX_MAP.get(channel, n), channel, *self._stored(value))
+            for n, (channel, value) in enumerate(writes)
         ]
         return lambda tx: checkpoints.put_writes(tx, place, rows), "the writes of a graph's task"
 

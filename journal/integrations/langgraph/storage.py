@@ -11,6 +11,7 @@ from journal.engine.context import scopes
 from journal.engine.replay.execution import current
 from journal.engine.runners import ASYNCIO, in_thread
 from journal.model import paths
+from journal.model.codec.large import as_json
 from journal.store.database import Tx
 from journal.store.operator import inspection
 
@@ -39,7 +40,7 @@ def result_of(name: str) -> str:
     assert scope is not None
     history, path = scope.execution.history, paths.join(scope.path, name)
     record = history.records.get(path) or next((e for e in history.old if e.name == path), None)
-    return record.result if record else ""
+    return as_json(record.result) if record else ""
 
 
 def deferrals(intent: Intent) -> list[str]:

@@ -17,10 +17,11 @@ from typing import Any, Literal
 
 import msgspec
 
-from journal.model.codec import exact, notes, zones
+from journal.model.codec import exact, large, notes, zones
 from journal.model.codec.columns import MAX_DEPTH, Columns, TooLarge
 from journal.model.codec.comparing import Comparison, same_value
 from journal.model.codec.dropped import check_none_dropped
+from journal.model.codec.large import LARGE_BYTES, Large
 from journal.model.codec.notes import plain
 from journal.model.codec.parts import CLASS_KEY, SCALARS, is_record, parts, put
 from journal.model.codec.reading import Reader
@@ -66,6 +67,7 @@ class Codec:
             raise InvalidInput(f"{declared!r} cannot be stored as JSON: {_why(error)}") from error
         self._decode = self._reader.decode
         self._is_plain = self._reader.is_plain
+        self._kept_raw = {each for each in (str, bytes) if self._declared in (Any, each)}
         self._return_as_they_are = _EXACT_SCALARS if self._declared is Any else frozenset()
 
     @staticmethod
@@ -73,8 +75,20 @@ class Codec:
         """A codec for a value whose type nobody declared: its records become plain JSON."""
         return _by_example(max_bytes)
 
-    def encode(self, value: Any, what: str) -> tuple[str, Any]:
-        """Return the JSON text, and the value as a replay would read it."""
+    def encode(self, value: Any, what: str, may_cut: bool = False) -> tuple[str, Any]:
+        """Return the JSON text, and the value as a replay would read it.
+
+        With `may_cut`, a long text comes as a `Large`, which only `chunks.put` can store.
+        """
+        if (
+            may_cut
+            and type(value) in self._kept_raw
+            and LARGE_BYTES <= len(value) <= self._max_bytes
+        ):
+            with contextlib.suppress(UnicodeEncodeError):
+                data = value.encode() if type(value) is str else value
+                if len(data) <= self._max_bytes:
+                    return large.cut(data, "str" if type(value) is str else "bytes"), value
         if self._is_plain:
             try:
                 if type(value) in self._return_as_they_are:
@@ -93,6 +107,8 @@ class Codec:
                     level = get_referents(*level)
                 is_safe = not level and len(data := _encode(value)) <= self._max_bytes
                 if is_safe and (decoded := self._decode(data)) == value:
+                    if may_cut and len(data) >= LARGE_BYTES:
+                        return large.cut(data, "json"), decoded
                     return data.decode(), decoded
             except Exception:
                 pass  # The careful way finds the reason.
@@ -102,6 +118,8 @@ class Codec:
                 warnings.warn(f"{change} (in a stored {_name(self._declared)})", ValueChanged, 1)
         except Exception as error:
             raise InvalidInput(f"{what} cannot be stored: {_why(error)}") from error
+        if may_cut and len(text) >= LARGE_BYTES:
+            return large.cut(text.encode(), "json"), decoded
         return text, decoded
 
     def decode(self, text: str, *, whole: bool = False) -> Any:
@@ -110,6 +128,15 @@ class Codec:
         With `whole`, a field that the declared type would drop is an error too.
         """
         try:
+            if type(text) is Large:
+                form, data = text.reference.form, text.data
+                if form == "bytes" or (form == "str" and str in self._kept_raw):
+                    return data if form == "bytes" else data.decode()
+                if form == "json" and self._is_plain and not data.startswith(notes.MARK.encode()):
+                    return self._decode(data)
+                text = large.as_json(text)
+            elif text.startswith(large.REFERENCE):
+                raise ValueError("its chunks have not been read")
             if self._is_plain and not text.startswith(notes.MARK):
                 return self._decode(text)
             noted, own = notes.detach(text)

@@ -11,6 +11,8 @@ from typing import Any
 
 import msgspec
 
+from journal.model.codec.large import as_json
+
 MARK = '{"$journal": '
 _WRAPPED = '"$value":'
 
@@ -32,4 +34,5 @@ def detach(text: str) -> tuple[dict[str, Any], str]:
 
 def plain(text: str) -> Any:
     """A stored value as plain JSON, without its notes."""
+    text = as_json(text)
     return msgspec.json.decode(detach(text)[1] if text.startswith(MARK) else text)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from journal.store.database import Tx
+from journal.store.queries import chunks
 from journal.store.schema.core import events, intents, steps, waits
 from journal.store.sql import Statement, param, readable
 
@@ -90,7 +91,8 @@ def latest_steps(
     [(count,)] = tx.all(_STEP_COUNT, id=intent_id)
     skip = 0 if before is None else max(count - before, 0)
     found = tx.all(_STEPS, id=intent_id, limit=limit, skip=skip)
-    return [StoredStep(*values) for values in reversed(found)], count
+    latest = (StoredStep(*values) for values in reversed(found))
+    return [each._replace(result=chunks.shown(tx, each.result)) for each in latest], count
 
 
 def step_result(tx: Tx, intent_id: int, name: str) -> str | None:

@@ -17,7 +17,7 @@ from journal.model.errors import StorageError
 from journal.model.redaction import ERASED
 from journal.store.database import Database, Tx
 from journal.store.operator.inspection import unsuccessful_in_domain
-from journal.store.queries import checkpoints
+from journal.store.queries import checkpoints, chunks
 from journal.store.queries.intents import open_in_domain
 from journal.store.queries.messages import messages
 from journal.store.schema.checkpoints import checkpoint_writes
@@ -131,6 +131,7 @@ _THREAD_IDS = Statement(
 def erase(tx: Tx, ids: Collection[int]) -> None:
     for statement in _ERASURES:
         tx.run(statement, ids=as_json(list(ids)), erased=ERASED)
+    chunks.drop_of_intents(tx, ids)
 
 
 def unerased(tx: Tx, ids: Collection[int]) -> list[int]:

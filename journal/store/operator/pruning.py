@@ -10,7 +10,7 @@ from journal.store.database import Tx
 from journal.store.operator import retention
 from journal.store.operator.id_lists import IdList
 from journal.store.operator.inspection import unsuccessful_in_domain
-from journal.store.queries import catalog
+from journal.store.queries import catalog, chunks
 from journal.store.queries.intents import open_in_domain
 from journal.store.queries.messages import messages, senders
 from journal.store.schema.core import (
@@ -192,6 +192,7 @@ def delete(tx: Tx, domain: str, rows: Sequence[Candidate], before: float) -> boo
         for subject in json.loads(row.subjects or "[]"):
             filed = subject[: catalog.SUBJECT_CHARS]
             tx.run(_FORGET_SUBJECT, domain=domain, subject=filed, intent_id=row.id)
+    chunks.drop_of_intents(tx, [row.id for row in rows])
     for statement in _DELETES:
         tx.execute(statement, batch)
     return True

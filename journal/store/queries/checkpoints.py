@@ -1,14 +1,20 @@
-"""Storing, finding and deleting LangGraph's checkpoints. Their values are opaque here."""
+"""Storing, finding and deleting LangGraph's checkpoints. Their values are opaque here.
+
+A large value is in chunks, which its thread holds. Its type then has a prefix that says so.
+"""
 
 import functools
+import hashlib
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from journal.model.codec import large
 from journal.store.database import Tx
+from journal.store.queries import chunks
 from journal.store.schema.checkpoints import checkpoint_writes, checkpoints
-from journal.store.sql import Statement, assignments, param, unless_present
+from journal.store.sql import Statement, as_json, assignments, param, unless_present
 
 
 class Place(NamedTuple):
@@ -33,7 +39,8 @@ class Write(NamedTuple):
     """Negative for an error, an interrupt or an answer, of which only the latest counts."""
     channel: str
     value_type: str
-    value: bytes
+    value: Any
+    """Bytes. To store it, it may be `prepared`."""
 
 
 class Saved(NamedTuple):
@@ -47,6 +54,7 @@ _TABLES = (checkpoints, checkpoint_writes)
 _THREAD = ("domain", "thread_id")
 _HEADING = (*Place._fields, "parent_id", "metadata_type", "metadata")
 _ALL = 2**62
+_IN_CHUNKS = "chunks of "
 
 
 def _matching(table: sa.Table, names: Iterable[str]) -> sa.ColumnElement[bool]:
@@ -111,23 +119,72 @@ _DELETE_THREAD = [_deleting(table, _THREAD) for table in _TABLES]
 _COPY_THREAD = [_copying(table) for table in _TABLES]
 
 
-def put(tx: Tx, heading: Heading, run_id: str | None, value: tuple[str, bytes]) -> None:
+def prepared(value: bytes) -> bytes | large.Large:
+    """What `put` and `put_writes` take. Call it before the transaction."""
+    return large.cut(value, "bytes") if len(value) >= large.LARGE_BYTES else value
+
+
+def put(
+    tx: Tx, heading: Heading, run_id: str | None, value_type: str, value: bytes | large.Large
+) -> None:
     tx.run(
         _PUT,
         **heading.place._asdict(),
+        **_columns(tx, heading.place, (), value_type, value),
         parent_id=heading.parent_id,
         run_id=run_id,
         metadata_type=heading.metadata[0],
         metadata=heading.metadata[1],
-        value_type=value[0],
-        value=value[1],
     )
 
 
 def put_writes(tx: Tx, place: Place, writes: Iterable[Write]) -> None:
     where = place._asdict()
     for write in writes:
-        tx.execute(_REPLACE_WRITE if write.position < 0 else _ADD_WRITE, where | write._asdict())
+        row, which = where | write._asdict(), (write.task_id, write.position)
+        replaces = write.position < 0
+        if replaces and write.channel:
+            chunks.drop(tx, _holder(*place[:2]), _hold_name(place, which))
+        elif type(write.value) is large.Large:  # The first stands, and must keep its chunks.
+            chunks.lock(tx, _holder(*place[:2]))
+            if not tx.execute(_ADD_WRITE, row | {"value": b""}).rowcount:
+                continue
+            replaces = True
+        row |= _columns(tx, place, which, write.value_type, write.value)
+        tx.execute(_REPLACE_WRITE if replaces else _ADD_WRITE, row)
+
+
+def _columns(
+    tx: Tx, place: Place, which: tuple[object, ...], value_type: str, value: bytes | large.Large
+) -> dict[str, object]:
+    if isinstance(value, large.Large):
+        thread = _holder(*place[:2])
+        reference = chunks.put(tx, thread, thread, _hold_name(place, which), value)
+        value_type, value = _IN_CHUNKS + value_type, reference.encode()
+    return {"value_type": value_type, "value": value}
+
+
+def _whole(tx: Tx, value_type: str, value: bytes) -> tuple[str, bytes]:
+    if not value_type.startswith(_IN_CHUNKS):
+        return value_type, value
+    found = chunks.get(tx, value.decode(errors="replace"))
+    if not isinstance(found, large.Large):
+        raise chunks.Damaged("its reference has changed")
+    return value_type.removeprefix(_IN_CHUNKS), found.data
+
+
+def _holder(domain: str, thread_id: str) -> str:
+    return as_json(["thread", domain, thread_id])
+
+
+def _hold_name(place: Place, which: tuple[object, ...]) -> str:
+    """A word for the checkpoint, and another for which of its writes it is."""
+    parts = (as_json(each).encode() for each in (place[2:], which) if each)
+    return " ".join(hashlib.blake2b(each, digest_size=12).hexdigest() for each in parts)
+
+
+def _write(tx: Tx, row: tuple[Any, ...]) -> Write:
+    return Write._make((*row[:-2], *_whole(tx, *row[-2:])))
 
 
 def _heading(row: tuple[object, ...]) -> Heading:
@@ -147,17 +204,17 @@ def newest(tx: Tx, **known: str) -> Saved | None:
     if row is None:
         return None
     heading = _heading(row)
-    return Saved(heading, (row[-2], row[-1]), writes(tx, heading.place))
+    return Saved(heading, _whole(tx, *row[-2:]), writes(tx, heading.place))
 
 
 def writes(tx: Tx, place: Place) -> list[Write]:
     """Sorted here, in the order in which LangGraph applies them: a collation might differ."""
-    return sorted(Write(*each) for each in tx.all(_WRITES, **place._asdict()))
+    return sorted(_write(tx, each) for each in tx.all(_WRITES, **place._asdict()))
 
 
 def notes(tx: Tx, domain: str, thread_id: str, since: str) -> list[Write]:
     """The errors, interrupts and answers in all of a thread's namespaces, from a checkpoint on."""
-    return [Write(*e) for e in tx.all(_NOTES, domain=domain, thread_id=thread_id, since=since)]
+    return [_write(tx, e) for e in tx.all(_NOTES, domain=domain, thread_id=thread_id, since=since)]
 
 
 def exists(tx: Tx, place: Place) -> bool:
@@ -171,16 +228,23 @@ def child(tx: Tx, place: Place) -> str | None:
 
 
 def delete(tx: Tx, places: Iterable[Place]) -> None:
+    by_thread: dict[str, dict[str, Place]] = {}
     for place in places:
-        for statement in _DELETE:
-            tx.run(statement, **place._asdict())
+        by_thread.setdefault(_holder(*place[:2]), {})[_hold_name(place, ())] = place
+    for thread, going in by_thread.items():
+        chunks.drop_under(tx, thread, going)
+        for place in going.values():
+            for statement in _DELETE:
+                tx.run(statement, **place._asdict())
 
 
 def delete_thread(tx: Tx, domain: str, thread_id: str) -> None:
+    chunks.drop(tx, _holder(domain, thread_id))
     for statement in _DELETE_THREAD:
         tx.run(statement, domain=domain, thread_id=thread_id)
 
 
 def copy_thread(tx: Tx, domain: str, thread_id: str, target: str) -> None:
+    chunks.copy(tx, _holder(domain, thread_id), _holder(domain, target))
     for statement in _COPY_THREAD:
         tx.run(statement, domain=domain, thread_id=thread_id, target=target)

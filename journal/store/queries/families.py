@@ -1,13 +1,16 @@
 """The intents between which a value can travel, and the JSON that they hold."""
 
+import contextlib
 import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
 import sqlalchemy as sa
 
+from journal.model.codec import large
 from journal.model.records import plain
 from journal.store.database import Tx
+from journal.store.queries import chunks
 from journal.store.schema.core import events, history, intents, seen, steps
 from journal.store.sql import Statement, among_ids, as_json, param
 
@@ -119,7 +122,9 @@ def _named_in_events(tx: Tx, ids: Collection[int], event: str) -> set[int]:
 
 def documents(tx: Tx, ids: Collection[int]) -> Iterator[str]:
     """Their payloads, results, steps' results and emitted values, where those have any field."""
-    return (each for (each,) in _for_ids(tx, _DOCUMENTS, ids))
+    for (each,) in _for_ids(tx, _DOCUMENTS, ids):
+        with contextlib.suppress(chunks.Damaged):
+            yield large.as_json(chunks.get(tx, each))
 
 
 def inputs(tx: Tx, intent_id: int) -> list[str]:

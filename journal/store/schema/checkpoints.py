@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from journal.store.schema.core import partial_index
-from journal.store.sql import metadata
+from journal.store.sql import PrivateBytes, metadata
 
 
 def _place() -> list[sa.Column[str]]:
@@ -18,9 +18,9 @@ checkpoints = sa.Table(
     sa.Column("parent_id", sa.Text),
     sa.Column("run_id", sa.Text),
     sa.Column("metadata_type", sa.Text, nullable=False),
-    sa.Column("metadata", sa.LargeBinary, nullable=False),
+    sa.Column("metadata", PrivateBytes, nullable=False),
     sa.Column("value_type", sa.Text, nullable=False),
-    sa.Column("value", sa.LargeBinary, nullable=False),
+    sa.Column("value", PrivateBytes, nullable=False),
     partial_index("journal_checkpoints_run", sa.text("run_id IS NOT NULL"), "domain", "run_id"),
 )
 
@@ -33,5 +33,5 @@ checkpoint_writes = sa.Table(
     sa.Column("task_path", sa.Text, nullable=False),
     sa.Column("channel", sa.Text, nullable=False),
     sa.Column("value_type", sa.Text, nullable=False),
-    sa.Column("value", sa.LargeBinary, nullable=False),
+    sa.Column("value", PrivateBytes, nullable=False),
 )

@@ -1,0 +1,147 @@
+"""A large value, cut into chunks by its content, so that an edit changes few of them.
+
+The list of a value's chunks is cut in the same way, again and again, until one root is left. So a
+version of a value costs the chunks that differ and the paths to them, however long the value is.
+"""
+
+import functools
+import hashlib
+import sys
+from collections.abc import Iterable
+from typing import Any, Literal, Self
+
+import msgspec
+
+LARGE_BYTES = 32 * 1024
+REFERENCE = '{"$chunks": '
+"""Starts the text that stands for a large value. The codec writes no such space."""
+
+_HUGE_BYTES = 32 * 2**20
+_CHUNK_BYTES, _CHUNK_BYTES_IF_HUGE = 2048, 65536
+_USUAL_CHILDREN, _MOST_CHILDREN = 16, 64
+_UNCOMPRESSED = b"\0"
+
+Form = Literal["json", "str", "bytes"]
+"""A value that is one string, or one `bytes`, is kept as that and not as JSON."""
+
+
+class Reference(msgspec.Struct, frozen=True):
+    form: Form
+    size: int
+    digest: str
+    root: int = 0
+    """The id of its top chunk, once it is stored."""
+
+    @property
+    def text(self) -> str:
+        return f"{REFERENCE}{msgspec.json.encode(self).decode()}}}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return msgspec.json.decode(text[len(REFERENCE) : -1], type=cls)
+
+
+class Chunk(msgspec.Struct, gc=False):
+    """A piece of a value, or a list of chunks."""
+
+    digest: bytes
+    children: "list[Chunk] | None" = None
+    start: int = 0
+    end: int = 0
+    compressed: bytes | None = None
+    """Set if that was done beforehand. Empty if it gained nothing."""
+
+
+class Large(str):
+    """The text of a reference, together with the content that it stands for."""
+
+    reference: Reference
+    data: bytes
+    tree: Chunk | None
+    """None in a value that was read."""
+
+    @classmethod
+    def of(cls, reference: Reference, data: bytes, tree: Chunk | None = None) -> Self:
+        self = cls(reference.text)
+        self.reference, self.data, self.tree = reference, data, tree
+        return self
+
+    def stored_form(self, piece: Chunk) -> bytes:
+        data = memoryview(self.data)[piece.start : piece.end]
+        compressed = _compress(data) if piece.compressed is None else piece.compressed
+        return compressed or _UNCOMPRESSED + data
+
+
+def cut(data: bytes, form: Form) -> Large:
+    """Most of a usual value is stored already, so only a huge one is compressed here."""
+    from pyfastcdc import FastCDC
+
+    is_huge = len(data) >= _HUGE_BYTES
+    average = _CHUNK_BYTES_IF_HUGE if is_huge else _CHUNK_BYTES
+    level = [
+        Chunk(
+            digest_of_piece(each.data),
+            None,
+            each.offset,
+            each.offset + each.length,
+            _compress(each.data) if is_huge else None,
+        )
+        for each in FastCDC(average, min_size=average // 2, normalized_chunking=2).cut_buf(data)
+    ]
+    while len(level) > 1:
+        level = _grouped(level)
+    return Large.of(Reference(form, len(data), level[0].digest.hex()), data, level[0])
+
+
+def _grouped(chunks: list[Chunk]) -> list[Chunk]:
+    groups: list[list[Chunk]] = [[]]
+    for chunk in chunks:
+        (group := groups[-1]).append(chunk)
+        is_boundary = chunk.digest[0] % _USUAL_CHILDREN == 0 and len(group) > 1
+        if is_boundary or len(group) == _MOST_CHILDREN:
+            groups.append([])
+    return [Chunk(digest_of_list(c.digest for c in each), each) for each in groups if each]
+
+
+def digest_of_piece(data: bytes | memoryview) -> bytes:
+    return hashlib.sha256(data).digest()
+
+
+def digest_of_list(digests: Iterable[bytes]) -> bytes:
+    """By another function, so that no piece can pass for a list."""
+    return hashlib.blake2s(b"".join(digests)).digest()
+
+
+@functools.cache
+def _zstd() -> Any:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    return zstd
+
+
+def _compress(data: memoryview) -> bytes:
+    compressed: bytes = _zstd().compress(data)
+    return compressed if len(compressed) < len(data) else b""
+
+
+def unpack(stored: bytes) -> bytes:
+    """The piece that `Large.stored_form` was given, or a `ValueError`."""
+    if stored[:1] == _UNCOMPRESSED:
+        return stored[1:]
+    try:
+        piece: bytes = _zstd().ZstdDecompressor().decompress(stored, 4 * _CHUNK_BYTES_IF_HUGE)
+    except _zstd().ZstdError as error:
+        raise ValueError(str(error)) from None
+    return piece
+
+
+def as_json(stored: str) -> str:
+    """The JSON of a stored value, large or small."""
+    if type(stored) is not Large:
+        return stored
+    if stored.reference.form == "json":
+        return stored.data.decode()
+    value = stored.data.decode() if stored.reference.form == "str" else stored.data
+    return msgspec.json.encode(value).decode()
