@@ -38,8 +38,19 @@ def retry(
 ) -> Record:
     """Make an intent due now, with all its attempts again. A recovery or a worker runs it.
 
-    The children that failed it, or were cancelled with it, are reopened too. With `children=False`
-    they are not, and its replay gets their errors again.
+    Args:
+        journal: The journal, which need not be open.
+        id: The intent's id.
+        reason: Why, for the intent's timeline.
+        children: Also reopen the children that failed it, or were cancelled with it. If not, its
+            replay gets their errors again.
+        preview: The `token` of a preview or a dry run. The action then keeps to what that showed.
+
+    Returns:
+        The intent as it is now.
+
+    Raises:
+        Refused: Running it again would not be safe, or would change nothing.
     """
     return act(journal, id, Retry(children), reason, preview)
 
@@ -54,13 +65,24 @@ def cancel(
     undo: bool = True,
     preview: str | None = None,
 ) -> Record:
-    """Cancel an intent and the children that it waits for; with `children`, all below it.
+    """Cancel an intent, and the children that it waits for.
 
-    One that a live process is running is refused, unless `children` or `interrupt` is given. It is
-    then asked to stop, as by `Journal.cancel`: see the state that is returned.
+    Args:
+        journal: The journal, which need not be open.
+        id: The intent's id.
+        reason: Why, for the intent's timeline.
+        children: Also cancel what it submitted and does not wait for, at any depth.
+        interrupt: Also cancel a running async handler where it waits.
+        undo: Whether one that has started runs its undo. If not, it can be retried later.
+        preview: The `token` of a preview or a dry run. The action then keeps to what that showed.
 
-    One that has started and has an undo stays pending until a worker or a recovery has run that.
-    With `undo=False` it is cancelled as it stands, and can be retried later.
+    Returns:
+        The intent as it is now. It stays open until its handler has stopped, and a worker or a
+        recovery has run its undo.
+
+    Raises:
+        Refused: It cannot be cancelled; or a live process is running it, and neither `children` nor
+            `interrupt` is given.
     """
     return act(journal, id, Cancel(children, interrupt, undo), reason, preview)
 
@@ -76,7 +98,19 @@ def resolve(
 ) -> Record:
     """Say what became of an uncertain intent. Those that stopped at it then go on.
 
-    "done": it happened, with `result`. "retry": it did not, so run it. "failed": give it up.
+    Args:
+        journal: The journal, which need not be open.
+        id: The intent's id.
+        outcome: "done": it happened. "retry": it did not, so run it. "failed": give it up.
+        reason: Why, for the intent's timeline.
+        result: With "done", the result to record.
+        preview: The `token` of a preview or a dry run. The action then keeps to what that showed.
+
+    Returns:
+        The intent as it is now.
+
+    Raises:
+        Refused: It is not uncertain, or cannot be resolved in that way.
     """
     return act(journal, id, Resolve(require_outcome(outcome), result), reason, preview)
 
@@ -90,7 +124,22 @@ def fork(
     key: str | None = None,
     preview: str | None = None,
 ) -> Record:
-    """Submit a copy of an intent that keeps its steps before `from_step`, and return the copy."""
+    """Submit a copy of an intent, to redo it from one of its steps.
+
+    Args:
+        journal: The journal, which need not be open.
+        id: The intent's id.
+        reason: Why, for the intent's timeline.
+        from_step: The first step to run again. By default, all do.
+        key: A key for the copy.
+        preview: The `token` of a preview or a dry run. The action then keeps to what that showed.
+
+    Returns:
+        The copy.
+
+    Raises:
+        Refused: The copy would repeat an effect, or rely on one that may be undone.
+    """
     forking.check_arguments(from_step, key)
     return act(journal, id, _Fork(from_step, key), reason, preview)
 
@@ -104,9 +153,21 @@ def answer(
     name: str | None = None,
     preview: str | None = None,
 ) -> Record:
-    """Send `body` to an intent that waits in `receive`, and return that intent.
+    """Send a message to an intent that waits in `receive`.
 
-    `name` chooses, if it waits on several. It is refused if the message might go to another.
+    Args:
+        journal: The journal, which need not be open.
+        id: The intent's id.
+        body: What `receive` is to return.
+        reason: Why, for the intent's timeline.
+        name: The recipient, if it waits on several.
+        preview: The `token` of a preview or a dry run. The action then keeps to what that showed.
+
+    Returns:
+        The intent.
+
+    Raises:
+        Refused: It is not waiting, or the message might go to another intent.
     """
     require_reason(reason)
     if name is not None:
@@ -118,7 +179,15 @@ def answer(
 
 
 def possible(journal: JournalLike, id: int) -> dict[str, Refused | None]:
-    """For each action on an intent, None if it would change something now, or else its refusal."""
+    """Find out which actions an intent allows now.
+
+    Args:
+        journal: The journal, which need not be open.
+        id: The intent's id.
+
+    Returns:
+        For each action's name, None if it would change something, or else its refusal.
+    """
     engine = journal._engine
 
     def refusal(tx: Tx, row: Row, action: Action) -> Refused | None:

@@ -57,7 +57,13 @@ class Refusal(msgspec.Struct, frozen=True):
 
 
 class Bulk(msgspec.Struct, frozen=True):
-    """What an action did, or in a dry run would do."""
+    """What an action on many intents did, or in a dry run would do.
+
+    Attributes:
+        action: The action's name.
+        dry_run: True if nothing was changed.
+        refused: The intents that the action does not apply to, each with the reason.
+    """
 
     action: str
     dry_run: bool
@@ -81,10 +87,12 @@ class Bulk(msgspec.Struct, frozen=True):
 
     @property
     def total(self) -> int:
+        """How many intents changed, with the descendants."""
         return len(self.ids) + len(self.descendants)
 
     @property
     def ok(self) -> bool:
+        """True if every match was dealt with."""
         return not (self.refused or self.skipped or self.left_open or self.remaining)
 
 
@@ -93,16 +101,34 @@ class Needless(Refused):
 
 
 def so_far(error: BaseException) -> Bulk | None:
-    """What a bulk action had committed when this error ended it. None if it had not begun."""
+    """Find out how far an action on many intents had come when an error ended it.
+
+    Args:
+        error: What the action raised, which may be `KeyboardInterrupt`.
+
+    Returns:
+        What it had committed, or None if it had not begun.
+    """
     return getattr(error, "_journal_bulk", None)
 
 
 def preview(
     journal: JournalLike, id: int, action: str, *, children: bool = False, interrupt: bool = False
 ) -> Bulk:
-    """What "retry", "cancel", "resolve", "fork" or "answer" would do to one intent, or a refusal.
+    """Find out what an action would do to one intent, and change nothing.
 
-    `children` and `interrupt` are those of `cancel`.
+    Args:
+        journal: The journal, which need not be open.
+        id: The intent's id.
+        action: "retry", "cancel", "resolve", "fork" or "answer".
+        children: As in `cancel`.
+        interrupt: As in `cancel`.
+
+    Returns:
+        What would change, with a `token` to pass to the action.
+
+    Raises:
+        Refused: The action would be refused.
     """
     chosen, engine = actions.by_name(action, children, interrupt), journal._engine
     access.look(journal, lambda tx: access.row_of(engine, tx, id))
@@ -123,10 +149,23 @@ def retry_all(
     preview: str | None = None,
     progress: Progress | None = None,
 ) -> Bulk:
-    """`retry` every match that is not done. With `spread`, they fall due evenly over that time.
+    """Retry every intent that matches and is not done.
 
     One that did not fail, such as a cancelled or a delayed one, is refused unless the filter names
     its state or its id.
+
+    Args:
+        journal: The journal, which need not be open.
+        where: Which intents.
+        reason: Why, for the intent's timeline.
+        spread: They fall due evenly over this time, instead of all at once.
+        children: As in `retry`.
+        dry_run: Change nothing, and only report what would be done.
+        preview: The `token` of a preview or a dry run. The action then keeps to what that showed.
+        progress: Called now and then with how much is done, and of how much.
+
+    Returns:
+        What was changed, and what was refused.
     """
     seconds = access.seconds(spread, "spread")
     states = (*OPEN_STATES, "failed", "rejected", "cancelled")
@@ -148,7 +187,22 @@ def cancel_all(
     preview: str | None = None,
     progress: Progress | None = None,
 ) -> Bulk:
-    """`cancel` every open match."""
+    """Cancel every open intent that matches.
+
+    Args:
+        journal: The journal, which need not be open.
+        where: Which intents.
+        reason: Why, for the intent's timeline.
+        children: As in `cancel`.
+        interrupt: As in `cancel`.
+        undo: As in `cancel`.
+        dry_run: Change nothing, and only report what would be done.
+        preview: The `token` of a preview or a dry run. The action then keeps to what that showed.
+        progress: Called now and then with how much is done, and of how much.
+
+    Returns:
+        What was changed, and what was refused.
+    """
     run = Run(journal, where, OPEN_STATES, reason, dry_run, progress, preview)
     run.ids.sort()  # Parents first, or one would go on from its child's cancellation.
     return run.through(Cancel(children, interrupt, undo))
@@ -165,9 +219,22 @@ def resolve_all(
     preview: str | None = None,
     progress: Progress | None = None,
 ) -> Bulk:
-    """`resolve` every uncertain match in the same way. A dry run may leave `outcome` open, as None.
+    """Resolve every uncertain intent that matches, in the same way.
 
     One that had an uncertain child is not made done, unless it is chosen alone.
+
+    Args:
+        journal: The journal, which need not be open.
+        where: Which intents.
+        outcome: As in `resolve`. A dry run may leave it open, as None.
+        reason: Why, for the intent's timeline.
+        result: With "done", the result to record for each.
+        dry_run: Change nothing, and only report what would be done.
+        preview: The `token` of a preview or a dry run. The action then keeps to what that showed.
+        progress: Called now and then with how much is done, and of how much.
+
+    Returns:
+        What was changed, and what was refused.
     """
     action = Resolve(outcome if dry_run else actions.require_outcome(outcome), result)
     run = Run(journal, where, ["uncertain"], reason, dry_run, progress, preview)

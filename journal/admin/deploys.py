@@ -76,10 +76,16 @@ def check_deploy(
     kinds: Collection[str] = (),
     progress: Callable[[int, int], object] | None = None,
 ) -> DeployCheck:
-    """Replay the open rows against this journal's handlers, starting no call and writing nothing.
+    """Replay the open intents against this journal's handlers. It starts no step, writes nothing.
 
-    `database` stands in for the journal's own, as a backup may. Nothing else may use this `Journal`
-    object meanwhile. `progress` is told how many rows are done, and how many there are.
+    Args:
+        journal: The journal with the new code. Nothing else may use this object meanwhile.
+        database: A database to read instead of its own, such as a backup.
+        kinds: Check only these operations.
+        progress: Called now and then with how much is done, and of how much.
+
+    Returns:
+        The intents that would be held, would fail or would repeat a call, grouped by cause.
     """
     engine, found = journal._engine, dict[tuple[str, ...], Finding]()
     if isinstance(kinds, str):
@@ -257,10 +263,20 @@ def _add(found: dict[tuple[str, ...], Finding], row: Row, effect: Effect, cause:
 
 
 def match(journal: JournalLike, id: int, answer: Answer, *, reason: str) -> Record:
-    """Release a row that is held because a new call looks like a recorded one.
+    """Release an intent that is held because a new call looks like a recorded one.
 
-    "same": it is that call, and gets its result. "new": it is another, and runs. "removed": the
-    code no longer makes the recorded call, so no later call is taken for it either.
+    Args:
+        journal: The journal, which need not be open.
+        id: The intent's id.
+        answer: "same": it is that call, and gets its result. "new": it is another, and runs.
+            "removed": the code no longer makes the recorded call, so no later call is taken for it.
+        reason: Why, for the intent's timeline.
+
+    Returns:
+        The intent as it is now.
+
+    Raises:
+        Refused: It is not held for that reason.
     """
     if answer not in ("same", "new", "removed"):
         raise InvalidInput(f"the answer is 'same', 'new' or 'removed', not {answer!r:.80}")

@@ -22,7 +22,19 @@ _GROUP = re.compile(r"[0-9a-f]{10}|other:.+", re.DOTALL)
 
 
 class Filter(msgspec.Struct, frozen=True, kw_only=True):
-    """An intent matches if it meets every condition that is not None."""
+    """Chooses intents. One matches if it meets every condition that is not None.
+
+    Attributes:
+        kind: The operation's name.
+        key: The exact key.
+        subject: A subject that it has.
+        parent: Its parent's id.
+        older_than: The least age.
+        newer_than: The greatest age.
+        ids: Only these intents.
+        before_id: Only lower ids, for paging.
+        after_id: Only higher ids, for paging.
+    """
 
     state: str | Collection[str] | None = None
     """A state or several. "open" stands for pending, running and uncertain."""

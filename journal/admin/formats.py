@@ -37,7 +37,16 @@ class Copied(msgspec.Struct, frozen=True):
 def backup(
     journal: JournalLike, destination: str | os.PathLike[str], *, progress: Progress | None = None
 ) -> Path:
-    """Write a verified copy to a new file, while others go on working."""
+    """Write a verified copy of the journal, while others go on working.
+
+    Args:
+        journal: The journal, which need not be open.
+        destination: A file that does not exist yet.
+        progress: Called now and then with how much is done, and of how much.
+
+    Returns:
+        The file's absolute path.
+    """
     path = Path(destination).absolute()
     with access.read_only(journal) as database:
         access.existing_format(database)
@@ -54,8 +63,17 @@ def upgrade(
 ) -> Upgraded:
     """Bring the journal to this release's format.
 
-    One that only adds is applied under live writers, and backed up only if `backup_to` is given.
-    Any other needs every writer stopped, and always follows a verified backup.
+    An upgrade that only adds is applied while others write. Any other needs every writer stopped,
+    and always follows a verified backup.
+
+    Args:
+        journal: The journal, which need not be open.
+        backup_to: Where to write a backup first.
+        create: Create the journal if there is none.
+        progress: Called now and then with how much is done, and of how much.
+
+    Returns:
+        The formats before and after, and the backup's path.
     """
     with access.read_only(journal) as seen:
         found = access.format_or_none(seen, create)
@@ -79,8 +97,20 @@ def copy(
 ) -> Copied:
     """Move every domain of a journal from SQLite to PostgreSQL, or back, and verify it.
 
-    Afterwards the source refuses writers, unless `keep_source`. If this is interrupted, call it
-    again. The PostgreSQL journal's `machine=` names the machine that the SQLite one serves.
+    If this is interrupted, call it again. The PostgreSQL journal's `machine=` names the machine
+    that the SQLite one serves.
+
+    Args:
+        source: The journal to move. Afterwards it refuses writers.
+        target: A journal on the other type of database.
+        keep_source: Leave the source open to writers.
+        progress: Called now and then with how much is done, and of how much.
+
+    Returns:
+        What was copied, and where to.
+
+    Raises:
+        InvalidInput: Both are on the same type of database.
     """
     old, new = source._engine, target._engine
     if old.database.is_local == new.database.is_local:
@@ -101,9 +131,15 @@ def copy(
 
 
 def reopen(journal: JournalLike) -> str | None:
-    """Let a journal that `copy` moved take work again, as it stood then. Returns where it went.
+    """Let a journal that `copy` moved take work again, as it stood then.
 
     Whatever was open in it runs again, even if the copy has finished it since.
+
+    Args:
+        journal: The journal, which need not be open.
+
+    Returns:
+        Where it had been moved to, or None if it had not been.
     """
     with system.no_fork:
         from journal.store.format import sealing

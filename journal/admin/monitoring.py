@@ -96,7 +96,16 @@ class Health(msgspec.Struct, frozen=True):
 def errors(
     journal: JournalLike, *, since: Age = 86_400, kind: str | None = None
 ) -> list[ErrorGroup]:
-    """Intents that failed within `since`, or are open after an error, by cause. Largest first."""
+    """Group by cause the intents that have failed, or are open after an error.
+
+    Args:
+        journal: The journal, which need not be open.
+        since: Leave out those that failed longer ago.
+        kind: Only this operation.
+
+    Returns:
+        The groups, largest first.
+    """
     engine, age = journal._engine, access.seconds(since, "since")
     if kind is not None:
         check_name(kind, "kind")
@@ -133,7 +142,16 @@ def _group(tx: Tx, redactor: Redactor, parts: list[Counted]) -> ErrorGroup:
 
 
 def activity(journal: JournalLike, *, span: Age = 3600, buckets: int = 60) -> Activity:
-    """What was recorded, done and failed in each part of the last `span`, and what is open."""
+    """Count what was recorded, done and failed over time, for a chart.
+
+    Args:
+        journal: The journal, which need not be open.
+        span: How far back to look.
+        buckets: How many equal parts to divide that into.
+
+    Returns:
+        The counts in each part, and what is open now.
+    """
     domain, length = journal._engine.domain, access.seconds(span, "span")
     if type(buckets) is not int or not 1 <= buckets <= _MOST_BUCKETS or not length:
         raise InvalidInput(f"give a span above 0, and from 1 to {_MOST_BUCKETS:,} buckets")
@@ -176,7 +194,14 @@ def _backlog(tx: Tx, domain: str) -> list[Backlog]:
 
 
 def workers(journal: JournalLike) -> list[Worker]:
-    """The workers that are not known to have stopped, and what each can run."""
+    """List the workers that are not known to have stopped.
+
+    Args:
+        journal: The journal, which need not be open.
+
+    Returns:
+        Each worker, with what it is running and can run.
+    """
     engine = journal._engine
 
     def at_work(tx: Tx) -> list[Worker]:
@@ -206,8 +231,18 @@ def health(
     max_stuck: int = 0,
     since: Age = 3600,
 ) -> Health:
-    """Compare with limits: the intents that failed within `since`, those that are stuck, and how
-    long one has been due without starting."""
+    """Compare the journal with thresholds, for an alert.
+
+    Args:
+        journal: The journal, which need not be open.
+        max_failed: How many intents may have failed within `since`.
+        max_age: How long one may have been due without starting.
+        max_stuck: How many may be stuck.
+        since: How far back to count failures.
+
+    Returns:
+        The figures, and a problem for each threshold that is passed.
+    """
     for name, limit in (
         ("max_failed", 0 if max_failed is None else max_failed),
         ("max_stuck", max_stuck),

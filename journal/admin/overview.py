@@ -88,7 +88,14 @@ class Status(msgspec.Struct, frozen=True):
 
 
 def status(journal: JournalLike) -> Status:
-    """What is open, what is stuck and why, and who is working."""
+    """Take an overview of the journal.
+
+    Args:
+        journal: The journal, which need not be open.
+
+    Returns:
+        What is open, what is stuck and why, and who is working.
+    """
     return access.look(journal, lambda tx: _status(journal._engine, tx))
 
 
@@ -159,9 +166,18 @@ def list_intents(
     progress: Progress | None = None,
     **conditions: Any,
 ) -> list[Entry]:
-    """The newest matching intents; with `older_than`, the oldest.
+    """Search for intents.
 
-    Give a `Filter`, or its fields as keywords. To stop a long search, raise from `progress`.
+    Args:
+        journal: The journal, which need not be open.
+        where: Which intents.
+        state: Instead of `where`: a state, or several.
+        limit: The most to return.
+        progress: Called now and then. To stop a long search, raise from it.
+        **conditions: Instead of `where`: fields of a `Filter`.
+
+    Returns:
+        The newest matches; with `older_than`, the oldest.
     """
     if type(limit) is not int or not 1 <= limit <= _MOST_LISTED:
         raise InvalidInput(f"limit must be from 1 to {_MOST_LISTED:,}, not {limit!r}")

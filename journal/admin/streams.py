@@ -21,6 +21,15 @@ _MOST_NEIGHBOURS = 20_000
 
 
 class Emitted(msgspec.Struct, frozen=True):
+    """One entry in a stream, as an operator may see it.
+
+    Attributes:
+        cursor: Its position.
+        value: What was emitted, less what is redacted.
+        step: The step that emitted it, if any.
+        reset: If true, `step` was run again, and its earlier values no longer count.
+    """
+
     cursor: int
     value: Any
     step: str | None
@@ -30,9 +39,17 @@ class Emitted(msgspec.Struct, frozen=True):
 def stream(
     journal: JournalLike, id: int, *, after: int = 0, limit: int = 1000, last: int | None = None
 ) -> list[Emitted]:
-    """What an intent has emitted so far, after the cursor `after`. It does not wait for more.
+    """Read what an intent has emitted so far. It does not wait for more.
 
-    It returns the first `limit` of those values, or with `last`, that many from the end.
+    Args:
+        journal: The journal, which need not be open.
+        id: The intent's id.
+        after: Leave out the entries up to this cursor.
+        limit: The most entries to return, from the start.
+        last: Return this many from the end instead.
+
+    Returns:
+        The entries, oldest first.
     """
     for name, number in ("after", after), ("limit", limit), ("last", last or 0):
         if type(number) is not int or not 0 <= number < 2**62:

@@ -20,7 +20,7 @@ _LONGEST_TAG = str(2**63)
 
 
 class Files:
-    """`Journal.files`. Relative paths are taken from the working directory, as by `open`."""
+    """Crash-safe file writes, as `journal.files`. Paths are taken as `open` takes them."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -33,9 +33,18 @@ class Files:
         expect: Mapping[P, Content] | None = None,
         key: str | None = None,
     ) -> None:
-        """Give each path its content (text as UTF-8; None deletes it): all of them, or none.
+        """Write, replace and delete several files as one: all of them change, or none.
 
-        Raises `Rejected`, having written nothing, unless each path in `expect` holds that content.
+        Args:
+            changes: The new content of each path. Text is written as UTF-8, and None deletes.
+            expect: What these paths must hold now, with None for "absent".
+            key: An idempotency key. A known one writes nothing new.
+
+        Raises:
+            Rejected: A path in `expect` holds something else. Nothing was written.
+            Failed: The files could not be written. All are as they were.
+            Uncertain: Only some were replaced, and the rest cannot be.
+            InvalidInput: The contents are larger than `max_payload`, or a path cannot be used.
         """
         engine, names = self._engine, self._writer.names
         contents, expected = _by_name(names, changes), _by_name(names, expect or {})
@@ -63,7 +72,17 @@ class Files:
         extension.run(request)
 
     def read(self, paths: Iterable[P]) -> dict[P, bytes | None]:
-        """Each path's bytes, or None if it is absent, in a view that is never half of a write."""
+        """Read several files, without ever seeing half of a `write`.
+
+        Args:
+            paths: The files to read.
+
+        Returns:
+            The bytes of each path, or None if it is absent.
+
+        Raises:
+            InvalidInput: A path cannot be read.
+        """
         if isinstance(paths, str | bytes | os.PathLike):
             raise InvalidInput(f"read takes a list of paths, as in read([{paths!r}])")
         names, wanted = self._writer.names, list(paths)
@@ -80,9 +99,11 @@ class Files:
         expect: Mapping[P, Content] | None = None,
         key: str | None = None,
     ) -> None:
+        """`write` for asyncio."""
         await in_thread(self.write, changes, expect=expect, key=key)
 
     async def aread(self, paths: Iterable[P]) -> dict[P, bytes | None]:
+        """`read` for asyncio."""
         return await in_thread(self.read, paths)
 
 

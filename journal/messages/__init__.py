@@ -32,7 +32,7 @@ __all__ = ["Message", "Messages", "Sender"]
 
 
 class Messages:
-    """`Journal.messages`."""
+    """Durable queues with at-least-once delivery, as `journal.messages`."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -50,10 +50,23 @@ class Messages:
         sender: Sender | None = None,
         attempts: int | None = 5,
     ) -> Record:
-        """Store a snapshot of `body`, JSON or a model, for up to `attempts` deliveries to `to`.
+        """Store a message, for `claim` or `Intent.receive` to take.
 
-        A known `key` sends nothing new. A message supersedes the undelivered one in its `slot`,
-        unless the slot has had a higher `version`. Raises `Rejected` if `sender` has retired.
+        Args:
+            to: The recipient, which is any name.
+            body: A JSON value or a model. It is copied now.
+            key: An idempotency key. A known one sends nothing new.
+            slot: A name. The message replaces the undelivered one with this recipient and slot.
+            version: With `slot`: the message is dropped if the slot has had a higher one.
+            sender: Who it is from. Deleting that sender cancels the message.
+            attempts: The most deliveries before it fails. None is no limit.
+
+        Returns:
+            The message's intent. Cancel that to recall it.
+
+        Raises:
+            Rejected: The sender has retired.
+            KeyConflict: The key was used for another recipient or body.
         """
         request = self._request(Envelope(to, body, slot, version, sender), key, attempts)
         return run_sync(self._send(BLOCKING, request))
@@ -69,6 +82,7 @@ class Messages:
         sender: Sender | None = None,
         attempts: int | None = 5,
     ) -> Record:
+        """`send` for asyncio."""
         request = self._request(Envelope(to, body, slot, version, sender), key, attempts)
         return await self._send(ASYNCIO, request)
 
@@ -79,9 +93,19 @@ class Messages:
     def claim(
         self, to: str, *, timeout: Duration | None = None
     ) -> AbstractContextManager[Message | None]:
-        """Lend a `with` block the next message to `to`, or None after `timeout` seconds.
+        """Take a recipient's next message, for the length of a `with` block.
 
         Leaving the block acknowledges it. After an exception or a crash it is delivered again.
+
+        Args:
+            to: The recipient.
+            timeout: How long to wait for one. By default, for ever.
+
+        Returns:
+            A context manager that gives the `Message`, or None if the timeout passed.
+
+        Raises:
+            Unsettled: The acknowledgement could not be written.
         """
         return self._claim(to, timeout)
 
@@ -94,22 +118,40 @@ class Messages:
     def aclaim(
         self, to: str, *, timeout: Duration | None = None
     ) -> AbstractAsyncContextManager[Message | None]:
+        """`claim` for asyncio, to use in `async with`."""
         return self._aclaim(to, timeout)
 
     def undelivered(self, to: str) -> list[Message]:
-        """The messages to `to` that are not yet acknowledged, oldest first. Claims nothing."""
+        """Look at a recipient's queue, without taking anything.
+
+        Args:
+            to: The recipient.
+
+        Returns:
+            The messages that are not yet acknowledged, oldest first.
+        """
         engine, name = self._engine, check_name(to, "to")
         return engine.read(lambda tx: mailbox.undelivered(engine, tx, name))
 
     async def aundelivered(self, to: str) -> list[Message]:
+        """`undelivered` for asyncio."""
         return await in_thread(self.undelivered, to)
 
     def create_sender(
         self, name: str, *, budget: int | None = None, cleanup: Operation[Any, Any] | None = None
     ) -> Sender:
-        """Make a sender that retires after `budget` sends, or return the active one of this name.
+        """Make a sender: an identity whose messages can be counted, and cancelled together.
 
-        Its retirement submits the operation `cleanup`, with the `Sender` as the payload.
+        Args:
+            name: Its name.
+            budget: How many messages it may send before it retires. By default, any number.
+            cleanup: An operation that is submitted when it retires, with the `Sender` as payload.
+
+        Returns:
+            The new sender, or the active one that already has this name.
+
+        Raises:
+            InvalidInput: `cleanup` is not an operation of this journal.
         """
         engine = self._engine
         check_name(name, "name")
@@ -127,20 +169,36 @@ class Messages:
     async def acreate_sender(
         self, name: str, *, budget: int | None = None, cleanup: Operation[Any, Any] | None = None
     ) -> Sender:
+        """`create_sender` for asyncio."""
         return await in_thread(self.create_sender, name, budget=budget, cleanup=cleanup)
 
     def get_sender(self, name: str) -> Sender | None:
-        """The active sender of this name, or None."""
+        """Look up a sender.
+
+        Args:
+            name: Its name.
+
+        Returns:
+            The active sender of this name, or None.
+        """
         engine = self._engine
         check_name(name, "name")
         row = engine.read(lambda tx: messages.active_sender(tx, engine.domain, name))
         return None if row is None else Sender(row.id, name)
 
     async def aget_sender(self, name: str) -> Sender | None:
+        """`get_sender` for asyncio."""
         return await in_thread(self.get_sender, name)
 
     def delete_sender(self, sender: Sender) -> bool:
-        """Retire this very sender and cancel its backlog. False if it was retired already."""
+        """Retire a sender, and cancel its undelivered messages.
+
+        Args:
+            sender: The sender. A newer one of the same name is not touched.
+
+        Returns:
+            False if it had retired already.
+        """
         engine = self._engine
         _check_sender(sender)
         return engine.write(
@@ -149,6 +207,7 @@ class Messages:
         )
 
     async def adelete_sender(self, sender: Sender) -> bool:
+        """`delete_sender` for asyncio."""
         return await in_thread(self.delete_sender, sender)
 
     def _request(self, envelope: Envelope, key: str | None, attempts: int | None) -> Request:

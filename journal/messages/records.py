@@ -11,7 +11,12 @@ KIND = "messages.deliver"
 
 
 class Sender(msgspec.Struct, frozen=True):
-    """One life of a named sender. Another that takes the name later has another `id`."""
+    """An identity to send messages under.
+
+    Attributes:
+        id: Tells it from an earlier or later sender of the same name.
+        name: Its name.
+    """
 
     id: int
     name: str
@@ -28,6 +33,17 @@ class Envelope(msgspec.Struct, omit_defaults=True):
 
 
 class Message(msgspec.Struct, frozen=True):
+    """A message, as its receiver gets it.
+
+    Attributes:
+        to: The recipient.
+        body: What was sent, as plain JSON values.
+        key: The idempotency key that it was sent with.
+        slot: The slot that it was sent in.
+        sender: The sender that it was sent under.
+        sent_at: When it was stored.
+    """
+
     id: int
     """The id of its intent: the same on every delivery, and never reused."""
     to: str

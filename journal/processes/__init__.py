@@ -24,7 +24,7 @@ __all__ = ["Process", "Processes", "StartFailed"]
 
 
 class Processes:
-    """`Journal.processes`. Within a domain, a name stands for at most one process."""
+    """Child processes that recovery can find, as `journal.processes`. Each has a unique name."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._children = engine, Children()
@@ -46,10 +46,24 @@ class Processes:
         env: Mapping[str, str] | None = None,
         log: PathLike | None = None,
     ) -> Process:
-        """Run `argv`, with no shell, unless it already runs as `name`. Or raise `StartFailed`.
+        """Start a program under a name, unless it already runs under that name.
 
-        `ready()` must come true within `timeout`, and the process then live for `steady` seconds.
-        `survivor` says what becomes of a process whose owner is gone. Output is added to `log`.
+        Args:
+            name: Identifies it within the domain.
+            argv: The program and its arguments. No shell is used. They are stored.
+            ready: A function that returns true once the program is up.
+            timeout: How long `ready` may take to come true.
+            steady: How long the program must then stay alive.
+            survivor: What recovery does with it if this process is gone: "adopt" or "stop".
+            cwd: Its working directory.
+            env: Replaces its environment. It is not stored.
+            log: A file to which its output and errors are appended.
+
+        Returns:
+            The running process.
+
+        Raises:
+            StartFailed: It could not be started, exited, or never became ready.
         """
         check_name(name, "a process's name")
         checked_survivor(survivor)
@@ -65,9 +79,18 @@ class Processes:
         return self._snapshot(entry)
 
     def stop(self, name: str, *, timeout: Duration = DEFAULT_TIMEOUT_S) -> Process | None:
-        """End a process and its descendants, and retire its record. None if there is no record.
+        """End a process and its descendants, with SIGTERM and then SIGKILL, and forget it.
 
-        Raises `Uncertain` if the exit cannot be confirmed within `timeout`.
+        Args:
+            name: The name that it was started under.
+            timeout: How long all that may take.
+
+        Returns:
+            The exited process, or None if there is none of this name.
+
+        Raises:
+            Uncertain: Its exit could not be confirmed in time.
+            InvalidInput: It is on another machine.
         """
         timeout = check_seconds(timeout, "timeout")
         if (entry := self._find(name)) is None:
@@ -77,18 +100,42 @@ class Processes:
         return snapshot(entry, "exited", self._stopper.run(entry, timeout))
 
     def get(self, name: str) -> Process | None:
-        """The record of this name, with what the kernel says of it now. Writes nothing."""
+        """Look up a process. Nothing is written.
+
+        Args:
+            name: The name that it was started under.
+
+        Returns:
+            The process, with its status as of now, or None.
+        """
         entry = self._find(name)
         return None if entry is None else self._snapshot(entry)
 
     def sweep(self, budget: int = DEFAULT_BUDGET) -> list[str]:
-        """Retire up to `budget` records of exited processes, and return their names."""
+        """Remove the records of processes that have exited. Each recovery does this too.
+
+        Args:
+            budget: The most records to remove.
+
+        Returns:
+            Their names.
+
+        Raises:
+            InvalidInput: The budget is not a whole number from 1.
+        """
         if type(budget) is not int or budget < 1:
             raise InvalidInput(f"budget must be a whole number from 1, not {budget!r:.80}")
         return self._sweeper.sweep(budget)
 
     def forget(self, name: str) -> None:
-        """Retire a record that cannot be verified, on your word that its process is gone."""
+        """Remove the record of a process that cannot be verified, on your word that it is gone.
+
+        Args:
+            name: The name that it was started under.
+
+        Raises:
+            InvalidInput: It, or a descendant, is known to be alive.
+        """
         engine = self._engine
         if (entry := self._find(name)) is None:
             return
@@ -116,7 +163,7 @@ class Processes:
         env: Mapping[str, str] | None = None,
         log: PathLike | None = None,
     ) -> Process:
-        """`start` for asyncio. An async `ready` runs on the caller's loop."""
+        """`start` for asyncio."""
         check = _checked_ready(ready)
         return await in_thread(
             self.start,
@@ -132,15 +179,19 @@ class Processes:
         )
 
     async def astop(self, name: str, *, timeout: Duration = DEFAULT_TIMEOUT_S) -> Process | None:
+        """`stop` for asyncio."""
         return await in_thread(self.stop, name, timeout=timeout)
 
     async def aget(self, name: str) -> Process | None:
+        """`get` for asyncio."""
         return await in_thread(self.get, name)
 
     async def asweep(self, budget: int = DEFAULT_BUDGET) -> list[str]:
+        """`sweep` for asyncio."""
         return await in_thread(self.sweep, budget)
 
     async def aforget(self, name: str) -> None:
+        """`forget` for asyncio."""
         await in_thread(self.forget, name)
 
     def _find(self, name: str) -> Entry | None:

@@ -21,7 +21,16 @@ def checked_survivor(survivor: Survivor) -> Survivor:
 
 
 class Process(msgspec.Struct, frozen=True):
-    """A snapshot of a supervised process."""
+    """A snapshot of a supervised process.
+
+    Attributes:
+        name: The name that it was started under.
+        pid: Its process id.
+        status: "alive", "exited", or "unknown" if that cannot be verified from here.
+        command: Its command line.
+        machine: The machine that it runs on, for a journal on PostgreSQL.
+        started_at: When it was started.
+    """
 
     name: str
     pid: int
@@ -49,7 +58,16 @@ def snapshot(entry: Entry, status: Liveness, exit_code: int | None = None) -> Pr
 
 
 class StartFailed(Failed):
-    """A start did not succeed. `reason` is one of four; nothing is left if `unproven` is empty."""
+    """A process could not be started. The arguments are kept as attributes.
+
+    Args:
+        why: The message.
+        intent_id: The intent of the start.
+        reason: "could not spawn", "exited before ready", "ready then exited" or "never ready".
+        exit_code: The process's, if it exited.
+        rolled_back: What was undone.
+        unproven: What could not be confirmed. If it is empty, nothing was left running.
+    """
 
     def __init__(
         self,

@@ -22,7 +22,13 @@ from journal.tasks.tree import Tree
 
 @dataclass
 class Adoption:
-    """What `adopt` did, or would do. Print it for a person, or read its fields."""
+    """What `adopt` did, or would do. Print it for a person, or read its fields.
+
+    Attributes:
+        adopted: The ids of the tasks that are imported.
+        repairs: Each repair, in words.
+        skipped: Why each other record was left out, by the name of its directory.
+    """
 
     adopted: list[str] = field(default_factory=list)
     changed: list[str] = field(default_factory=list)

@@ -60,10 +60,20 @@ def _twin(
 
 
 class Tasks:
-    """A tree of tasks in `journal`, mirrored as files under `directory`.
+    """A tree of agents' tasks in a journal, mirrored as files. Make it before `recover`.
 
-    Make it before `journal.recover()`. `retry` bounds each hand-off to the `host`, and the replays
-    of a pending action. A call that returns has committed its transition and written its files.
+    A call that returns has committed its change and written its files. Any that changes a task
+    raises `TransitionRefused` if the task's state does not allow it, and `Unsettled` if the change
+    stands but its files are not yet written.
+
+    Args:
+        journal: Where the tasks are stored.
+        directory: Where each task gets a directory of files.
+        host: What runs the tasks. With none, the caller does.
+        retry: Bounds the retries of each call to the host, and the replays of a pending action.
+
+    Raises:
+        InvalidInput: This journal already has another directory or host.
     """
 
     def __init__(
@@ -102,9 +112,19 @@ class Tasks:
     def create(
         self, id: str, *, data: Data = None, start: bool = False, external: bool = False
     ) -> Task:
-        """Add a root, for the caller to run, or with `start` for the host.
+        """Add a root task.
 
-        An `external` task is run by something that the journal cannot see, so repair leaves it.
+        Args:
+            id: An id that was never used. It names a directory.
+            data: Fields of your own, for its record.
+            start: Hand it to the host. Otherwise the caller runs it.
+            external: It is run by something that the journal cannot see, so recovery leaves it.
+
+        Returns:
+            The task, which is active.
+
+        Raises:
+            InvalidInput: `start` is set, and there is no host.
         """
         text, occupied = self._data(data), self._occupied([check_id(id)])
         if start and self._lifecycle.hand_offs.host is None:
@@ -118,13 +138,31 @@ class Tasks:
         return self._lifecycle.apply("create", create, awaits_start=True).snapshot()
 
     def stage(self, task: Task, action: str, *, kind: str, data: Data = None) -> Task:
-        """Note what the task is about to do, in place of any earlier pending action."""
+        """Record what a task is about to do, in place of any earlier pending action.
+
+        Args:
+            task: The calling run's own `Task`.
+            action: An id for the action.
+            kind: What sort of action it is, such as "create_subtask".
+            data: Fields of your own, for the action.
+
+        Returns:
+            The task as it is now.
+        """
         run, text = _run(task), self._data(data, formats.ACTION_FIELDS)
         names = check_name(action, "an action's id"), check_name(kind, "an action's kind")
         return self._apply("stage", lambda tree: transitions.stage(tree, run, *names, text))
 
     def save(self, task: Task, data: Data = None) -> Task:
-        """Replace the task's data (by default with `task.data`), and nothing else."""
+        """Replace a task's data, and nothing else.
+
+        Args:
+            task: The calling run's own `Task`.
+            data: The new data. By default, `task.data`.
+
+        Returns:
+            The task as it is now.
+        """
         run = _run(task)
         text = self._data(task.data if data is None else data)
         return self._apply("save", lambda tree: transitions.save(tree, run, text))
@@ -138,7 +176,18 @@ class Tasks:
         data: Data = None,
         external: bool = False,
     ) -> Task:
-        """Make a child and wait for it. This settles `action`, even if the call is refused."""
+        """Make a child task, for which the parent then waits.
+
+        Args:
+            task: The calling run's own `Task`.
+            id: The child's id.
+            action: The pending action that this carries out. It is settled even on a refusal.
+            data: The child's data.
+            external: As in `create`.
+
+        Returns:
+            The child.
+        """
         return self.delegate_many(task, {check_id(id): data}, action=action, external=external)[0]
 
     def delegate_many(
@@ -149,7 +198,17 @@ class Tasks:
         action: str | None = None,
         external: bool = False,
     ) -> list[Task]:
-        """Make several children, given as ids or as data by id. The parent resumes once."""
+        """Make several children. The parent resumes once, when the last has ended.
+
+        Args:
+            task: The calling run's own `Task`.
+            children: Their ids, or their data by id.
+            action: As in `delegate`.
+            external: As in `create`.
+
+        Returns:
+            The children.
+        """
         run = _run(task)
         texts = {child: self._data(data) for child, data in _by_id(children).items()}
         occupied = self._occupied(texts)
@@ -165,55 +224,128 @@ class Tasks:
         return [node.snapshot() for node in born]
 
     def complete(self, task: Task, result: Any = None, *, action: str | None = None) -> Task:
-        """End the task with a JSON value. This settles `action`, even if the call is refused."""
+        """End a task with a result, which its parent gets as a message.
+
+        Args:
+            task: The calling run's own `Task`.
+            result: A JSON value.
+            action: The pending action that this carries out. It is settled even on a refusal.
+
+        Returns:
+            The completed task.
+        """
         return self._finish(_run(task), self._codec.encode(result, "the result")[0], None, action)
 
     def fail(self, task: Task, why: str) -> Task:
-        """End the task with an error, which its parent gets in place of a result."""
+        """End a task with an error, which its parent gets in place of a result.
+
+        Args:
+            task: The calling run's own `Task`.
+            why: The error's text.
+
+        Returns:
+            The completed task.
+        """
         return self._finish(_run(task), None, _reason(why), None)
 
     def get(self, id: str) -> Task | None:
-        """The task as it is now, or None if there is none or it was deleted."""
+        """Look up a task.
+
+        Args:
+            id: The task's id.
+
+        Returns:
+            The task as it is now, or None if there is none or it was deleted.
+        """
         check_id(id)
         engine = self._lifecycle.engine
         node = engine.read(lambda tx: StoredTree(engine, tx).get(id))
         return node.snapshot() if node and node.exists else None
 
     def messages(self, id: str) -> list[Completion]:
-        """Every completion message that the task has been sent, oldest first."""
+        """Read how a task's children ended.
+
+        Args:
+            id: The parent's id.
+
+        Returns:
+            Every completion message that it has been sent, oldest first.
+        """
         check_id(id)
         engine = self._lifecycle.engine
         rows = engine.read(lambda tx: store.results(tx, engine.domain, id))
         return [Report(*values).decoded() for values in rows]
 
     def interrupt(self, id: str) -> Task:
-        """Make an active task's run stale, and have the host stop it. Its parent keeps waiting."""
+        """Have the host stop an active task, and refuse that run's calls. Its parent waits on.
+
+        Args:
+            id: The task's id.
+
+        Returns:
+            The task as it is now.
+        """
         check_id(id)
         why = "it was asked to stop"
         return self._apply("interrupt", lambda t: transitions.interrupt(t, id, why, lost=False))
 
     def resume(self, id: str, *, external: bool = False) -> Task:
-        """Make an interrupted task active again, in a new generation."""
+        """Make an interrupted task active again, in a new generation.
+
+        Args:
+            id: The task's id.
+            external: As in `create`.
+
+        Returns:
+            The `Task` for the new run.
+        """
         check_id(id)
         return self._apply("resume", lambda tree: transitions.resume(tree, id, external=external))
 
     def abandon(self, id: str) -> Task:
-        """Cut an idle subtree from its parent, which stops waiting for it."""
+        """Detach a subtree in which nothing runs. Its parent stops waiting for it.
+
+        Args:
+            id: The id of the subtree's top task.
+
+        Returns:
+            That task as it is now.
+        """
         check_id(id)
         return self._apply("abandon", lambda tree: transitions.abandon(tree, id))
 
     def reject(self, id: str, action: str, why: str) -> Task:
-        """Settle an action so that it is never replayed. Another, staged since, is kept."""
+        """Settle a pending action, so that it is never replayed.
+
+        Args:
+            id: The task's id.
+            action: The action's id. Another that was staged since is kept.
+            why: The reason.
+
+        Returns:
+            The task as it is now.
+        """
         names = check_id(id), check_name(action, "an action's id"), _reason(why)
         return self._apply("reject", lambda tree: transitions.reject(tree, *names))
 
     def delete(self, id: str) -> None:
-        """Delete a task and its descendants, with their directories. The ids never return."""
+        """Delete a task and its descendants, with their directories.
+
+        Args:
+            id: The task's id. None of the ids can be used again.
+        """
         check_id(id)
         self._lifecycle.apply("delete", lambda tree: transitions.delete(tree, id))
 
     def adopt(self, *, dry_run: bool = False) -> Adoption:
-        """Take over the records in the directory, and repair them. Close their editor first."""
+        """Import the task records in the directory, and repair them. Close their editor first.
+
+        Args:
+            dry_run: Change nothing, and only report what would be done.
+
+        Returns:
+            What was imported, repaired and left out.
+        """
         return adoption.adopt(self.journal, self._lifecycle, self.directory, dry_run=dry_run)
 
     acreate, astage, asave = _twin(create), _twin(stage), _twin(save)

@@ -12,13 +12,32 @@ class Host(Protocol):
     the supervised process that will run a turn, or returns None; it must do nothing else.
     """
 
-    def start(self, task: Task, /) -> object: ...
+    def start(self, task: Task, /) -> object:
+        """Launch a task's first turn.
+
+        Args:
+            task: The task.
+        """
 
     def resume(self, task: Task, messages: list[Completion], /) -> object:
-        """`messages` are those that no earlier hand-off has brought."""
+        """Launch a later turn.
+
+        Args:
+            task: The task.
+            messages: The completions that no earlier call has brought.
+        """
 
     def stop(self, task: Task, /) -> object:
-        """`task` has the generation and the turn of the run to stop."""
+        """Stop a run.
+
+        Args:
+            task: The task, with the generation and the turn of the run to stop.
+        """
 
     def replay(self, task: Task, action: Action, /) -> object:
-        """Comes before `resume`, if the task has a pending action."""
+        """Hear of a pending action. It comes before `resume`.
+
+        Args:
+            task: The task.
+            action: What it had staged.
+        """

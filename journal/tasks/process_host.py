@@ -24,10 +24,19 @@ _ASK_AGAIN_S = 1.0
 
 
 class ProcessHost:
-    """Starts `argv` for each turn of a task. That program calls `ProcessHost.take_turn`.
+    """A host that runs each turn of a task as a process, which calls `ProcessHost.take_turn`.
 
-    `argv` may be a pure function of the task; where it returns None, `others` runs the task.
-    Interrupting or deleting a task stops its process, within `stop_timeout`.
+    Args:
+        argv: The command. It may be a pure function of the task, which returns a command or None.
+        others: The host for the tasks for which `argv` returns None.
+        survivor: As in `Processes.start`.
+        stop_timeout: How long stopping a process may take, when its task is interrupted or deleted.
+        cwd: The processes' working directory.
+        env: Replaces their environment.
+        log: A file to which their output is appended.
+
+    Raises:
+        InvalidInput: `others` is not a host, or the command is wrong.
     """
 
     def __init__(
@@ -51,7 +60,15 @@ class ProcessHost:
 
     @staticmethod
     def take_turn(tasks: Tasks, run: Callable[[Task, list[Completion]], Any]) -> None:
-        """In the started program: call `run(task, messages)`, by the rules of `ThreadHost`."""
+        """In the started program: run the turn that it was started for.
+
+        Args:
+            tasks: A `Tasks` on the same journal and directory.
+            run: Called as `run(task, messages)`, by the rules of `ThreadHost`.
+
+        Raises:
+            InvalidInput: No `ProcessHost` started this program, or the turn was taken already.
+        """
         in_this_process = ThreadHost(run)
         in_this_process.attach(tasks)
         try:

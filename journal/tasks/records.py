@@ -18,7 +18,13 @@ class TransitionRefused(JournalError):
 
 @dataclass(frozen=True)
 class Action:
-    """Something that a task is about to do, kept until it is done, rejected or replaced."""
+    """Something that a task is about to do, kept until it is done, rejected or replaced.
+
+    Attributes:
+        id: The id that it was staged under.
+        kind: What sort of action it is.
+        data: Your own fields.
+    """
 
     id: str
     kind: str
@@ -27,7 +33,14 @@ class Action:
 
 @dataclass(frozen=True)
 class Completion:
-    """How a child ended. Unless `outcome` is "completed", `error` says why there is no result."""
+    """The message that tells a parent how a child ended.
+
+    Attributes:
+        child_id: The child's id.
+        outcome: "completed", "failed", "not_started", "deleted" or "missing".
+        result: What it completed with.
+        error: Why there is no result, unless `outcome` is "completed".
+    """
 
     child_id: str
     outcome: Outcome
@@ -37,7 +50,20 @@ class Completion:
 
 @dataclass(frozen=True)
 class Task:
-    """A snapshot. A call that takes one trusts only its `id` and `generation`."""
+    """A snapshot of a task. A call that takes one trusts only its `id` and `generation`.
+
+    Attributes:
+        id: Its id.
+        status: "active", "delegated", "interrupted" or "completed".
+        parent_id: The task that delegated to it.
+        root_id: The top of its tree.
+        child_ids: The tasks that it has delegated to.
+        awaiting: Those that it still waits for.
+        pending_action: What it has staged, and not yet done.
+        result: What it completed with.
+        error: Why it failed, if it did.
+        data: Your own fields.
+    """
 
     id: str
     status: Status = "active"

@@ -12,10 +12,14 @@ from journal.tasks.records import Action, Completion, Task, TransitionRefused
 
 
 class ThreadHost:
-    """Calls `run(task, messages)` in a new thread for each turn of a task.
+    """A host that runs each turn of a task in a new thread.
 
-    `messages` are all that the task has had, so a run that follows a crash misses none. Unless
-    `run` has delegated or ended the task, its return value completes it and an error fails it.
+    Args:
+        run: Called as `run(task, messages)`, with all the messages that the task has had. Unless it
+            delegates or ends the task, its return value completes that, and an error fails it.
+
+    Raises:
+        InvalidInput: `run` is not a plain function.
     """
 
     def __init__(self, run: Callable[[Task, list[Completion]], Any]) -> None:
@@ -50,14 +54,28 @@ class ThreadHost:
         self.stopping(task).set()
 
     def stopping(self, task: Task) -> threading.Event:
-        """Set once this run should stop. A thread cannot be killed, so a long run must look."""
+        """Find out when a run should stop. A thread cannot be killed, so a long run must look.
+
+        Args:
+            task: The calling run's own `Task`.
+
+        Returns:
+            An event that is set once the task is interrupted or deleted.
+        """
         with self._changed:
             if (stop := self._stops.get((task.id, task.turn))) is None:
                 (stop := threading.Event()).set()
             return stop
 
     def join(self, timeout: Duration | None = None) -> bool:
-        """Wait until no run is left. False if the timeout passed first."""
+        """Wait until no run is left.
+
+        Args:
+            timeout: How long to wait. By default, for ever.
+
+        Returns:
+            False if the timeout passed first.
+        """
         with self._changed:
             return self._changed.wait_for(
                 lambda: not self._stops, check_seconds_or_none(timeout, "timeout")

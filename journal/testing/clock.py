@@ -17,8 +17,11 @@ _MILLISECOND = timedelta(milliseconds=1)
 class FakeClock(clock.Clock):
     """Inside its `with` block, the time for every SQLite journal of this process.
 
-    It stands still until it is moved. A caller that would wait for a row to fall due moves it
+    It stands still until it is moved. A caller that would wait for an intent to fall due moves it
     there, and goes on at once.
+
+    Args:
+        start: The time to begin at, with a time zone. By default, now.
     """
 
     def __init__(self, start: datetime | None = None) -> None:
@@ -32,15 +35,27 @@ class FakeClock(clock.Clock):
 
     @property
     def now(self) -> datetime:
+        """The time that it shows, in UTC."""
         return _EPOCH + self._milliseconds * _MILLISECOND
 
     def advance(self, seconds: Duration) -> None:
-        """Let `seconds` pass."""
+        """Let time pass.
+
+        Args:
+            seconds: How much.
+        """
         with self._lock:
             self._milliseconds += round(check_seconds(seconds, "seconds") * 1000)
 
     def set(self, when: datetime) -> None:
-        """Jump to a time, which may be an earlier one."""
+        """Jump to a time.
+
+        Args:
+            when: The time, which may be an earlier one.
+
+        Raises:
+            InvalidInput: It has no time zone.
+        """
         if not isinstance(when, datetime) or when.utcoffset() is None:
             raise InvalidInput(f"the clock needs a datetime with a time zone, not {when!r}")
         with self._lock:

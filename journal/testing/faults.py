@@ -18,7 +18,11 @@ _FAULTS = get_args(Fault)
 
 
 def cut_point(label: str) -> None:
-    """Mark a place in your own code for `crash_test` to cut at. Otherwise it does nothing."""
+    """Mark a place in your own code for `crash_test` to crash at. Otherwise it does nothing.
+
+    Args:
+        label: Names the place, in reports and for `where`.
+    """
     crash_points.reached("{}", label)
 
 

@@ -29,16 +29,30 @@ def crash_test(
     timeout: Duration = 60.0,
     directory: str | os.PathLike[str] | None = None,
 ) -> list[str]:
-    """Cut `scenario` at each of its cut points in turn, then `recover` and `check`.
+    """Crash a scenario at each of its cut points in turn, then recover and check the outcome.
 
-    A trial gives the three, plain or async, one fresh directory. `setup`, `scenario` and `recover`
-    each run in a process of their own, for up to `timeout` seconds; `recover` runs again
-    after each backoff, which is skipped. `check` runs here, and fails by raising or by returning
-    False. Returns the names of the cuts made, or raises `AssertionError` at the first failure.
+    Each trial gives its functions, plain or async, one fresh directory. All but `check` run in
+    processes of their own.
 
-    `faults` are "kill" (SIGKILL), "error" (one I/O error) and "full" (a disk that stays full until
-    the process ends). After each of them, `recovery_faults` strike each cut point of `recover`.
-    `where` picks cut points by their label. `only`, or JOURNAL_CUT, names the one cut to make.
+    Args:
+        scenario: The work to interrupt.
+        recover: What your program does at start-up. It runs again after each backoff.
+        check: Judges the outcome. It fails by raising, or by returning False.
+        faults: Any of "kill" (SIGKILL), "error" (one I/O error) and "full" (a disk that stays full
+            until the process ends).
+        recovery_faults: The faults that then strike each cut point of `recover`.
+        setup: Runs before the scenario, and is never cut.
+        where: A function of a cut point's label, true for those to cut.
+        only: The name of the one cut to make. By default, the variable JOURNAL_CUT.
+        timeout: How long each process may run.
+        directory: Where the trials' directories go. By default, the system's temporary one.
+
+    Returns:
+        The names of the cuts that were made.
+
+    Raises:
+        AssertionError: A trial failed, or there was nothing to cut.
+        InvalidInput: An argument is wrong.
     """
     __tracebackhide__ = True
     functions = {"scenario": scenario, "recover": recover, "check": check}

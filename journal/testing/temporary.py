@@ -16,11 +16,21 @@ from journal.store.queries import limits
 
 @contextlib.contextmanager
 def temporary_journal(journal: Journal, target: Target | None = None) -> Iterator[Journal]:
-    """Inside the block, `journal` and its operations use `target`, or else a new SQLite file.
+    """Point your application's journal at a throwaway database, for a `with` block.
 
-    The journal's own database is not changed, even if the application calls `open`. If it is in use
+    Its own database is not changed, even if the application calls `open`. If that is in use
     already, as after a `journal.limit()` at import, its limits are defined in the temporary one
-    too. The block ends by closing the temporary one, and `journal` is then as it was before.
+    too. After the block, `journal` is as it was before.
+
+    Args:
+        journal: The application's journal.
+        target: The database to use. By default, a new SQLite file.
+
+    Yields:
+        The same journal.
+
+    Raises:
+        InvalidInput: `journal` is not a `Journal`.
     """
     if not isinstance(journal, Journal):
         raise InvalidInput(f"pass your application's Journal, not {journal!r:.80}")

@@ -15,9 +15,14 @@ _HIGHEST_LIMIT = 2000
 
 
 def report(journal: JournalLike, *, limit: int = DEFAULT_LIMIT) -> str:
-    """What is stuck, a timeline of up to `limit` intents, and the task tree, as an HTML page.
+    """Make a page that shows what is stuck, a timeline and the task tree.
 
-    It holds kinds, keys and errors, but no payload or result.
+    Args:
+        journal: The journal, which need not be open.
+        limit: The most intents in the timeline.
+
+    Returns:
+        The HTML. It holds kinds, keys and errors, but no payload or result.
     """
     if type(limit) is not int or not 1 <= limit <= _HIGHEST_LIMIT:
         raise InvalidInput(f"limit must be from 1 to {_HIGHEST_LIMIT:,}, not {limit!r}")
