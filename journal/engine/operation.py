@@ -35,7 +35,10 @@ class SubmitOptions(TypedDict, total=False):
 
 
 class Operation(Generic[Payload, Result]):
-    """What `Journal.operation` makes of a handler."""
+    """A registered workflow: what `@journal.operation` turns a handler into.
+
+    Start it with `run` or `submit`. Called from another handler, either makes a child.
+    """
 
     def __init__(self, engine: Engine, kind: Kind) -> None:
         self._engine, self._kind = engine, kind
@@ -43,26 +46,46 @@ class Operation(Generic[Payload, Result]):
 
     @property
     def kind(self) -> str:
+        """The name under which it was registered."""
         return self._kind.name
 
     def probe(self, function: F) -> F:
-        """Register `function(intent, payload)`, which asks if an interrupted effect happened.
+        """Register a function that finds out whether an interrupted effect happened.
 
-        It returns `Happened(result)` or `False`, and raises if it cannot tell.
+        It is asked after a crash or an error, before the handler runs again or is given up.
+
+        Args:
+            function: Called as `function(intent, payload)`. It returns `Happened(result)` or False,
+                raises if it cannot tell, and must change nothing.
+
+        Returns:
+            The function, so this works as a decorator.
         """
         self._kind.probe = function
         return function
 
     def undo(self, function: F) -> F:
-        """Register `function(intent, payload)`, run if a started intent does not succeed.
+        """Register a compensation, run if a started intent is rejected, fails or is cancelled.
 
-        That is after a rejection, a spent budget or a cancellation.
+        Args:
+            function: Called as `function(intent, payload)`. It is durable, and may use steps.
+
+        Returns:
+            The function, so this works as a decorator.
         """
         self._kind.undo = function
         return function
 
     def upgrade(self, function: F) -> F:
-        """Register `function(payload, version)`, which converts the JSON of an older version."""
+        """Register a function that converts payloads which were stored under an older `version`.
+
+        Args:
+            function: Called as `function(payload, version)`, with plain JSON values. It returns the
+                payload in today's shape.
+
+        Returns:
+            The function, so this works as a decorator.
+        """
         self._kind.upgrade = function
         return function
 
@@ -77,11 +100,28 @@ class Operation(Generic[Payload, Result]):
         priority: int | None = None,
         group: str | None = None,
     ) -> Result:
-        """Record, act and settle in this thread, retrying in place, and return the result.
+        """Record an intent, run it in this thread, with its retries, and wait for its result.
 
-        A known `key` runs nothing new. Intents that share a `subject` run one at a time, in order.
-        `deadline` is stored and ends the operation; `timeout` only ends this caller's wait.
-        A higher `priority` starts first, and `group`s take turns. Children inherit both.
+        Args:
+            payload: What the handler is given.
+            key: An idempotency key. A known one starts nothing new: the call resumes that intent,
+                or returns its stored outcome.
+            subject: Intents that share a subject run one at a time, in order.
+            deadline: A length of time or an aware datetime, after which no attempt starts.
+            timeout: How long this caller waits for a retry or for others. It stops no handler.
+            priority: A higher one starts first. Children inherit it.
+            group: Groups, such as tenants, take turns. Children inherit it.
+
+        Returns:
+            What the handler returned.
+
+        Raises:
+            Rejected: The handler raised it.
+            Failed: The attempts or the deadline ran out.
+            Cancelled: The intent was cancelled.
+            Uncertain: An effect that must not repeat may have happened.
+            Unsettled: The wait ended, and the intent is still open.
+            KeyConflict: The key was recorded with another payload.
         """
         request = prepare(
             self._engine,
@@ -139,11 +179,26 @@ class Operation(Generic[Payload, Result]):
         max_delay: Duration | None = None,
         connection: object | None = None,
     ) -> Record:
-        """Only record; `recover()` or a worker runs it.
+        """Enqueue: record an intent, and leave it for a worker or `recover` to run.
 
-        With `debounce`, it replaces the intent of that name that has not started, and runs at most
-        `max_delay` after the first of them was submitted.
-        With `connection`, the intent commits or rolls back with the caller's own transaction.
+        Args:
+            payload: What the handler is given.
+            key: An idempotency key. A known one records nothing new.
+            subject: Intents that share a subject run one at a time, in order.
+            delay: How long from now it falls due.
+            deadline: A length of time or an aware datetime, after which no attempt starts.
+            priority: A higher one starts first. Children inherit it.
+            group: Groups, such as tenants, take turns. Children inherit it.
+            debounce: A name. The intent replaces one of that name that has not started.
+            max_delay: With `debounce`, the longest that the first submit may be put off.
+            connection: Your own connection or session to the journal's database. The intent then
+                commits or rolls back with your transaction.
+
+        Returns:
+            The new intent, or the one that already has this key.
+
+        Raises:
+            KeyConflict: The key was recorded with another payload.
         """
         request = prepare(
             self._engine,
@@ -173,6 +228,7 @@ class Operation(Generic[Payload, Result]):
         max_delay: Duration | None = None,
         connection: object | None = None,
     ) -> Record:
+        """`submit` for asyncio."""
         request = prepare(
             self._engine,
             self._kind,
@@ -190,12 +246,26 @@ class Operation(Generic[Payload, Result]):
     def run_many(
         self, payloads: Iterable[Payload], *, keys: Iterable[str] | None = None
     ) -> list[Result]:
-        """Run each payload in turn, sharing flushes. If any fails, raise after all have ended."""
+        """Run a batch, one after another. That is faster than `run`, as they share disk flushes.
+
+        A crash may repeat effects that had finished since the last shared flush.
+
+        Args:
+            payloads: One for each intent. All are recorded, or none.
+            keys: An idempotency key for each payload.
+
+        Returns:
+            The results, in the order of the payloads.
+
+        Raises:
+            Failed: Or another error of `run`. The first in order is raised, once all have ended.
+        """
         return run_sync(_run_many(self._requests(payloads, keys), BLOCKING))
 
     async def arun_many(
         self, payloads: Iterable[Payload], *, keys: Iterable[str] | None = None
     ) -> list[Result]:
+        """`run_many` for asyncio."""
         return await _run_many(self._requests(payloads, keys), ASYNCIO)
 
     def _requests(self, payloads: Iterable[Payload], keys: Iterable[str] | None) -> list[Request]:
