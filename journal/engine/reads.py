@@ -64,7 +64,7 @@ def recorded_steps(engine: Engine, tx: Tx, intent_id: int) -> list[StepRecord]:
             as_datetime(record.started_at),
             None if record.state == "started" else as_datetime(record.finished_at),
         )
-        for record in steps.records(tx, intent_id)
+        for record in steps.records(tx, intent_id, whole=True)
         if record.sort == "step" and record.state != "begun"
     ]
 

@@ -196,7 +196,7 @@ class Try(msgspec.Struct):
             if record.state == "done":  # `transact` has recorded it.
                 return value
             try:
-                text, value = self.codec.encode(value, "its result")
+                text, value = self.codec.encode(value, "its result", may_cut=True)
             except InvalidInput as error:
                 raise await self._refuse_result(error) from error
             also = None if scope.permit is None else self._releasing(scope.permit)
@@ -283,13 +283,13 @@ class Try(msgspec.Struct):
     def _late_result(self) -> str | None:
         with contextlib.suppress(InvalidInput):
             if (value := self._late_value()) is not NOTHING:
-                return self.codec.encode(value, "its result")[0]
+                return self.codec.encode(value, "its result", may_cut=True)[0]
         return None
 
     async def _keep_late_value(self) -> Any:
         if (value := self._late_value()) is not NOTHING:
             try:
-                text, value = self.codec.encode(value, "its result")
+                text, value = self.codec.encode(value, "its result", may_cut=True)
             except InvalidInput as error:
                 raise await self._refuse_result(error) from error
             await self.call.keep_outcome(f"step {self.name!r}", text)

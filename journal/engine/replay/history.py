@@ -19,7 +19,7 @@ class History:
         """`root` is the path that the attempt starts at. Without `tx`, there is nothing to read."""
         self._row = row
         self.read_at = tx.now if tx else 0.0
-        stored = steps.records(tx, row.id) if tx else []
+        stored = steps.records(tx, row.id, whole=True) if tx else []
         is_fork = any(each.fence < 0 for each in stored)
         self.inherited = Inherited(tx, row, stored) if tx and is_fork else None
         self.seq = max((each.seq for each in stored), default=0)

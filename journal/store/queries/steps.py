@@ -7,14 +7,18 @@ from typing import Any
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
+from journal.model.codec.large import REFERENCE
 from journal.model.history import CallRecord
 from journal.model.records import Row
 from journal.store.database import Tx
-from journal.store.queries.intents import still_held
+from journal.store.queries import chunks, families
+from journal.store.queries.intents import peek, still_held
+from journal.store.queries.subject_queues import subjects_of
 from journal.store.schema.core import intents, steps
 from journal.store.sql import Statement, assignments, param, readable
 
 _FIELDS = CallRecord.__struct_fields__
+_MARKED = slice(len(REFERENCE))
 _REPLACED = ", ".join(f"{name} = excluded.{name}" for name in _FIELDS[1:])
 
 
@@ -48,13 +52,17 @@ def save(tx: Tx, records: Sequence[tuple[Row, CallRecord]], *, if_wanted: bool =
     """Add or replace records, each for the row beside it, and return how many were written.
 
     `if_wanted` skips those whose row has lost its fence, or has been told to stop. That spares
-    the caller a read of the row.
+    the caller a read of the row. It writes none if one is large: chunks need that read first.
     """
     each = []
     for row, record in records:
         each.append(params := asdict(record))
         params["id"], params["held"] = row.id, row.fence
         params["finished_at"] = record.finished_at or tx.now
+        if record.result[_MARKED] == REFERENCE:
+            if if_wanted:
+                return 0
+            params["result"] = chunks.put(tx, _scope(tx, row), row.id, record.name, record.result)
     statement = _SAVE_IF_WANTED if if_wanted else _SAVE
     count: int = (
         tx.execute(statement, params).rowcount if len(each) == 1 else tx.run_each(statement, each)
@@ -62,11 +70,22 @@ def save(tx: Tx, records: Sequence[tuple[Row, CallRecord]], *, if_wanted: bool =
     return count
 
 
+def _scope(tx: Tx, row: Row) -> str:
+    """Where its large results share chunks: in its one subject, or else with its tree's root."""
+    if len(subjects_of(row)) != 1 and row.parent_id is not None:
+        row = peek(tx, min(families.ancestors(tx, row.id))) or row
+    subjects = subjects_of(row)
+    return chunks.of_subject(row.domain, subjects[0]) if len(subjects) == 1 else f"tree {row.id}"
+
+
 def drop(tx: Tx, intent_id: int, name: str) -> None:
     tx.run(_DROP, id=intent_id, name=name)
 
 
-def records(tx: Tx, intent_id: int) -> list[CallRecord]:
-    """In the order in which the calls first began."""
+def records(tx: Tx, intent_id: int, *, whole: bool = False) -> list[CallRecord]:
+    """In the order in which the calls first began. Only `whole` reads their large results."""
     found = [CallRecord(*values) for values in tx.all(_ALL, id=intent_id)]
+    for record in found if whole else ():
+        if record.result[_MARKED] == REFERENCE:
+            record.result = chunks.get(tx, record.result)
     return sorted(found, key=lambda record: (record.seq, record.finished_at))
