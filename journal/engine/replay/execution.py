@@ -14,7 +14,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
 from typing import Any, Literal, NoReturn
 
 import msgspec
@@ -328,6 +328,12 @@ class Execution(msgspec.Struct, eq=False):
     orders: list[Order] = []
     stream: Stream | None = None
     rehearsal: Rehearsal | None = None
+    began_at: float = msgspec.field(default_factory=time.time)
+    callers_context: Context = msgspec.field(default_factory=copy_context)
+    starts_again: bool = False
+    """It has been held only to be run once more, in the same attempt."""
+    carried: Any = None
+    """What the run that asked for that has left for the next."""
 
     in_flight: set[Call] = set()
     waiting: set[Call] = set()
