@@ -34,7 +34,14 @@ class Diagnosis(msgspec.Struct, frozen=True):
 
 
 def doctor(journal: JournalLike) -> Diagnosis:
-    """Check the database, its settings, its disk, its owners and its links. Changes nothing."""
+    """Check the database, its settings, its disk, its owners and its links. Changes nothing.
+
+    Args:
+        journal: The journal, which need not be open.
+
+    Returns:
+        The outcome of each check.
+    """
     checks: list[Check] = []
     with access.read_only(journal) as database:
         found = access.existing_format(database)

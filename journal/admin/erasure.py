@@ -28,9 +28,21 @@ def erase(
 ) -> Bulk:
     """Remove the payloads, results, steps, streams and errors of the settled matches.
 
-    Their descendants, the messages that they took and their LangGraph threads go with them.
-    The keys stay, so nothing runs again. With `vacuum`, a SQLite file is then rewritten, even if
-    nothing matched: an earlier call may have been stopped before it came to that.
+    Their descendants, the messages that they took and their LangGraph threads go with them. The
+    keys stay, so nothing runs again.
+
+    Args:
+        journal: The journal, which need not be open.
+        where: Which intents.
+        reason: Why, for the intent's timeline.
+        vacuum: Then rewrite a SQLite file, even if nothing matched: an earlier call may have been
+            stopped before it came to that.
+        dry_run: Change nothing, and only report what would be done.
+        preview: The `token` of a preview or a dry run. The action then keeps to what that showed.
+        progress: Called now and then with how much is done, and of how much.
+
+    Returns:
+        What was erased, and what was refused.
     """
     run = Run(journal, where, STATES, reason, dry_run, progress, preview)
     erased = run.through(_Erase(run.ids))

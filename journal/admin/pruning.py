@@ -28,7 +28,16 @@ class Pruned(msgspec.Struct):
 
 
 def prune(journal: JournalLike, older_than: Age, *, progress: Progress | None = None) -> Pruned:
-    """Delete the domain's intents that settled at least this long ago. Their keys become free."""
+    """Delete the domain's intents that settled long ago. Their keys can then run again.
+
+    Args:
+        journal: The journal, which need not be open.
+        older_than: How long ago an intent must have settled.
+        progress: Called now and then with how much is done, and of how much.
+
+    Returns:
+        How much was deleted.
+    """
     age = access.seconds(older_than, "older_than")
     engine = access.for_writing(journal)
     sweep = engine.read(lambda tx: _Sweep(tx, age, whole=True))
