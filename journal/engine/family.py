@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from journal.engine.core import Engine
 from journal.engine.kind import BUILT_IN_PREFIXES
 from journal.model import transitions
+from journal.model.questions import QUESTION_TOPIC
 from journal.model.records import Row
 from journal.store.database import Tx
-from journal.store.queries import due, intents, maps, waits
+from journal.store.queries import due, intents, maps, questions, waits
 
 ROW_TOPIC, MAP_TOPIC = "intent:", "map:"
 
@@ -52,6 +53,8 @@ def _has_come(engine: Engine, tx: Tx, topic: str) -> bool:
     if topic.startswith(MAP_TOPIC):
         tx.lock(topic)
         return maps.has_ended(tx, *map_of(topic))
+    if topic.startswith(QUESTION_TOPIC):  # An answer locks the row that is being parked.
+        return not questions.is_unanswered(tx, name)
     return engine.sources[source].has(tx, name)
 
 

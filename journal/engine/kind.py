@@ -41,6 +41,9 @@ class Kind:
     default_retry: bool = False
     """It stands in for code that this process lacks, and its caller has named no `retry`."""
 
+    state_read: tuple[str, ...] = ()
+    """The names in `intent.state` that its last run in this process used."""
+
     local: bool = False
     """About one machine's files or processes, and so never run on another."""
     protected: bool = False

@@ -14,6 +14,8 @@ CHILD = ">child"
 """Ends the path of a nested operation or a send, so that no step can have the same."""
 ABOUT, HELD, PATCH = ">about", ">held", ">patch"
 """Each ends the name of a note: what a name was given for, why a call was held, or a patch."""
+_STATE = ">state"
+"""Ends the name of the note that holds the version at which a state's value was first found."""
 
 # PostgreSQL indexes a value of up to about 2,700 bytes.
 _LONGEST_PATH_BYTES, _KEPT_CHARS = 2000, 150
@@ -57,6 +59,15 @@ def surrounding(path: str) -> Iterator[str]:
 
 def is_within(path: str, outer: str) -> bool:
     return path == outer or path.startswith(outer + SEPARATOR)
+
+
+def state_note(name: str) -> str:
+    return f">{name.replace('>', '>>')}{_STATE}"
+
+
+def state_name(note: str) -> str:
+    """The reverse of `state_note`. Empty for any other note."""
+    return note[1:].removesuffix(_STATE).replace(">>", ">") if note.endswith(_STATE) else ""
 
 
 def digest(text: str) -> str:
