@@ -2,6 +2,7 @@
 
 from journal.app import Journal
 from journal.engine.decorator import step
+from journal.engine.handler.state import State
 from journal.engine.intent import Intent, current_intent
 from journal.engine.operation import Operation
 from journal.model.codec import ValueChanged
@@ -20,6 +21,7 @@ from journal.model.errors import (
     Uncertain,
     Unsettled,
 )
+from journal.model.questions import Question, QuestionClosed
 from journal.model.records import Event, Happened, Record, StepRecord
 from journal.model.report import RecoveryReport
 from journal.model.retry import RetryPolicy
@@ -38,11 +40,14 @@ __all__ = [
     "JournalError",
     "KeyConflict",
     "Operation",
+    "Question",
+    "QuestionClosed",
     "Record",
     "RecoveryReport",
     "Rejected",
     "RetryPolicy",
     "SchemaError",
+    "State",
     "Step",
     "StepRecord",
     "StorageError",

@@ -8,7 +8,17 @@ from types import EllipsisType
 from typing import Any, Protocol, Self, TypeVar, Unpack, overload
 
 from journal import system
-from journal.engine import closing, forking, moves, pausing, reads, recovery, scheduler
+from journal.engine import (
+    closing,
+    forking,
+    moves,
+    pausing,
+    questions,
+    reads,
+    recovery,
+    scheduler,
+    state,
+)
 from journal.engine.core import Engine
 from journal.engine.intent import Intent
 from journal.engine.kind import BUILT_IN_PREFIXES, Kind, stand_in
@@ -28,6 +38,7 @@ from journal.model.errors import (
     check_seconds,
     check_seconds_or_none,
 )
+from journal.model.questions import Question
 from journal.model.records import Event, Record, StepRecord, snapshot
 from journal.model.report import RecoveryReport
 from journal.model.retry import RetryPolicy
@@ -495,6 +506,54 @@ class Journal:
         while found := await reader.read():
             for event in found:
                 yield event
+
+    def state(self, subject: str) -> dict[str, Any]:
+        """What intents that are done have left in `intent.state`.
+
+        Args:
+            subject: The subject that they ran on.
+
+        Returns:
+            The values by name, as plain JSON. Empty if there are none.
+        """
+        return state.values(self._engine, subject)
+
+    async def astate(self, subject: str) -> dict[str, Any]:
+        """`state` for async code."""
+        return await in_thread(self.state, subject)
+
+    def questions(self, id: int | None = None) -> list[Question]:
+        """The questions from `intent.ask` that can be answered now.
+
+        Args:
+            id: Only this intent's own.
+
+        Returns:
+            The questions with their tokens, oldest first.
+        """
+        return questions.listing(self._engine, None if id is None else moves.check_id(id))
+
+    async def aquestions(self, id: int | None = None) -> list[Question]:
+        """`questions` for async code."""
+        return await in_thread(self.questions, id)
+
+    def answer(self, token: str, value: Any) -> None:
+        """Answer a question, from any process. The first valid answer wins.
+
+        Args:
+            token: What `notify` was given, or `Question.token`.
+            value: The answer, as the declared type or as its plain JSON.
+
+        Raises:
+            QuestionClosed: It is answered, timed out or cancelled; `reason` says which.
+            InvalidInput: There is no such token, or the value does not fit the question's schema.
+                The question stays open.
+        """
+        questions.answer(self._engine, token, value)
+
+    async def aanswer(self, token: str, value: Any) -> None:
+        """`answer` for async code."""
+        await in_thread(self.answer, token, value)
 
     def fork(self, id: int, *, from_step: str | None = None, key: str | None = None) -> Record:
         """Submit a copy of an intent, to redo it from one of its steps. The original stays.

@@ -11,7 +11,8 @@ import msgspec
 import sqlalchemy as sa
 
 from journal.engine import context
-from journal.engine.handler import children, maps, receiving, streams, timers
+from journal.engine.handler import asking, children, maps, receiving, streams, timers
+from journal.engine.handler.state import State
 from journal.engine.handler.steps import run_step
 from journal.engine.handler.transact import TransactTry
 from journal.engine.operation import Operation, kind_of
@@ -95,6 +96,15 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
     def path(self) -> str:
         """The steps and scopes around the calling code; empty at the top of the handler."""
         return self._here().path
+
+    @property
+    def state(self) -> State:
+        """The values that belong to its subject. Changes to them commit with `done`.
+
+        Raises:
+            InvalidInput: The intent has no subject.
+        """
+        return State(self._execution, self._here)
 
     @property
     def cancelled(self) -> bool:
@@ -241,6 +251,84 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
     ) -> Any:
         """`receive` for async handlers."""
         return await receiving.receive(self._here(), ASYNCIO, name, timeout, returns)
+
+    @overload
+    def ask(
+        self,
+        name: str,
+        prompt: Any,
+        *,
+        returns: type[T],
+        timeout: Duration | None = None,
+        notify: asking.Notify | None = None,
+    ) -> T: ...
+    @overload
+    def ask(
+        self,
+        name: str,
+        prompt: Any,
+        *,
+        returns: Any = ...,
+        timeout: Duration | None = None,
+        notify: asking.Notify | None = None,
+    ) -> Any: ...
+    def ask(
+        self,
+        name: str,
+        prompt: Any,
+        *,
+        returns: Any = Any,
+        timeout: Duration | None = None,
+        notify: asking.Notify | None = None,
+    ) -> Any:
+        """Put a question, and wait durably for one answer, which `Journal.answer` gives.
+
+        Args:
+            name: What a replay knows the question by. Like a step's, it is used once in its scope.
+            prompt: What to show to whoever answers: text, or any JSON value.
+            returns: The answer's type. An answer that does not fit leaves the question open.
+            timeout: How long the question stays open, from when it was first asked.
+            notify: A function, plain or async, that gets the token. It runs as a step.
+
+        Returns:
+            The first valid answer.
+
+        Raises:
+            TimeoutError: No answer came in time. Uncaught, it fails the intent with no retry.
+        """
+        return run_sync(asking.ask(self._here(), BLOCKING, name, prompt, returns, timeout, notify))
+
+    @overload
+    async def aask(
+        self,
+        name: str,
+        prompt: Any,
+        *,
+        returns: type[T],
+        timeout: Duration | None = None,
+        notify: asking.Notify | None = None,
+    ) -> T: ...
+    @overload
+    async def aask(
+        self,
+        name: str,
+        prompt: Any,
+        *,
+        returns: Any = ...,
+        timeout: Duration | None = None,
+        notify: asking.Notify | None = None,
+    ) -> Any: ...
+    async def aask(
+        self,
+        name: str,
+        prompt: Any,
+        *,
+        returns: Any = Any,
+        timeout: Duration | None = None,
+        notify: asking.Notify | None = None,
+    ) -> Any:
+        """`ask` for async handlers."""
+        return await asking.ask(self._here(), ASYNCIO, name, prompt, returns, timeout, notify)
 
     @overload
     def map(

@@ -15,7 +15,7 @@ from journal.engine import redactor
 from journal.engine.attempt import DROPPED, STORED, Attempt
 from journal.engine.context import this_task
 from journal.engine.core import INTERRUPTED, Engine, log
-from journal.engine.replay import failures, naming, permits
+from journal.engine.replay import draft, failures, naming, permits
 from journal.engine.replay.execution import Body, Execution, Scope, current
 from journal.engine.replay.rehearsal import Rehearsal
 from journal.engine.runners import Runner, run_sync
@@ -162,6 +162,8 @@ async def _begin_on_loop(execution: Execution, runner: Runner) -> asyncio.TimerH
         execution.owner.heartbeat.watch_for_interrupts()
     if execution.has_past:
         await runner.read(execution.owner.database, execution.load)
+    if execution.kind.state_read:
+        await draft.read_ahead(execution, runner)
     if execution.due_by == math.inf:
         return None
     left, attempt = execution.due_by - time.monotonic(), execution.attempt
@@ -207,6 +209,7 @@ async def _probe(root: Scope, runner: Runner, payload: Any) -> Outcome:
         outcome = Outcome("unproven", f"its probe could not tell: {describe(error)}", error)
     else:
         if answer is False:
+            execution.state = None  # Only a probe that settles the row changes the state.
             return _ABSENT
         if answer is True or isinstance(answer, Happened):
             return _returned(scope, None if answer is True else answer.result)
@@ -390,6 +393,7 @@ async def for_the_record(root: Scope, runner: Runner, outcome: Outcome) -> Outco
         outcome.records = tuple(e for n, e in history.unsaved.items() if n not in history.staged)
         outcome.made_progress = execution.made_progress and not execution.progress_is_stored
     if outcome.verdict == "done":
+        outcome.state = execution.state if execution.state and execution.state.changes else None
         return outcome
     is_fault = outcome.verdict in ("error", "failed", "uncertain", "unproven")
     scrub = await redactor.scrub_for(execution.attempt, runner) if is_fault or outcome.text else str

@@ -240,7 +240,7 @@ def settle(tx: Tx, ended: Sequence[tuple[Engine, Attempt]]) -> list[Row | None]:
             subject_queues.lock(tx, row.domain, subject_queues.subjects_of(row))
         if not row.id % catalog.BLOCK:  # A row that was running from the start has not done this.
             catalog.note_kinds(tx, row.id)
-        if outcome.verdict == "done" and row.ending is None:
+        if outcome.verdict == "done" and row.ending is None and outcome.state is None:
             successes[attempt] = transitions.succeeded(row, outcome.text, tx.now)
     written = intents.save_successes(tx, list(successes.values()))
     rows: list[Row | None] = []

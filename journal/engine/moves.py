@@ -102,6 +102,8 @@ def leave_attempt(engine: Engine, tx: Tx, row: Row, outcome: Outcome) -> None:
 
 def end_attempt(engine: Engine, tx: Tx, row: Row, outcome: Outcome, *, wake: bool = False) -> Row:
     """Store what `outcome` makes of a running row. With `wake` it is not parked, but due."""
+    if outcome.state is not None and (conflict := outcome.state.commit(tx)):
+        outcome = replace(conflict, records=outcome.records)
     kind, verdict = engine.kinds.get(row.kind), outcome.verdict
     leave_attempt(engine, tx, row, outcome)
     if outcome.announces_deferral:

@@ -5,7 +5,17 @@ from typing import Literal
 import msgspec
 
 CallType = Literal[
-    "step", "sleep", "receive", "claim", "result", "map", "child", "children", "alarm", "note"
+    "step",
+    "sleep",
+    "receive",
+    "question",
+    "claim",
+    "result",
+    "map",
+    "child",
+    "children",
+    "alarm",
+    "note",
 ]
 """An "alarm" is no call of its own: it holds the time at which another's `timeout` ends.
 

@@ -64,6 +64,8 @@ class Outcome(msgspec.Struct):
     announces_deferral: bool = False
     """`value` is a `Defer` whose limit and reason are still to be stored."""
     timed_out: bool = False
+    state: Any = None
+    """The `Draft` whose changes to the subject's state commit with a success."""
     trace: Trace | None = None
 
 

@@ -327,6 +327,8 @@ class Execution(msgspec.Struct, eq=False):
     loaded: History | None = None
     orders: list[Order] = []
     stream: Stream | None = None
+    state: Any = None
+    """The `Draft` of its subject's state, once it has used that."""
     rehearsal: Rehearsal | None = None
     began_at: float = msgspec.field(default_factory=time.time)
     callers_context: Context = msgspec.field(default_factory=copy_context)
