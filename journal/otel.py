@@ -9,11 +9,16 @@ import contextlib
 import functools
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from typing import TypeVar, cast
 
 from journal.app import Journal
 from journal.engine.core import Engine
+from journal.engine.handler.calls import DurableCall
+from journal.engine.progress.publishing import may_hold_secrets
+from journal.engine.replay.execution import Scope
 from journal.model.decision import Phase
+from journal.model.endings import outcome_of
 from journal.model.errors import InvalidInput, JournalError
 from journal.model.records import OPEN_STATES, Row
 from journal.model.text import describe, storable
@@ -28,6 +33,8 @@ except ImportError as error:
     raise ImportError("journal.otel needs the 'otel' extra of intent-journal") from error
 
 __all__ = ["instrument"]
+
+T = TypeVar("T")
 
 _SCOPE = "journal"
 _SECONDS = (0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1, 5, 10, 60, 300, 3600)
@@ -82,6 +89,8 @@ class _Observer:
             "journal.replays", unit="{attempt}", description="Attempts that follow a crash"
         )
 
+        self._usage = meter.create_counter("journal.usage", description="What handlers have spent")
+
     def trace(self, kind: str) -> str | None:
         span = self._tracer.start_span(f"record {kind}")
         span.end()
@@ -107,6 +116,33 @@ class _Observer:
                 self._duration.record(time.perf_counter() - started, labels | ended)
                 span.set_attributes(ended)
                 _mark_fault(span, outcomes[-1])
+
+    async def step(self, scope: Scope, running: Awaitable[T]) -> T:
+        """An error's text may quote a secret, so only the attempt's span has it, redacted."""
+        execution, call = scope.execution, cast(DurableCall, scope.call)
+        row, record = execution.row, call.record
+        attributes: dict[str, str | int] = {"journal.kind": row.kind, "journal.id": row.id}
+        attributes["journal.step.try"] = record.tries + 1
+        if record.function:
+            attributes["code.function.name"] = record.function
+        if not may_hold_secrets(execution, may_block=isinstance(call.task, int)):
+            attributes["journal.step"] = record.name
+        name = f"step {record.function}" if record.function else "step"
+        with self._tracer.start_as_current_span(
+            name, attributes=attributes, record_exception=False, set_status_on_exception=False
+        ) as span:
+            try:
+                return await running
+            except Exception as error:
+                if outcome_of(error).verdict != "deferred":
+                    span.set_status(trace.StatusCode.ERROR)
+                    span.set_attribute("error.type", type(error).__qualname__)
+                raise
+
+    def spent(self, row: Row, label: str | None, amounts: Mapping[str, float]) -> None:
+        labels = {"journal.domain": row.domain, "journal.kind": row.kind}
+        for unit, amount in amounts.items():
+            self._usage.add(amount, labels | {"journal.unit": unit})
 
     def _start_span(self, row: Row, phase: Phase, labels: dict[str, str]) -> Span:
         stored = _W3C.extract(dict(zip(_HEADERS, (row.trace or "").split(" ", 1), strict=False)))

@@ -9,6 +9,7 @@ from journal.admin import access
 from journal.admin.access import JournalLike
 from journal.admin.explanations import reason_for, troubles
 from journal.admin.overview import Entry, entries
+from journal.admin.progress import LogLine, RunningStep, log_lines, running_steps
 from journal.engine.core import Engine
 from journal.engine.redactor import Redactor
 from journal.model.errors import InvalidInput
@@ -16,7 +17,7 @@ from journal.model.records import Record, Row, as_datetime, plain
 from journal.model.redaction import ERASED
 from journal.store.database import Tx
 from journal.store.operator import contents, error_groups, inspection
-from journal.store.queries import families
+from journal.store.queries import families, progress
 
 MOST_EVENTS, MOST_STEPS, MOST_FAILURES, MOST_CHILDREN = 1000, 200, 20, 100
 
@@ -87,6 +88,14 @@ class Details(msgspec.Struct, frozen=True):
     """How many steps come before the page."""
     forked_from: int | None
     forks: list[int]
+    in_flight: list[RunningStep]
+    """Oldest first."""
+    status_at: datetime | None
+    """When `intent.status` was set."""
+    log: list[LogLine]
+    """The lines that are kept, oldest first."""
+    log_is_cut: bool
+    """Earlier lines may have been dropped."""
 
 
 def show(journal: JournalLike, id: int, *, steps_before: int | None = None) -> Details:
@@ -111,6 +120,7 @@ def _details(engine: Engine, tx: Tx, row: Row, steps_before: int | None) -> Deta
     events, event_count = inspection.timeline(tx, row.id, MOST_EVENTS)
     stuck, is_parked = troubles(engine, tx, [row])[row.id], row.state == "pending"
     children = contents.first_children(tx, row.id, MOST_CHILDREN)
+    log = log_lines(tx, row, redactor)
     return Details(
         intent=redactor.record(row),
         reason=scrub(reason_for(engine, tx, row, stuck)),
@@ -140,6 +150,10 @@ def _details(engine: Engine, tx: Tx, row: Row, steps_before: int | None) -> Deta
         steps_skipped=end - len(steps),
         forked_from=min(families.originals(tx, [row.id]), default=None),
         forks=families.forks(tx, row.id),
+        in_flight=running_steps(engine, tx, row, redactor),
+        status_at=as_datetime(progress.status(tx, row)[1]),
+        log=log,
+        log_is_cut=len(log) == progress.MOST_LINES,
     )
 
 

@@ -164,7 +164,7 @@ async def scrub_for(attempt: Attempt, runner: Runner) -> Scrub:
     """
     row, execution = attempt.row, attempt.execution
     engine, history = execution.engine, execution.loaded
-    declared = _declared(engine)
+    declared = declared_fields(engine)
     if not (declared or row.parent_id or history or attempt.kind.passive):
         return str
     with execution.lock:
@@ -187,9 +187,9 @@ def for_a_trace(attempt: Attempt) -> Outcome:
     if outcome.verdict == "done":
         return outcome
     if attempt.kind.passive:  # A message's span ends in its receiver's code, which cannot wait.
-        scrub = scrubber(_declared(attempt.execution.engine), attempt.row.payload)
+        scrub = scrubber(declared_fields(attempt.execution.engine), attempt.row.payload)
     return outcome if scrub is str else replace(outcome, text=scrub(outcome.text), value=None)
 
 
-def _declared(engine: Engine) -> list[str]:
+def declared_fields(engine: Engine) -> list[str]:
     return [field for kind in list(engine.kinds.values()) for field in kind.redact]
