@@ -13,7 +13,7 @@ from journal.engine.core import Engine
 from journal.model.errors import StorageError
 from journal.store.database import Database, Tx
 from journal.store.format import drift, sequences, upgrade
-from journal.store.operator import health
+from journal.store.operator import chunk_health, health
 from journal.store.operator.health import Check, verdict
 from journal.store.queries import intents, owners, tasks
 
@@ -79,6 +79,7 @@ def _contents(engine: Engine, database: Database, found: str) -> Iterator[Check]
     if upgrade.is_current(found):
         yield verdict("sequences", sequences.stale(database), "every new id is free")
         yield from database.read(lambda tx: list(_links(engine, tx)))
+        yield database.read(chunk_health.check)
 
 
 def _links(engine: Engine, tx: Tx) -> Iterator[Check]:

@@ -33,7 +33,16 @@ Change = tuple[Callable[[Tx], object], str]
 class JournalSaver(BaseCheckpointSaver[int]):
     """Keeps a graph's checkpoints in `journal`, apart from those of its other domains.
 
-    One object serves blocking and async graphs. Each write is on disk when it returns.
+    One object serves blocking and async graphs. Each write is on disk when it returns. The
+    checkpoints of a thread share what they have in common, so a thread grows with its text.
+
+    Args:
+        journal: The journal whose database holds the checkpoints.
+        serde: LangGraph's serializer for the values. The default stores only data, and imports
+            and calls nothing that stored data names.
+
+    Raises:
+        InvalidInput: If `journal` is not a `Journal`.
     """
 
     def __init__(self, journal: Journal, *, serde: SerializerProtocol | None = None) -> None:

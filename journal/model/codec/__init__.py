@@ -43,6 +43,8 @@ _EXACT_SCALARS = frozenset({str, int, bool, type(None)})
 _JSON = SCALARS | {dict, list}
 _is_dict = dict.__instancecheck__
 _MANY = 256
+_MUCH_BINARY = MAX_BYTES * 3 // 4
+"""As Base64 that fills the default limit, and writing it takes many copies in memory."""
 _TOO_DEEP = f"it is circular, or nested deeper than {MAX_DEPTH} levels"
 
 _Stored = tuple[str, Any, list[str]]
@@ -113,7 +115,7 @@ class Codec:
             except Exception:
                 pass  # The careful way finds the reason.
         try:
-            text, decoded, changes = self._encode(value)
+            text, decoded, changes = self._encode(value, may_cut)
             for change in changes:
                 warnings.warn(f"{change} (in a stored {_name(self._declared)})", ValueChanged, 1)
         except Exception as error:
@@ -129,13 +131,8 @@ class Codec:
         """
         try:
             if type(text) is Large:
-                form, data = text.reference.form, text.data
-                if form == "bytes" or (form == "str" and str in self._kept_raw):
-                    return data if form == "bytes" else data.decode()
-                if form == "json" and self._is_plain and not data.startswith(notes.MARK.encode()):
-                    return self._decode(data)
-                text = large.as_json(text)
-            elif text.startswith(large.REFERENCE):
+                return self._decode_large(text, whole)
+            if text.startswith(large.REFERENCE):
                 raise ValueError("its chunks have not been read")
             if self._is_plain and not text.startswith(notes.MARK):
                 return self._decode(text)
@@ -153,6 +150,20 @@ class Codec:
             raise msgspec.DecodeError(_why(error)) from error
         return value
 
+    def _decode_large(self, stored: Large, whole: bool) -> Any:
+        """With as few copies as can be."""
+        form, data = stored.reference.form, stored.data
+        if form == "bytes":
+            return data
+        if form == "str" and str in self._kept_raw:
+            return data.decode()
+        if form == "json and bytes":
+            text, binary = large.text_and_bytes(stored)
+            return exact.read(text, self._reader.mentioned, binary)
+        if form == "json" and self._is_plain and not data.startswith(notes.MARK.encode()):
+            return self._decode(data)
+        return self.decode(large.as_json(stored), whole=whole)
+
     def encode_with_surrogates(self, value: Any, what: str) -> str:
         """Plain JSON in which a lone surrogate stays an escape, which only `json` reads back."""
         try:
@@ -163,8 +174,12 @@ class Codec:
         self.encode(json.loads(text.encode(errors="replace")), what)  # Applies the limits.
         return text.encode(errors="backslashreplace").decode()
 
-    def _encode(self, value: Any) -> _Stored:
+    def _encode(self, value: Any, may_cut: bool = False) -> _Stored:
         columns = Columns(value, self._max_bytes)
+        needs_no_conversion = not self._reader.has_records or type(value) is self._declared
+        if may_cut and columns.binary_size >= _MUCH_BINARY and needs_no_conversion:
+            with contextlib.suppress(TypeError):  # Only its declared type can write some part.
+                return self._with_bytes_apart(value)
         stored = self._by_library(value, columns)
         if stored or self._role == "input":
             return stored or self._as_declared(value)[0]
@@ -261,6 +276,13 @@ class Codec:
         text, changes, classes = exact.write(value, self._max_bytes)
         return text, exact.read(self._within_limit(text.encode()), classes), changes
 
+    def _with_bytes_apart(self, value: Any) -> _Stored:
+        binary: list[bytes] = []
+        text, changes, classes = exact.write(value, self._max_bytes, binary)
+        if (size := len(text.encode()) + sum(map(len, binary))) > self._max_bytes:
+            raise TooLarge(self._max_bytes, size)
+        return large.cut_with_bytes(text, binary), exact.read(text, classes, binary), changes
+
     def _nearly_fits(self, value: Any) -> bool:
         """Whether all that is wrong is what JSON cannot spell: half a character, or a NaN."""
         try:
@@ -295,7 +317,7 @@ class Codec:
 class _ByExample(Codec):
     """Each outermost record is checked against its own class, and the whole is plain JSON."""
 
-    def _encode(self, value: Any) -> _Stored:
+    def _encode(self, value: Any, may_cut: bool = False) -> _Stored:
         Columns(value, self._max_bytes)
         changes: list[str] = []
 

@@ -41,6 +41,7 @@ class Columns:
         self.is_simple = True
         """It has no set, time zone or attribute, of which a library would lose something."""
         self.is_json = True
+        self.binary_size = 0
         self.records: dict[str, list[Any]] = {}
         self._of_one_scalar: set[str] = set()
         self._limit, self._size = limit, 0
@@ -110,6 +111,8 @@ class Columns:
         self.image.append(cls)
         if cls is str or cls is bytes:
             self._spend(map(len, column))
+        if cls is bytes:
+            self.binary_size += sum(map(len, column))
         if cls in SCALARS:
             return self.image.append(column)
         self.is_json &= cls is dict or cls is list

@@ -11,7 +11,7 @@ import math
 import pathlib
 import re
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -35,22 +35,28 @@ _Tree = Any
 """0 for plain JSON. Otherwise a list: a type's name, then what that type needs."""
 
 
-def write(value: Any, limit: int) -> tuple[str, list[str], list[type]]:
-    """The stored text, the changes of form, and the classes that it names."""
-    writer = _Writer(limit)
+def write(
+    value: Any, limit: int, binary: list[bytes] | None = None
+) -> tuple[str, list[str], list[type]]:
+    """The stored text, the changes of form, and the classes that it names.
+
+    With `binary`, the value's `bytes` are appended to that, and the text has only their sizes.
+    """
+    writer = _Writer(limit, binary)
     data, tree = writer.write(value, 0)
     text = msgspec.json.encode(data).decode()
     return notes.attach({"types": tree}, text), list(writer.changes), list(writer.classes)
 
 
-def read(text: str, known: Iterable[Any] = ()) -> Any:
+def read(text: str, known: Iterable[Any] = (), binary: Sequence[bytes] = ()) -> Any:
     """The classes in `known` go before others of the same name."""
     noted, own = notes.detach(text)
-    return _Reader(known).read(msgspec.json.decode(own), noted["types"])
+    return _Reader(known, binary).read(msgspec.json.decode(own), noted["types"])
 
 
 class _Writer:
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, binary: list[bytes] | None) -> None:
+        self._binary = binary
         self._limit = self._room = limit
         self.changes: dict[str, None] = {}
         self.classes: dict[type, None] = {}
@@ -87,6 +93,9 @@ class _Writer:
 
     def _leaf(self, value: Any, depth: int) -> tuple[Any, _Tree]:
         cls = type(value)
+        if cls is bytes and self._binary is not None:
+            self._binary.append(value)
+            return f"[{len(value):,} bytes]", ["binary", len(self._binary) - 1]
         if cls in _BY_MSGSPEC:
             return msgspec.to_builtins(value), [cls.__name__]
         if cls in _BY_TEXT or cls is type(pathlib.Path()):
@@ -137,7 +146,8 @@ class _Writer:
 
 
 class _Reader:
-    def __init__(self, known: Iterable[Any]) -> None:
+    def __init__(self, known: Iterable[Any], binary: Sequence[bytes]) -> None:
+        self._binary = binary
         self._classes: dict[tuple[str, str], Any] = {
             (cls.__module__, cls.__qualname__): cls for cls in known if isinstance(cls, type)
         }
@@ -148,6 +158,8 @@ class _Reader:
                 return data
             case ["str"]:
                 return data.encode("latin-1", "backslashreplace").decode("unicode_escape")
+            case ["binary", number]:
+                return self._binary[number]
             case ["time"]:
                 return zones.parse(data)
             case ["url", name]:

@@ -13,6 +13,8 @@ from typing import Any, Literal, Self
 import msgspec
 
 LARGE_BYTES = 32 * 1024
+IN_MEMORY_BYTES = 2**20
+"""A larger result of a step is read only when a replay comes to it, and is not kept."""
 REFERENCE = '{"$chunks": '
 """Starts the text that stands for a large value. The codec writes no such space."""
 
@@ -21,7 +23,7 @@ _CHUNK_BYTES, _CHUNK_BYTES_IF_HUGE = 2048, 65536
 _USUAL_CHILDREN, _MOST_CHILDREN = 16, 64
 _UNCOMPRESSED = b"\0"
 
-Form = Literal["json", "str", "bytes"]
+Form = Literal["json", "str", "bytes", "json and bytes"]
 """A value that is one string, or one `bytes`, is kept as that and not as JSON."""
 
 
@@ -59,12 +61,18 @@ class Large(str):
     data: bytes
     tree: Chunk | None
     """None in a value that was read."""
+    stored_as: str
+    """The text of the reference with its root, once a transaction has stored it."""
 
     @classmethod
     def of(cls, reference: Reference, data: bytes, tree: Chunk | None = None) -> Self:
         self = cls(reference.text)
         self.reference, self.data, self.tree = reference, data, tree
         return self
+
+    def once_committed(self) -> str:
+        """What to keep of it in memory."""
+        return self.stored_as if len(self.data) > IN_MEMORY_BYTES else self
 
     def stored_form(self, piece: Chunk) -> bytes:
         data = memoryview(self.data)[piece.start : piece.end]
@@ -91,6 +99,14 @@ def cut(data: bytes, form: Form) -> Large:
     while len(level) > 1:
         level = _grouped(level)
     return Large.of(Reference(form, len(data), level[0].digest.hex()), data, level[0])
+
+
+def cut_with_bytes(text: str, binary: list[bytes]) -> Large:
+    return cut(msgspec.msgpack.encode((text, binary)), "json and bytes")
+
+
+def text_and_bytes(stored: Large) -> tuple[str, list[bytes]]:
+    return msgspec.msgpack.decode(stored.data, type=tuple[str, list[bytes]])
 
 
 def _grouped(chunks: list[Chunk]) -> list[Chunk]:
@@ -143,5 +159,7 @@ def as_json(stored: str) -> str:
         return stored
     if stored.reference.form == "json":
         return stored.data.decode()
+    if stored.reference.form == "json and bytes":
+        return text_and_bytes(stored)[0]
     value = stored.data.decode() if stored.reference.form == "str" else stored.data
     return msgspec.json.encode(value).decode()

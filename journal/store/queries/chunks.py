@@ -5,6 +5,7 @@ holds and by other chunks, and goes in the transaction that ends the last. Whoev
 scope's chunks has its lock.
 """
 
+import contextlib
 import hashlib
 import io
 import secrets
@@ -111,7 +112,8 @@ def put(tx: Tx, scope: str, holder: Holder, name: str, stored: str) -> str:
         home = _halves(_digest(scope.encode()))[0]
         _lock_scopes(tx, [home, *(each.scope for each in old)])
         root = _store(tx, home, stored, stored.tree)
-        stored = msgspec.structs.replace(stored.reference, root=root).text
+        stored.stored_as = msgspec.structs.replace(stored.reference, root=root).text
+        stored = stored.stored_as
     elif found := _share(tx, stored, old):
         home, root = found
     else:
@@ -158,7 +160,7 @@ def _store(tx: Tx, scope: int, value: Large, tree: Chunk) -> int:
             rows.append(row | {"children": children})
         tx.run_each(_ADD_CHUNK, rows)
         ids |= _find(tx, scope, salt, (each.digest for each in new))
-        for some in _batches([each for each in new if not each.children]):
+        for some in batches([each for each in new if not each.children]):
             tx.run_each(
                 _ADD_DATA, [{"id": ids[e.digest], "data": value.stored_form(e)} for e in some]
             )
@@ -192,6 +194,14 @@ def get(tx: Tx, text: str) -> str:
         raise Damaged(error) from None
 
 
+def get_if_small(tx: Tx, text: str) -> str:
+    """`get`, but leaves the reference of one that is damaged, or too large to keep in memory."""
+    with contextlib.suppress(Damaged, ValueError):
+        if Reference.parse(text).size <= large.IN_MEMORY_BYTES:
+            return get(tx, text)
+    return text
+
+
 def shown(tx: Tx, text: str) -> str:
     """JSON for people to look at: the value, or a sentence on why it is not there."""
     try:
@@ -213,7 +223,7 @@ def _read(tx: Tx, reference: Reference) -> bytes:
         if len(ids) > reference.size or len(levels) > 64:
             raise ValueError("its chunks form a circle")
     content, digests = io.BytesIO(), {}
-    for some in _batches(ids):
+    for some in batches(ids):
         found = pieces(tx, some)
         for each in some:
             if (piece := found.get(each)) is None:
@@ -327,5 +337,5 @@ def _digest(data: bytes, salt: bytes = b"") -> bytes:
     return hashlib.blake2b(data, digest_size=16, key=salt).digest()
 
 
-def _batches(items: list[T]) -> Iterator[list[T]]:
+def batches(items: list[T]) -> Iterator[list[T]]:
     return (items[n : n + _PIECES_AT_ONCE] for n in range(0, len(items), _PIECES_AT_ONCE))
