@@ -23,6 +23,7 @@ from journal.engine.core import Engine
 from journal.engine.intent import Intent
 from journal.engine.kind import BUILT_IN_PREFIXES, Kind, stand_in
 from journal.engine.operation import Operation, Payload, Result, SubmitOptions
+from journal.engine.progress.reading import record_of
 from journal.engine.runners import ASYNCIO, BLOCKING, in_thread, run_sync
 from journal.engine.settings import Options, Settings
 from journal.engine.worker import serving
@@ -39,14 +40,14 @@ from journal.model.errors import (
     check_seconds_or_none,
 )
 from journal.model.questions import Question
-from journal.model.records import Event, Record, StepRecord, snapshot
+from journal.model.records import Event, Record, Row, StepRecord, snapshot
 from journal.model.report import RecoveryReport
 from journal.model.retry import RetryPolicy
 from journal.model.step import UNDECLARED
 from journal.model.text import check_name
 from journal.processes import Processes
 from journal.schedules import ScheduleOptions, Schedules
-from journal.store.database import Target
+from journal.store.database import Target, Tx
 from journal.store.opening import open_database
 from journal.store.queries import intents, limits
 from journal.store.unopened import Unopened
@@ -336,14 +337,20 @@ class Journal:
             InvalidInput: A kind was given with no key.
         """
         engine = self._engine
+        find: Callable[[Tx], Row | None]
         if key is not None:
             names = check_name(kind, "kind"), check_name(key, "key")
-            row = engine.read(lambda tx: intents.find(tx, engine.domain, *names))
+            find = lambda tx: intents.find(tx, engine.domain, *names)  # noqa: E731
         elif isinstance(kind, str):
             raise InvalidInput("get takes an id, which is an int, or a kind and a key")
         else:
-            row = engine.read(functools.partial(intents.peek, intent_id=moves.check_id(kind)))
-        return snapshot(row) if row and row.domain == engine.domain else None
+            find = functools.partial(intents.peek, intent_id=moves.check_id(kind))
+
+        def look(tx: Tx) -> Record | None:
+            row = find(tx)
+            return record_of(tx, row) if row and row.domain == engine.domain else None
+
+        return engine.read(look)
 
     @overload
     async def aget(self, id: int, /) -> Record | None: ...
@@ -447,7 +454,7 @@ class Journal:
         return await reads.result(self._engine, ASYNCIO, id, timeout, returns)
 
     def steps(self, id: int) -> list[StepRecord]:
-        """List an intent's recorded steps.
+        """List an intent's recorded steps, and then those in flight for half a second or more.
 
         Args:
             id: The intent's id.
@@ -607,7 +614,7 @@ class Journal:
         engine = self._engine
         moves.check_id(id)
         work = functools.partial(moves.cancel, children=children, interrupt=interrupt, undo=undo)
-        return snapshot(engine.write(lambda tx: work(engine, tx, id), "a cancellation"))
+        return engine.write(lambda tx: record_of(tx, work(engine, tx, id)), "a cancellation")
 
     async def acancel(
         self, id: int, *, children: bool = False, interrupt: bool = False, undo: bool = True

@@ -87,6 +87,8 @@ class Attempt(msgspec.Struct, eq=False):
     """What to store if it ended now."""
     execution: Any = None
     """The current run of its handler."""
+    progress: Any = None
+    """Its `Progress`, once it has a status, a line in its log or a slow step."""
     scrub: Scrub = str
     """Takes redacted values out of its error, for a log or a trace. `str` if there can be none."""
 

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
@@ -37,6 +37,9 @@ class Observer(Protocol):
 
     def attempt(self, row: Row, phase: Phase) -> AbstractContextManager[Callable[[Outcome], None]]:
         """Surrounds an attempt. What it yields is told the outcome."""
+
+    async def step(self, scope: Any, running: Awaitable[T]) -> T:
+        """Awaits one call of a step's function, whose body is `scope`."""
 
 
 class Source(Protocol):

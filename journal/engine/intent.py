@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from datetime import datetime
@@ -16,6 +17,7 @@ from journal.engine.handler.state import State
 from journal.engine.handler.steps import run_step
 from journal.engine.handler.transact import TransactTry
 from journal.engine.operation import Operation, kind_of
+from journal.engine.progress import reporting
 from journal.engine.replay import naming, patches
 from journal.engine.replay.execution import Execution, Scope, current, users_scope
 from journal.engine.runners import ASYNCIO, BLOCKING, Runner, run_sync
@@ -105,6 +107,35 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
             InvalidInput: The intent has no subject.
         """
         return State(self._execution, self._here)
+
+    def replaying(self) -> bool:
+        """Whether the calling code has run before, and a replay is passing through it.
+
+        Use it to skip what should not be repeated but need not be a step, such as a metric. Never
+        let it decide which durable calls are made.
+        """
+        return reporting.is_replaying(self._here())
+
+    @property
+    def log(self) -> logging.LoggerAdapter[logging.Logger]:
+        """A logger that is silent while a replay catches up.
+
+        The latest 1,000 lines from `INFO` up are kept with the intent, for `journal show` and the
+        console. Lines also go to the standard logger `journal.intent`, with the intent's id.
+        """
+        return reporting.IntentLog(self._here)
+
+    def set_status(self, value: Any) -> None:
+        """Say how far the work has got, for `Record.status`. It never waits for the disk.
+
+        Args:
+            value: Any JSON value or record. It replaces the last. A text is cut at 4,000
+                characters.
+
+        Raises:
+            InvalidInput: The value cannot be stored, or takes more than 32 KiB.
+        """
+        reporting.set_status(self._here(), value)
 
     @property
     def cancelled(self) -> bool:

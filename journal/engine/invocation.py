@@ -15,6 +15,7 @@ from journal.engine import redactor
 from journal.engine.attempt import DROPPED, STORED, Attempt
 from journal.engine.context import this_task
 from journal.engine.core import INTERRUPTED, Engine, log
+from journal.engine.progress import reporting
 from journal.engine.replay import draft, failures, naming, permits
 from journal.engine.replay.execution import Body, Execution, Scope, current
 from journal.engine.replay.rehearsal import Rehearsal
@@ -98,6 +99,8 @@ async def run(
             execution.is_over, execution.intent = True, None
             if ran.verdict == "done" and not attempt.is_cancelled:
                 attempt.outcome = ran
+                if attempt.progress is not None:
+                    await reporting.finish(execution, runner)
                 return
         else:
             await _wind_down(root, runner, ran)
@@ -113,6 +116,8 @@ async def run(
             if is_explained and isinstance(ran, Exception) and failures.causes_of(ran, root):
                 execution.divergence = None  # So that the calls behind it are tried again.
         attempt.outcome = await for_the_record(root, runner, _conclude(root, ran, stopped_by))
+        if attempt.progress is not None:
+            await reporting.finish(execution, runner)
         if rehearsal is None:
             _report(attempt)
         return

@@ -249,7 +249,7 @@ def settle(tx: Tx, ended: Sequence[tuple[Engine, Attempt]]) -> list[Row | None]:
         if attempt.row.id in written and attempt in successes:
             done.append(row := successes[attempt])
             rows.append(row)
-            if attempt.outcome.records or row.limit_name or row.awaited_limit:
+            if attempt.outcome.records or attempt.progress or row.limit_name or row.awaited_limit:
                 moves.leave_attempt(engine, tx, row, attempt.outcome)
         else:
             rows.append(_settle_loaded(engine, tx, attempt))

@@ -22,7 +22,15 @@ from journal.model.retry import RetryPolicy
 from journal.model.tracebacks import Trace
 from journal.model.transitions import Outcome
 from journal.store.database import WORK, Tx
-from journal.store.queries import failures, intents, maps, relatives, steps, subject_queues
+from journal.store.queries import (
+    failures,
+    intents,
+    maps,
+    progress,
+    relatives,
+    steps,
+    subject_queues,
+)
 
 _EVENTS = {
     "error": "attempt failed",
@@ -80,6 +88,7 @@ def advance(engine: Engine, tx: Tx, row: Row, *, asked: bool = False) -> Decided
 def take_over(engine: Engine, tx: Tx, row: Row, reason: str = "") -> Row:
     """End the attempt of a loaded row whose owner is proven gone, or has dropped it."""
     owner, wake = engine.owner, False
+    progress.set_in_flight(tx, row, {})
     if row.owner_id == owner.id:
         attempt = owner.attempts.get((row.id, row.fence))
         outcome, wake = (attempt.outcome, attempt.was_cut_short) if attempt else (DROPPED, False)
@@ -96,6 +105,8 @@ def take_over(engine: Engine, tx: Tx, row: Row, reason: str = "") -> Row:
 def leave_attempt(engine: Engine, tx: Tx, row: Row, outcome: Outcome) -> None:
     """Write an attempt's last records, and release its permits."""
     steps.save(tx, [(row, record) for record in outcome.records])
+    if outcome.progress is not None:
+        outcome.progress.write(tx, is_last=True)
     if outcome.verdict != "done" or row.limit_name or row.awaited_limit:
         Limits(engine, tx).release_all(row)
 

@@ -8,6 +8,7 @@ from journal.engine.caller import decoded, result_of
 from journal.engine.core import Engine
 from journal.engine.eligibility import Decided, assess
 from journal.engine.handler.codecs import codec_for
+from journal.engine.progress.reading import steps_in_flight
 from journal.engine.replay.execution import enclosing
 from journal.engine.runners import Runner
 from journal.engine.scheduler import AttemptResult, still_open
@@ -55,8 +56,8 @@ async def result(
 
 
 def recorded_steps(engine: Engine, tx: Tx, intent_id: int) -> list[StepRecord]:
-    moves.row_of(engine, tx, intent_id)
-    return [
+    in_flight = steps_in_flight(engine, tx, moves.row_of(engine, tx, intent_id))
+    recorded = [
         StepRecord(
             record.name,
             plain(record.result) if record.state == "done" else None,
@@ -65,7 +66,11 @@ def recorded_steps(engine: Engine, tx: Tx, intent_id: int) -> list[StepRecord]:
             None if record.state == "started" else as_datetime(record.finished_at),
         )
         for record in steps.records(tx, intent_id, whole=True)
-        if record.sort == "step" and record.state != "begun"
+        if record.sort == "step" and record.state != "begun" and record.name not in in_flight
+    ]
+    return recorded + [
+        StepRecord(name, None, None, as_datetime(began), None, round(tx.now - began, 3))
+        for name, began in in_flight.items()
     ]
 
 

@@ -159,7 +159,9 @@ class Scheduler:
         if len(ended) == 1 and claim is None and self.what is None:
             row, outcome, kind = attempt.row, attempt.outcome, attempt.kind
             has_sequel = row.linked or row.subjects or row.limit_name or row.awaited_limit
-            is_simple = outcome.verdict == "done" and not (has_sequel or outcome.records)
+            is_simple = outcome.verdict == "done" and not (
+                has_sequel or outcome.progress or outcome.records
+            )
             is_simple = is_simple and not kind.on_settle and bool(row.id % lifecycle.BLOCK)
             work, what = Batch(lifecycle.settle, ended, is_simple), kind.outcome_words
         else:

@@ -152,6 +152,8 @@ class Record(msgspec.Struct, frozen=True):
     fence: int
     created_at: datetime | None
     settled_at: datetime | None
+    status: Any = None
+    """What its handler last passed to `intent.set_status`, as a plain JSON value."""
 
 
 def plain(text: str | None) -> Any:
@@ -162,7 +164,7 @@ def plain(text: str | None) -> Any:
         return text
 
 
-def snapshot(row: Row) -> Record:
+def snapshot(row: Row, status: str | None = None) -> Record:
     return Record(
         id=row.id,
         kind=row.kind,
@@ -181,6 +183,7 @@ def snapshot(row: Row) -> Record:
         fence=row.fence,
         created_at=as_datetime(row.created_at),
         settled_at=as_datetime(row.settled_at),
+        status=status and plain(status),
     )
 
 
@@ -210,6 +213,8 @@ class StepRecord(msgspec.Struct, frozen=True):
     error: str | None
     started_at: datetime | None
     finished_at: datetime | None
+    running_s: float | None = None
+    """For a step in flight: for how many seconds its function has been running."""
 
 
 class Event(msgspec.Struct, frozen=True):

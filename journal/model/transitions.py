@@ -67,6 +67,8 @@ class Outcome(msgspec.Struct):
     state: Any = None
     """The `Draft` whose changes to the subject's state commit with a success."""
     trace: Trace | None = None
+    progress: Any = None
+    """The attempt's `Progress`, whose last status and lines are to be written with this ending."""
 
 
 def succeeded(row: Row, result: str, now: float) -> Row:

@@ -75,6 +75,7 @@ class DurableCall(Call):
         )
         self.inner, self.holds, self.is_waiting, self.soon = 0, 1, False, 0.0
         self.blocked = self.needs_limit = self.waker = None
+        self.running_since = 0.0
         self._cancelling = 0 if isinstance(task, int) else task.cancelling()
         self._ticket: Ticket | None = None
         self._failure: Failure | None = None

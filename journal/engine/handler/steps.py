@@ -19,6 +19,7 @@ from journal.engine.handler.codecs import codec_for
 from journal.engine.handler.step_thread import StepThread
 from journal.engine.kind import is_async
 from journal.engine.limits import Limits
+from journal.engine.progress.publishing import publish
 from journal.engine.replay import failures, naming, permits
 from journal.engine.replay.execution import Body, Ending, Scope, current
 from journal.engine.replay.recording import Write
@@ -172,14 +173,20 @@ class Try(msgspec.Struct):
                 record.started_at, call.began = None, time.monotonic()
             if execution.loaded.emitters:  # type: ignore[union-attr]
                 streams.reset(scope)
+            call.running_since = time.monotonic()
+            if execution.owner.heartbeat.publisher is None:
+                execution.owner.heartbeat.publish_soon(publish)
             try:
                 if crash_points.watcher:
                     crash_points.reached("before step {!r} ran", self.name)
                 if step.timeout is None and type(self) is Try:
                     keep_late = functools.partial(setattr, self, "late")
-                    value = await call.runner.call(scope, self.function, on_late=keep_late)
+                    running = call.runner.call(scope, self.function, on_late=keep_late)
                 else:
-                    value = await self.perform(scope)
+                    running = self.perform(scope)
+                if (observer := execution.engine.observer) is not None:
+                    running = observer.step(scope, running)
+                value = await running
                 if crash_points.watcher and record.state != "done":
                     crash_points.reached("after step {!r} ran, before it was recorded", self.name)
             except asyncio.CancelledError:
@@ -203,6 +210,7 @@ class Try(msgspec.Struct):
             await call.keep_outcome(f"step {self.name!r}", text, None, also)
             return value
         finally:
+            call.running_since = 0.0
             if scope.permit is not None and not (self.thread and self.thread.is_overdue):
                 await permits.release(execution, call.runner, [scope.permit])
 

@@ -195,7 +195,7 @@ class Call:
 
     __slots__ = (
         *("blocked", "body", "execution", "holds", "home", "inner", "is_waiting", "needs_limit"),
-        *("runner", "scope", "soon", "spawned", "stays", "task", "waker"),
+        *("runner", "running_since", "scope", "soon", "spawned", "stays", "task", "waker"),
     )
     scope: Scope
     home: Scope
@@ -213,6 +213,8 @@ class Call:
     is_waiting: bool
     blocked: Blocked | None
     """What it waits for, if its row could be parked on that."""
+    running_since: float
+    """While a step's function runs: when it started, on the monotonic clock. Otherwise 0."""
     soon: float
     """The seconds before anything can come of its wait."""
     needs_limit: str | None

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from journal.engine.replay.execution import Call, Execution
+from journal.engine.replay.progress import Written
 from journal.model.endings import Superseded, Suspended
 from journal.model.errors import Closed, StorageError, Unsettled
 from journal.model.history import CallRecord
@@ -36,6 +37,8 @@ class Write(msgspec.Struct, eq=False):
     interruptions: int = 0
     stores_progress: bool = False
     is_linked: bool = False
+    written: Written | None = None
+    """How much of the status and the log it carries."""
 
     def begin(self, tx: Tx) -> None:
         """Check that the row is still this attempt's, and write what is unsaved.
@@ -57,6 +60,8 @@ class Write(msgspec.Struct, eq=False):
             if name not in history.records:
                 steps.drop(tx, row.id, name)
         steps.save(tx, [(row, each) for each in records.values()])
+        if (unsaved := execution.attempt.progress) is not None:
+            self.written = unsaved.write(tx)
         self.stores_progress = False
         self.store_progress(tx)
 
@@ -90,6 +95,8 @@ class Write(msgspec.Struct, eq=False):
             self.forget_staged()
             execution.has_flushed = max(execution.has_flushed, self.interruptions)
             execution.progress_is_stored |= self.stores_progress
+        if self.written is not None:
+            execution.attempt.progress.committed(self.written)
 
     def failed(self, error: BaseException) -> None:
         """What it was to write is unsaved again.
@@ -119,7 +126,8 @@ def _store(tx: Tx, writes: Sequence[Write]) -> list[Any]:
         execution, record = write.execution, write.record
         owes_progress = execution.made_progress > execution.progress_is_stored
         has_more = write.work or write.carried or execution.loaded.unsaved or owes_progress  # type: ignore[union-attr]
-        if has_more or record is None:
+        unsaved = execution.attempt.progress
+        if has_more or record is None or (unsaved is not None and unsaved.is_unsaved):
             values.append(_store_with_rest(tx, write))
             continue
         record.started_at = record.started_at or round(tx.now - time.monotonic() + write.began, 3)
@@ -157,7 +165,13 @@ async def commit(write: Write, what: str, flush: bool = True) -> Any:
             execution.broken = error
         write.failed(error)
         raise
-    if write.staged or write.carried or write.interruptions or write.stores_progress:
+    if (
+        write.staged
+        or write.carried
+        or write.interruptions
+        or write.stores_progress
+        or write.written
+    ):
         write.committed()
     execution.checked = time.monotonic(), execution.owner.notifier.count
     if cancellation is not None:
