@@ -27,7 +27,7 @@ from journal.model.redaction import HIDDEN, Scrub, Secrets, scrubber, values_of
 from journal.model.report import RecoveryReport
 from journal.model.transitions import Outcome
 from journal.store.database import Tx
-from journal.store.queries import families, intents, redactions
+from journal.store.queries import families, intents, progress, redactions
 
 _NONE = Secrets()
 _MOST_HOPS = 8
@@ -82,13 +82,15 @@ class Redactor:
             return HIDDEN if secrets else text
 
     def record(self, row: Row) -> Record:
+        status, _ = progress.status(self._tx, row)
         if not self.secrets(row):
-            return snapshot(row)
+            return snapshot(row, status)
         return replace(
             snapshot(row),
             payload=self.stored(row, row.payload),
             result=row.result and self.stored(row, row.result),
             error=row.error and self.text(row, row.error),
+            status=status and self.stored(row, status),
         )
 
     def report(self, report: RecoveryReport) -> None:
@@ -149,7 +151,7 @@ class Redactor:
         kinds = {kind for kind in members.values() if not _is_message(kind)} | {row.kind}
         fields = set().union(*map(self.fields, kinds))
         documents = families.documents(tx, members) if fields else ()
-        own = row.payload, row.result
+        own = row.payload, row.result, progress.status(tx, row)[0]
         return fields, values_of(fields, itertools.chain(own, documents)), most > 0 and not sources
 
 
