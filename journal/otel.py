@@ -55,7 +55,16 @@ def instrument(
     tracer_provider: trace.TracerProvider | None = None,
     meter_provider: metrics.MeterProvider | None = None,
 ) -> None:
-    """Emit spans and metrics for `journal` from now on, to the global providers by default."""
+    """Emit OpenTelemetry spans and metrics for a journal from now on.
+
+    Args:
+        journal: The journal.
+        tracer_provider: Where spans go. By default, to the global provider.
+        meter_provider: Where metrics go. By default, to the global provider.
+
+    Raises:
+        InvalidInput: `journal` is not a `Journal`.
+    """
     if not isinstance(journal, Journal):
         raise InvalidInput(f"instrument takes a Journal, not a {type(journal).__name__}")
     meter = metrics.get_meter(_SCOPE, meter_provider=meter_provider)

@@ -99,9 +99,15 @@ class Details(msgspec.Struct, frozen=True):
 
 
 def show(journal: JournalLike, id: int, *, steps_before: int | None = None) -> Details:
-    """One intent, with everything that has happened to it.
+    """Read one intent, with everything that has happened to it.
 
-    It has the latest 200 steps. For the page before, pass its `steps_skipped` as `steps_before`.
+    Args:
+        journal: The journal, which need not be open.
+        id: The intent's id.
+        steps_before: For the previous page of steps, the `steps_skipped` of this one.
+
+    Returns:
+        Its details, with the latest 200 steps.
     """
     if steps_before is not None and (type(steps_before) is not int or steps_before < 0):
         raise InvalidInput(f"steps_before must be a whole number, not {steps_before!r}")

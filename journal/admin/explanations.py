@@ -81,7 +81,15 @@ _BEYOND_THE_DECISION = (
 
 
 def explain(journal: JournalLike, id: int) -> Explanation:
-    """The decision for one intent, and its evidence."""
+    """Find out why an intent is where it is, and what happens to it next.
+
+    Args:
+        journal: The journal, which need not be open.
+        id: The intent's id.
+
+    Returns:
+        The decision, and the evidence for it.
+    """
     engine = journal._engine
 
     def with_trouble(tx: Tx) -> Explanation:
@@ -95,7 +103,14 @@ def explain(journal: JournalLike, id: int) -> Explanation:
 
 
 def dry_run(journal: JournalLike) -> list[Explanation]:
-    """The next decision for every open intent. Nothing is run or written."""
+    """Find out what a recovery would do. Nothing is run or written.
+
+    Args:
+        journal: The journal, which need not be open.
+
+    Returns:
+        The next decision for every open intent.
+    """
     engine = journal._engine
 
     def each_open(tx: Tx) -> list[Explanation]:

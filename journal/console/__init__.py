@@ -29,12 +29,21 @@ def app(
     hosts: Collection[str] = LOOPBACK,
     token: str | None = None,
 ) -> Starlette:
-    """The console of `journal`, to serve or to mount. It needs `authorize`, `token` or both.
+    """Make the web console of a journal. It needs `authorize`, `token` or both.
 
-    `authorize(request, access)`, plain or async, is asked about "look" and then "act" on every
-    request. It allows one by returning True, or the name to record beside each action. Without it,
-    the console is read-only. With `token`, a browser must first open `?token=`. `hosts` are the
-    names that it answers to.
+    Args:
+        journal: The journal to show.
+        authorize: Called on every request as `authorize(request, access)`, for "look" and then
+            "act". It may be async, and allows a request by returning True, or the name to record
+            beside each action. Without it, the console is read-only.
+        hosts: The host names that it answers to.
+        token: A secret that a browser must first present as `?token=`.
+
+    Returns:
+        An ASGI application, to serve or to mount.
+
+    Raises:
+        InvalidInput: It would be open to anyone, or an argument is wrong.
     """
     if not isinstance(journal, Journal):
         raise InvalidInput(f"the console shows a Journal, not a {type(journal).__name__}")
