@@ -108,6 +108,7 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
         """
         return State(self._execution, self._here)
 
+    @property
     def replaying(self) -> bool:
         """Whether the calling code has run before, and a replay is passing through it.
 
