@@ -9,7 +9,7 @@ import difflib
 
 from msgspec.structs import replace
 
-from journal.engine import awaited, lifecycle, moves
+from journal.engine import awaited, lifecycle, moves, state
 from journal.engine.core import Engine
 from journal.engine.eligibility import has_undo
 from journal.engine.kind import BUILT_IN_PREFIXES, stand_in
@@ -103,6 +103,7 @@ def _before(tx: Tx, original: Row, from_step: str) -> list[CallRecord]:
     else:
         by_name = {each.name: each for each in records}
         kept = [each for each in kept if _stands(tx, original, each, by_name)]
+    kept += state.notes_for_fork(tx, original, records[:position]) if kept else []
     # No attempt of the fork's own has a fence below 1.
     return [replace(each, fence=-abs(each.fence)) for each in kept]
 
