@@ -18,7 +18,7 @@ from journal.model.errors import Closed, Duration, InvalidInput, Unsettled, chec
 from journal.model.records import Event, StepRecord, as_datetime, plain
 from journal.model.step import UNDECLARED
 from journal.store.database import Tx
-from journal.store.queries import events, steps, waits
+from journal.store.queries import chunks, events, steps, waits
 
 _EVENTS_A_READ = 1000
 
@@ -65,7 +65,7 @@ def recorded_steps(engine: Engine, tx: Tx, intent_id: int) -> list[StepRecord]:
             as_datetime(record.started_at),
             None if record.state == "started" else as_datetime(record.finished_at),
         )
-        for record in steps.records(tx, intent_id, whole=True)
+        for record in steps.records(tx, intent_id, chunks.get)
         if record.sort == "step" and record.state != "begun" and record.name not in in_flight
     ]
     return recorded + [

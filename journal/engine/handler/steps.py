@@ -27,12 +27,14 @@ from journal.engine.runners import Runner
 from journal.model import crash_points, credentials
 from journal.model.arguments import function_name
 from journal.model.codec import Codec
+from journal.model.codec.large import REFERENCE, Large
 from journal.model.endings import outcome_of
-from journal.model.errors import Defer, InvalidInput, Uncertain
+from journal.model.errors import Defer, InvalidInput, JournalError, Uncertain
 from journal.model.step import Decorated, Step, as_step
 from journal.model.text import check_name, describe
 from journal.model.transitions import Blocked
 from journal.store.database import Tx
+from journal.store.queries import chunks
 
 NOTHING: Any = object()
 
@@ -123,7 +125,9 @@ async def _replay(call: DurableCall, step: Step, codec: Codec) -> Any:
     record = call.record
     if record.state == "done":
         try:
-            return codec.decode(record.result)
+            if (stored := record.result).startswith(REFERENCE) and type(stored) is not Large:
+                stored = await _read_large(call, stored)
+            return codec.decode(stored)
         except ValueError as error:
             why = f"the stored result of step {record.name!r} does not fit: {error}"
             call.execution.hold(f"{why}. Deploy code that can read it, or fork the intent")
@@ -135,6 +139,21 @@ async def _replay(call: DurableCall, step: Step, codec: Codec) -> Any:
     doubt = Uncertain(f"step {record.name!r} was started, and may run only once")
     await call.keep_error(doubt, "uncertain")
     raise doubt
+
+
+async def _read_large(call: DurableCall, reference: str) -> str:
+    """A failure to read it must not look like an error of the step."""
+    execution = call.execution
+    try:
+        return await call.runner.read(
+            execution.owner.database, lambda tx: chunks.get(tx, reference)
+        )
+    except chunks.Damaged as error:
+        execution.hold(f"the result of step {call.record.name!r} cannot be read: {error}")
+        raise call.suspended() from None
+    except JournalError as error:
+        execution.broken = error
+        raise
 
 
 class Try(msgspec.Struct):
@@ -208,6 +227,8 @@ class Try(msgspec.Struct):
                 raise await self._refuse_result(error) from error
             also = None if scope.permit is None else self._releasing(scope.permit)
             await call.keep_outcome(f"step {self.name!r}", text, None, also)
+            if type(text) is Large:
+                record.result = text.once_committed()
             return value
         finally:
             call.running_since = 0.0

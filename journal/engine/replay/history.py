@@ -9,7 +9,7 @@ from journal.model import paths
 from journal.model.history import CallRecord, CallType
 from journal.model.records import Row
 from journal.store.database import Tx
-from journal.store.queries import events, intents, steps
+from journal.store.queries import chunks, events, intents, steps
 
 
 class History:
@@ -19,7 +19,7 @@ class History:
         """`root` is the path that the attempt starts at. Without `tx`, there is nothing to read."""
         self._row = row
         self.read_at = tx.now if tx else 0.0
-        stored = steps.records(tx, row.id, whole=True) if tx else []
+        stored = steps.records(tx, row.id, chunks.get_if_small) if tx else []
         is_fork = any(each.fence < 0 for each in stored)
         self.inherited = Inherited(tx, row, stored) if tx and is_fork else None
         self.seq = max((each.seq for each in stored), default=0)

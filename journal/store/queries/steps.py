@@ -1,7 +1,7 @@
 """The records of durable calls."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -82,10 +82,12 @@ def drop(tx: Tx, intent_id: int, name: str) -> None:
     tx.run(_DROP, id=intent_id, name=name)
 
 
-def records(tx: Tx, intent_id: int, *, whole: bool = False) -> list[CallRecord]:
-    """In the order in which the calls first began. Only `whole` reads their large results."""
+def records(
+    tx: Tx, intent_id: int, read_large: Callable[[Tx, str], str] | None = None
+) -> list[CallRecord]:
+    """In the order in which the calls first began. `read_large` is given each reference."""
     found = [CallRecord(*values) for values in tx.all(_ALL, id=intent_id)]
-    for record in found if whole else ():
-        if record.result[_MARKED] == REFERENCE:
-            record.result = chunks.get(tx, record.result)
+    for record in found:
+        if read_large and record.result[_MARKED] == REFERENCE:
+            record.result = read_large(tx, record.result)
     return sorted(found, key=lambda record: (record.seq, record.finished_at))
