@@ -9,6 +9,7 @@ from journal.engine.core import Engine
 from journal.engine.eligibility import Decided
 from journal.engine.handler import children
 from journal.engine.kind import Kind
+from journal.engine.progress.reading import record_of
 from journal.engine.request import Deadline, Request, prepare
 from journal.engine.runners import ASYNCIO, BLOCKING, Runner, run_sync
 from journal.model.errors import Duration, InvalidInput, check_seconds
@@ -280,15 +281,21 @@ class Operation(Generic[Payload, Result]):
 
     async def _submit(self, runner: Runner, request: Request, connection: object | None) -> Record:
         if connection is None:
-            return snapshot(await submit(request, runner))
+            if not (
+                row := await submit(request, runner)
+            ).fence:  # It has not run, so has no status.
+                return snapshot(row)
+            return await runner.read(self._engine.database, lambda tx: record_of(tx, row))
         engine, work = self._engine, functools.partial(_insert_one, request)
         record = work if request.scope is None else children.in_callers_transaction(request, work)
+
+        def insert(tx: Tx) -> Record:
+            return record_of(tx, record(tx))
+
         with engine.admit():
             if runner.is_async:
-                return snapshot(
-                    await callers_transaction.awithin(engine.database, connection, record)
-                )
-            return snapshot(callers_transaction.within(engine.database, connection, record))
+                return await callers_transaction.awithin(engine.database, connection, insert)
+            return callers_transaction.within(engine.database, connection, insert)
 
 
 async def submit(
