@@ -82,7 +82,7 @@ def require_open(engine: Engine, tx: Tx, question_id: str) -> tuple[QuestionRow,
         )
     if questions.is_open(tx, engine.domain, question_id):
         return question, row
-    what = f"the question {question.name!r} of {row.label}"
+    what = f"the question of {row.label}"
     if question.state == "answered":
         raise QuestionClosed(f"{what} is already answered, and that answer stands", "answered")
     if question.state == "timed out" or question.is_overdue(row.settled_at or tx.now):
@@ -95,7 +95,7 @@ def store_answer(engine: Engine, tx: Tx, question_id: str, text: str, reason: st
     """Returns the intent that asked, as it was before."""
     question, row = require_open(engine, tx, question_id)
     if (why := shapes.misfit(question.shape, plain(text), is_closed=True)) is not None:
-        raise InvalidInput(f"the answer does not fit {question.name!r}, which stays open: {why}")
+        raise InvalidInput(f"the answer does not fit the question, which stays open: {why}")
     questions.save(tx, replace(question, state="answered", answer=text, answered_at=tx.now))
     intents.add_event(
         tx, row, "answered", f"{question.name}: {reason}" if reason else question.name

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from journal.model.lost import Lost
+from journal.model.questions import hide_tokens
 
 HIDDEN = "[redacted]"
 
@@ -26,7 +27,7 @@ def is_credential(header: str) -> bool:
 
 
 def scrubber(error: BaseException) -> Callable[[str], str]:
-    """Hides the credentials in URLs, and those in the request's headers, which servers echo."""
+    """Hides questions' tokens, and credentials in URLs and in the headers that servers echo."""
     secrets: list[str] = []
     with contextlib.suppress(Exception):
         request: Any = vars(error).get("response")
@@ -39,6 +40,7 @@ def scrubber(error: BaseException) -> Callable[[str], str]:
     def scrub(text: str) -> str:
         for secret in secrets:
             text = text.replace(secret, HIDDEN)
+        text = hide_tokens(text)
         return _IN_URL.sub(rf"\1\2{HIDDEN}", text) if "=" in text or "@" in text else text
 
     return scrub

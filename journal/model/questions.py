@@ -66,6 +66,8 @@ class QuestionRow(msgspec.Struct):
     name: str
     path: str
     """That of the durable call which waits for it."""
+    notify_step: str
+    """The name of the step, inside that call, which hands its token over."""
     state: Literal["asked", "answered", "timed out"]
     """One that is "asked" is open only while its intent and its call still wait."""
     asked_at: float

@@ -70,6 +70,29 @@ def resolved(schema: Any, definitions: dict[str, Any]) -> dict[str, Any]:
     return referred | schema
 
 
+def choices_of(schema: dict[str, Any]) -> list[Any]:
+    """All the values that it allows, if it lists them."""
+    return [schema["const"]] if "const" in schema else list(schema.get("enum", ()))
+
+
+def in_words(schema: Any, definitions: dict[str, Any] | None = None, depth: int = 3) -> str:
+    """For people, as in `{cents: integer, note?: string}`."""
+    definitions = schema.get("$defs", {}) if definitions is None else definitions
+    schema = resolved(schema, definitions)
+    inner = functools.partial(in_words, definitions=definitions, depth=depth - 1)
+    if choices := choices_of(schema):
+        return " or ".join(json.dumps(each, ensure_ascii=False) for each in choices)
+    if depth and (options := schema.get("anyOf") or schema.get("oneOf")):
+        return " or ".join(map(inner, options))
+    if depth and (fields := schema.get("properties")):
+        needed = schema.get("required", ())
+        each = (f"{name}{'?' * (name not in needed)}: {inner(fields[name])}" for name in fields)
+        return f"{{{', '.join(each)}}}"
+    if depth and schema.get("items"):
+        return f"[{inner(schema['items'])}]"
+    return str(schema.get("format") or schema.get("type", "any"))
+
+
 def misfit(shape: str, value: Any, *, is_closed: bool = False) -> str | None:
     """Why a plain JSON value cannot have this shape. The value itself is not quoted.
 
@@ -90,8 +113,7 @@ class _Check:
             reasons = [next(self.faults(each, value, where), "") for each in options]
             yield from reasons if all(reasons) else ()
             return
-        choices = [schema["const"]] if "const" in schema else schema.get("enum")
-        if choices is not None and value not in choices:
+        if (choices := choices_of(schema)) and value not in choices:
             yield f"{where} must be one of {json.dumps(choices, ensure_ascii=False)}"
         if isinstance(name := schema.get("type"), str) and not _is_of_type(value, name):
             yield f"{where} must be a JSON {name}"

@@ -14,6 +14,7 @@ import jinja2
 from markupsafe import Markup
 
 from journal.engine.kind import BUILT_IN_PREFIXES
+from journal.model.questions import hide_tokens
 from journal.model.records import as_datetime
 from journal.model.text import duration
 
@@ -29,7 +30,11 @@ _DECEPTIVE = re.compile(
 
 
 def visible(text: str) -> str:
-    """Spell out the characters that could hide or reorder the text around them."""
+    """Spell out the characters that could hide or reorder the text around them.
+
+    Questions' tokens are hidden, or a viewer who may not act could answer with one.
+    """
+    text = hide_tokens(text)
     if text.isprintable():
         return text
     return _DECEPTIVE.sub(lambda match: match[1] or ascii(match[0])[1:-1], text)

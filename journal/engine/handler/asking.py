@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import itertools
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -16,7 +17,7 @@ from journal.engine.replay.execution import Body, Scope, current
 from journal.engine.replay.recording import Write
 from journal.engine.runners import Runner
 from journal.engine.waits import Wait
-from journal.model import raised, redaction, shapes
+from journal.model import paths, raised, redaction, shapes
 from journal.model.codec import Codec
 from journal.model.endings import outcome_of
 from journal.model.errors import Duration, InvalidInput, check_seconds_or_none
@@ -84,13 +85,17 @@ class _Asking:
         """Store the question, or find the one that an earlier attempt of this intent stored."""
         call = self._call
         intent_id, path = call.execution.row.id, call.record.name
+        # A fork or a retry may put a new question, whose token must be handed over too.
+        names = ("notify" if number == 1 else f"notify {number}" for number in itertools.count(1))
+        recorded = call.execution.history.records
+        notify_step = next(each for each in names if paths.join(path, each) not in recorded)
 
         def store(tx: Tx, write: Write) -> QuestionRow:
             write.stage(tx, call.record, state="begun")
             if (question := questions.of_call(tx, intent_id, path)) is None:
                 token, expires_at = new_token(), None if seconds is None else tx.now + seconds
                 question = QuestionRow(
-                    *(id_of(token), intent_id, self._name, path, "asked", tx.now),
+                    *(id_of(token), intent_id, self._name, path, notify_step, "asked", tx.now),
                     *(expires_at and round(expires_at, 3), shape, token, prompt),
                 )
                 questions.add(tx, question)
@@ -108,12 +113,9 @@ class _Asking:
             return
         scope = Scope(call.execution, call.record.name, current.get(), call.task, call)
         scope.body = Body(scope, is_ordered=False)
-        # A fork or a retry may put a new question, whose token must be handed over too.
-        name = f"notify {question.id[:8]}"
+        function = _without_result(notify, question.token)
         try:
-            await run_step(
-                scope, call.runner, name, _without_result(notify, question.token), (), {}
-            )
+            await run_step(scope, call.runner, question.notify_step, function, (), {})
         except BaseException as error:
             scope.close("raised", is_judged=False)
             is_error = isinstance(error, Exception) and call.execution.broken is None

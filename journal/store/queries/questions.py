@@ -44,8 +44,10 @@ def _is_open() -> sa.ColumnElement[bool]:
     )
 
 
-def _open(*, of_intent: bool) -> sa.ClauseElement:
+def _open(*, of_intent: bool, counted: bool) -> sa.ClauseElement:
     chosen = [_c.intent_id == param("intent_id")] if of_intent else []
+    if counted:
+        return sa.select(sa.func.count(_c.id)).where(_is_open(), *chosen)
     found = _select().where(_is_open(), *chosen).order_by(_c.asked_at, _c.intent_id, _s.seq)
     return found.limit(param("most")).offset(param("skipped"))
 
@@ -66,10 +68,11 @@ _OF_CALL = Statement(
 )
 _STATE = Statement(lambda: sa.select(_c.state).where(_c.id == param("id")))
 _IS_OPEN = Statement(lambda: sa.select(_c.id).where(_c.id == param("id"), _is_open()))
-_COUNT_OPEN = Statement(lambda: sa.select(sa.func.count(_c.id)).where(_is_open()))
-_OPEN, _OPEN_OF_INTENT = (
-    Statement(functools.partial(_open, of_intent=of_intent)) for of_intent in (False, True)
-)
+_OPEN = {
+    (of_intent, counted): Statement(functools.partial(_open, of_intent=of_intent, counted=counted))
+    for of_intent in (False, True)
+    for counted in (False, True)
+}
 
 
 def add(tx: Tx, question: QuestionRow) -> None:
@@ -99,8 +102,9 @@ def is_open(tx: Tx, domain: str, question_id: str) -> bool:
     return tx.one(_IS_OPEN, id=question_id, domain=domain, now=tx.now) is not None
 
 
-def count_open(tx: Tx, domain: str) -> int:
-    count: int = tx.all(_COUNT_OPEN, domain=domain, now=tx.now)[0][0]
+def count_open(tx: Tx, domain: str, intent_id: int | None = None) -> int:
+    statement = _OPEN[intent_id is not None, True]
+    count: int = tx.all(statement, domain=domain, intent_id=intent_id, now=tx.now)[0][0]
     return count
 
 
@@ -108,6 +112,6 @@ def all_open(
     tx: Tx, domain: str, intent_id: int | None = None, *, most: int = ALL, skipped: int = 0
 ) -> list[QuestionRow]:
     """Oldest first."""
-    statement = _OPEN if intent_id is None else _OPEN_OF_INTENT
+    statement = _OPEN[intent_id is not None, False]
     named = {"domain": domain, "intent_id": intent_id, "most": most, "skipped": skipped}
     return [QuestionRow(*values) for values in tx.all(statement, now=tx.now, **named)]

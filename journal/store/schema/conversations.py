@@ -23,6 +23,7 @@ questions = sa.Table(
     sa.Column("intent_id", BigId, nullable=False),
     sa.Column("name", sa.Text, nullable=False),
     sa.Column("path", sa.Text, nullable=False),
+    sa.Column("notify_step", sa.Text, nullable=False),
     sa.Column("state", sa.Text, nullable=False),
     sa.Column("asked_at", Time, nullable=False),
     sa.Column("expires_at", Time),
