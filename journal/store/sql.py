@@ -16,6 +16,9 @@ _Suffix = str | Callable[[sa.ClauseElement], str]
 
 metadata = sa.MetaData()
 
+ENCRYPTED = "enc1:"
+"""How an encrypted value begins."""
+
 BigId = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 Time = sa.DateTime(timezone=True).with_variant(sa.Text(), "sqlite")
 """UTC: a timestamp on PostgreSQL, and text like `2030-01-31 23:59:59.999` on SQLite."""
@@ -33,6 +36,10 @@ class PrivateBytes(sa.LargeBinary):
     """`Private`, for bytes."""
 
 
+class Comparable(Private):
+    """`Private`, but under one key equal values stay equal, for SQL and for whoever looks."""
+
+
 class Quoting(sa.Text):
     """The type of a view's column whose words may have `Private` values among them."""
 
@@ -41,7 +48,7 @@ class Statement:
     """Decorates a function that builds a Core statement. `text[dialect]` is its SQL."""
 
     def __init__(self, build: Callable[[], sa.ClauseElement], suffix: _Suffix = "") -> None:
-        self.text = _Compiled(build, suffix)
+        self.build, self.text = build, _Compiled(build, suffix)
 
 
 def unless_present(build: Callable[[], sa.Insert]) -> Statement:
@@ -139,6 +146,14 @@ def among(column: sa.ColumnElement[Any], name: str) -> sa.ColumnElement[bool]:
         postgresql="(SELECT json_array_elements_text(CAST({} AS json)))",
     )
     return column.bool_op("IN")(members)
+
+
+def may_contain(column: sa.ColumnElement[Any], text: Any) -> sa.ColumnElement[bool]:
+    """For narrowing a search: whether a column has this text in it, or is encrypted and may."""
+    has_it = sa.func.replace(column, text, "") != column
+    if not isinstance(column.type, Private):
+        return has_it
+    return sa.or_(has_it, sa.func.substr(column, 1, len(ENCRYPTED)) == ENCRYPTED)
 
 
 def among_ids(column: sa.ColumnElement[Any], name: str) -> sa.ColumnElement[bool]:

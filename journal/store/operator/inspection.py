@@ -13,7 +13,7 @@ from journal.store.queries.catalog import SUBJECT_CHARS
 from journal.store.queries.intents import open_in_domain
 from journal.store.schema.core import history, intents
 from journal.store.schema.incidents import subjects
-from journal.store.sql import Statement, Time, epoch, param, readable, time_param
+from journal.store.sql import Quoting, Statement, Time, epoch, param, readable, time_param
 
 DONE_WINDOW = 10_000
 """No index covers successes, so they are counted among this many of the latest intents."""
@@ -22,16 +22,22 @@ _OVERDUE_S = 300
 _PAGE, _IDS_A_READ = 20, 100
 _IDS = IdList(_IDS_A_READ)
 _c = intents.c
-_stuck = sa.table("journal_stuck", *map(sa.column, ("id", "domain", "reason", "remedy", "trouble")))
+_stuck = sa.table(
+    "journal_stuck",
+    sa.column("reason", Quoting),
+    *map(sa.column, ("id", "domain", "remedy", "trouble")),
+)
 _open = sa.table(
     "journal_open",
     sa.column("next_attempt_at", Time),
-    *map(sa.column, ("id", "domain", "kind", "reason", "trouble", "held_by")),
+    sa.column("reason", Quoting),
+    *map(sa.column, ("id", "domain", "kind", "trouble", "held_by")),
 )
 _timeline = sa.table(
     "journal_timeline",
     sa.column("at", Time),
-    *map(sa.column, ("intent_id", "seq", "event", "attempt", "owner_id", "detail")),
+    sa.column("detail", Quoting),
+    *map(sa.column, ("intent_id", "seq", "event", "attempt", "owner_id")),
 )
 
 

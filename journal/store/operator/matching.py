@@ -14,7 +14,7 @@ from journal.store.database import Tx
 from journal.store.operator import error_groups, rates
 from journal.store.operator.id_lists import IdList
 from journal.store.schema.core import intents
-from journal.store.sql import Statement, among, param, text_list, time_param
+from journal.store.sql import Statement, among, may_contain, param, text_list, time_param
 
 PAGE = 200
 
@@ -45,9 +45,7 @@ class Match(NamedTuple):
 
 
 def _contains(column: sa.ColumnElement[Any], name: str) -> sa.ColumnElement[bool]:
-    return sa.or_(
-        sa.cast(param(name), sa.Text) == "", sa.func.replace(column, param(name), "") != column
-    )
+    return sa.or_(sa.cast(param(name), sa.Text) == "", may_contain(column, param(name)))
 
 
 @functools.cache

@@ -11,10 +11,9 @@ _c, _h = intents.c, history.c
 
 _HOLDS = Statement(
     lambda: (
-        sa.select(_h.id)
-        .where(_h.intent_id == param("id"), _h.detail == param("error"))
+        sa.select(_h.detail)
+        .where(_h.intent_id == param("id"))
         .where(sa.or_(_h.event == "unreadable", _h.event == "diverged"))
-        .limit(1)
     )
 )
 
@@ -36,4 +35,4 @@ def is_held(tx: Tx, row: Row) -> bool:
     """Whether a process has set the row aside, because its code could not read or replay it."""
     if row.state != "pending" or row.error is None:
         return False
-    return tx.one(_HOLDS, id=row.id, error=row.error) is not None
+    return (row.error,) in tx.all(_HOLDS, id=row.id)

@@ -12,7 +12,7 @@ from journal.model.records import plain
 from journal.store.database import Tx
 from journal.store.queries import chunks
 from journal.store.schema.core import events, history, intents, seen, steps
-from journal.store.sql import Statement, among_ids, as_json, param
+from journal.store.sql import Statement, among_ids, as_json, may_contain, param
 
 ALL = 2**62
 _IDS_AT_ONCE = 1000
@@ -41,7 +41,7 @@ _SOME_CHILDREN = Statement(
 
 
 def _has_fields(column: sa.Column[str]) -> sa.ColumnElement[bool]:
-    return sa.func.replace(column, "{", "") != column
+    return may_contain(column, "{")
 
 
 def _documents(column: sa.Column[str], owner: sa.Column[int]) -> sa.Select[str]:

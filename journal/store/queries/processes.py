@@ -11,7 +11,16 @@ from journal.model.records import Liveness
 from journal.store.database import Tx
 from journal.store.queries.intents import open_in_domain
 from journal.store.schema.core import intents
-from journal.store.sql import BigId, Statement, Time, assignments, metadata, param, readable
+from journal.store.sql import (
+    BigId,
+    Private,
+    Statement,
+    Time,
+    assignments,
+    metadata,
+    param,
+    readable,
+)
 
 processes = sa.Table(
     "journal_processes",
@@ -19,16 +28,16 @@ processes = sa.Table(
     sa.Column("domain", sa.Text, primary_key=True),
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("pid", sa.Integer, nullable=False),
-    sa.Column("command", sa.Text, nullable=False),
+    sa.Column("command", Private, nullable=False),
     sa.Column("ready", sa.Boolean, nullable=False),
     sa.Column("survivor", sa.Text, nullable=False),
     sa.Column("owner_id", BigId),
     sa.Column("machine", sa.Text),
     sa.Column("started_at", Time, nullable=False),
     sa.Column("terminated_at", Time),
-    sa.Column("unconfirmed", sa.Text),
+    sa.Column("unconfirmed", Private),
     sa.Column("token", sa.Text, nullable=False),
-    sa.Column("digest", sa.Text, nullable=False),
+    sa.Column("digest", Private, nullable=False),
     sa.Column("boot", sa.Text, nullable=False),
     sa.Column("namespace", sa.Text, nullable=False),
     sa.Column("start_ticks", sa.Text),

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from journal.store.schema.core import flag, intents
-from journal.store.sql import BigId, Time, metadata
+from journal.store.sql import BigId, Private, Time, metadata
 
 _UNSUCCESSFUL = sa.text("settled_at IS NOT NULL AND state <> 'done'")
 _c = intents.c
@@ -47,8 +47,8 @@ failures = sa.Table(
     sa.Column("error_group", sa.Text, nullable=False),
     sa.Column("error_type", sa.Text, nullable=False),
     sa.Column("site", sa.Text, nullable=False),
-    sa.Column("message", sa.Text, nullable=False),
-    sa.Column("traceback", sa.Text, nullable=False),
+    sa.Column("message", Private, nullable=False),
+    sa.Column("traceback", Private, nullable=False),
     sa.Index("journal_failures_group", "error_group", "intent_id"),
 )
 

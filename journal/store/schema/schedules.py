@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from journal.store.schema.core import count
-from journal.store.sql import BigId, Time, metadata
+from journal.store.sql import BigId, Private, Time, metadata
 
 schedules = sa.Table(
     "journal_schedules",
@@ -12,7 +12,7 @@ schedules = sa.Table(
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("version", sa.Integer, nullable=False),
-    sa.Column("payload", sa.Text, nullable=False),
+    sa.Column("payload", Private, nullable=False),
     sa.Column("cron", sa.Text),
     sa.Column("every_s", sa.Double),
     sa.Column("zone", sa.Text, nullable=False),

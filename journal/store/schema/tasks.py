@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from journal.store.schema.core import partial_index
-from journal.store.sql import BigId, Time, metadata
+from journal.store.sql import BigId, Private, Time, metadata
 
 OPEN = sa.text("status <> 'completed' AND status <> 'deleted'")
 
@@ -23,7 +23,7 @@ tasks = sa.Table(
     sa.Column("hosted", sa.Boolean, nullable=False),
     sa.Column("handoff", sa.Text),
     sa.Column("lost", sa.Boolean, nullable=False),
-    sa.Column("reason", sa.Text),
+    sa.Column("reason", Private),
     sa.Column("action_id", sa.Text),
     sa.Column("action_kind", sa.Text),
     sa.Column("action_replays", sa.Integer, nullable=False),
@@ -33,13 +33,13 @@ tasks = sa.Table(
     sa.Column("folded_id", sa.Text, nullable=False),
     sa.Column("created_at", Time, nullable=False),
     sa.Column("updated_at", Time, nullable=False),
-    sa.Column("error", sa.Text),
+    sa.Column("error", Private),
     sa.Column("awaiting", sa.Text, nullable=False),
     sa.Column("child_ids", sa.Text, nullable=False),
-    sa.Column("action_data", sa.Text),
-    sa.Column("summary", sa.Text),
-    sa.Column("result", sa.Text),
-    sa.Column("data", sa.Text, nullable=False),
+    sa.Column("action_data", Private),
+    sa.Column("summary", Private),
+    sa.Column("result", Private),
+    sa.Column("data", Private, nullable=False),
     sa.CheckConstraint(
         "status = 'active' OR status = 'delegated' OR status = 'interrupted'"
         " OR status = 'completed' OR status = 'deleted' OR status = 'quarantined'",
@@ -66,8 +66,8 @@ task_results = sa.Table(
     sa.Column("child_id", sa.Text, nullable=False),
     sa.Column("outcome", sa.Text, nullable=False),
     sa.Column("at", Time, nullable=False),
-    sa.Column("error", sa.Text),
-    sa.Column("result", sa.Text),
+    sa.Column("error", Private),
+    sa.Column("result", Private),
     sa.Index("journal_task_results_once", "domain", "task_id", "child_id", unique=True),
 )
 """Every completion message that a task was sent. It outlasts the message's own intent."""
@@ -80,7 +80,7 @@ task_actions = sa.Table(
     sa.Column("action_id", sa.Text, primary_key=True),
     sa.Column("outcome", sa.Text, nullable=False),
     sa.Column("at", Time, nullable=False),
-    sa.Column("why", sa.Text),
+    sa.Column("why", Private),
 )
 """The pending actions that were settled, and how."""
 
