@@ -19,6 +19,7 @@ from journal.model.errors import (
     SchemaError,
     StorageError,
     Uncertain,
+    Unreadable,
     Unsettled,
 )
 from journal.model.questions import Question, QuestionClosed
@@ -53,6 +54,7 @@ __all__ = [
     "StorageError",
     "Suspended",
     "Uncertain",
+    "Unreadable",
     "Unsettled",
     "ValueChanged",
     "current_intent",

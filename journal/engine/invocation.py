@@ -22,7 +22,7 @@ from journal.engine.replay.rehearsal import Rehearsal
 from journal.engine.runners import Runner, run_sync
 from journal.model import crash_points, credentials, paths, tracebacks
 from journal.model.endings import Suspended, leaves, outcome_of
-from journal.model.errors import Defer, InvalidInput, JournalError, Uncertain
+from journal.model.errors import Defer, InvalidInput, JournalError, Uncertain, Unreadable
 from journal.model.records import Happened
 from journal.model.redaction import Scrub
 from journal.model.text import describe
@@ -337,6 +337,9 @@ def _diverged(execution: Execution) -> Outcome:
 def outcome_of_error(root: Scope, error: BaseException) -> Outcome:
     """What an error means, given what the attempt's durable calls had come to."""
     execution = root.execution
+    for each in execution.broken, *leaves(error):
+        if isinstance(each, Unreadable):
+            return Outcome("unreadable", str(each), each)
     if execution.broken is not None:
         is_vague = not isinstance(error, JournalError) or outcome_of(error).verdict != "error"
         return outcome_of(execution.broken if is_vague else error)
@@ -415,7 +418,7 @@ async def for_the_record(root: Scope, runner: Runner, outcome: Outcome) -> Outco
 
 def _report(attempt: Attempt) -> None:
     row, outcome = attempt.row, attempt.outcome
-    if outcome.verdict == "diverged":
+    if outcome.verdict in ("diverged", "unreadable"):
         attempt.execution.owner.held[row.id, row.ending] = outcome.text
         log.warning("%s is held: %s", row.label, attempt.scrub(outcome.text))
     if outcome.trace is not None and outcome.verdict in ("error", "failed") and not row.attended:

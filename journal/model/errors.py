@@ -58,6 +58,13 @@ class SchemaError(StorageError):
     """The database is not a journal of the format that this release uses."""
 
 
+class Unreadable(StorageError):
+    """A stored value is damaged, or is encrypted with a key that this process lacks.
+
+    An intent that needs the value is held, and spends no attempt.
+    """
+
+
 class IntentError(JournalError):
     """An operation did not succeed. Both arguments are kept as attributes.
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from journal.model.errors import Unreadable
 from journal.model.history import CallRecord
 from journal.model.records import Row, State
 from journal.model.retry import RetryPolicy
@@ -175,7 +176,8 @@ def after(row: Row, outcome: Outcome, now: float, retry: RetryPolicy, *, has_und
                 replace(refunded(row), error=error, in_doubt=True, fence=row.fence + 1), now
             )
         case "unstarted" | "unreadable" | "diverged":
-            started_at = row.started_at if row.fence > 1 else None
+            has_run = row.fence > 1 or isinstance(outcome.value, Unreadable)
+            started_at = row.started_at if has_run else None
             error = row.error if outcome.verdict == "unstarted" else error
             error = storable(outcome.text) if outcome.verdict == "diverged" else error
             return _due(replace(refunded(row), started_at=started_at, error=error), now)

@@ -27,7 +27,7 @@ from journal.engine.waits import Wait
 from journal.engine.wakers import loop_turns
 from journal.model import credentials, paths, raised
 from journal.model.endings import Suspended
-from journal.model.errors import Cancelled, InvalidInput, misuse
+from journal.model.errors import Cancelled, InvalidInput, Unreadable, misuse
 from journal.model.history import CallRecord, CallType
 from journal.model.text import describe
 from journal.model.transitions import Blocked
@@ -405,6 +405,8 @@ class DurableCall(Call):
             elif isinstance(error, asyncio.CancelledError):
                 await self._interrupt()
             else:
+                if isinstance(error, Unreadable):  # A handler that catches it must not go on.
+                    execution.broken = error
                 self._withdraw()
                 if isinstance(error, Exception) and not isinstance(error, Cancelled):
                     await self._regain_around()

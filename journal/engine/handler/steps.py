@@ -29,7 +29,7 @@ from journal.model.arguments import function_name
 from journal.model.codec import Codec
 from journal.model.codec.large import REFERENCE, Large
 from journal.model.endings import outcome_of
-from journal.model.errors import Defer, InvalidInput, JournalError, Uncertain
+from journal.model.errors import Defer, InvalidInput, JournalError, Uncertain, Unreadable
 from journal.model.step import Decorated, Step, as_step
 from journal.model.text import check_name, describe
 from journal.model.transitions import Blocked
@@ -334,6 +334,8 @@ class Try(msgspec.Struct):
         )
         if has_diverged or (scope.is_unwound and not failures.causes_of(error, scope)):
             raise call.suspended() from None
+        if isinstance(error, Unreadable):
+            execution.broken = error
         if not isinstance(error, Exception) or execution.broken is not None:
             raise error
         if call.inner and call.holds == 1:

@@ -33,7 +33,7 @@ from journal.engine.runners import Runner
 from journal.engine.wakers import Waker
 from journal.model import paths
 from journal.model.endings import Superseded, Suspended
-from journal.model.errors import Cancelled, InvalidInput, JournalError
+from journal.model.errors import Cancelled, InvalidInput, JournalError, Unreadable
 from journal.model.history import CallRecord
 from journal.model.records import Row
 from journal.model.transitions import Blocked, Outcome
@@ -395,7 +395,11 @@ class Execution(msgspec.Struct, eq=False):
         if self.loaded is None:
             with self.lock:
                 if self.loaded is None and self.has_past:
-                    self.owner.database.read(self.load)
+                    try:
+                        self.owner.database.read(self.load)
+                    except Unreadable as error:
+                        self.broken = error
+                        raise
                 self.loaded = self.loaded or History(self.row, self.root_path, None)
         return self.loaded
 

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from journal.store.sql import BigId, Time, metadata
+from journal.store.sql import BigId, Comparable, Private, PrivateBytes, Time, metadata
 
 REVISIONS = tuple(f"{number:04}" for number in range(1, 16))
 """Every revision, oldest first. Listed here so that opening a journal need not load Alembic."""
@@ -66,9 +66,9 @@ intents = sa.Table(
     sa.Column("machine", sa.Text),
     sa.Column("trace", sa.Text),
     sa.Column("subjects", sa.Text),
-    sa.Column("error", sa.Text),
-    sa.Column("payload", sa.Text, nullable=False),
-    sa.Column("result", sa.Text),
+    sa.Column("error", Comparable),
+    sa.Column("payload", Private, nullable=False),
+    sa.Column("result", Private),
     sa.Column("nonce", BigId),
     sa.Column("has_probe", sa.Boolean),
     flag("linked"),
@@ -76,7 +76,7 @@ intents = sa.Table(
     flag("abandoned"),
     flag("interrupt"),
     sa.Column("timeout_at", Time),
-    sa.Column("waiting_on", sa.Text),
+    sa.Column("waiting_on", Private),
     flag("attended"),
     sa.Column("needs_format", sa.Text),
     count("priority"),
@@ -133,10 +133,10 @@ steps = sa.Table(
     sa.Column("intent_id", BigId, primary_key=True, autoincrement=False),
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("finished_at", Time, nullable=False),
-    sa.Column("result", sa.Text, nullable=False),
+    sa.Column("result", Private, nullable=False),
     sa.Column("sort", sa.Text, nullable=False, server_default="step"),
     sa.Column("state", sa.Text, nullable=False, server_default="done"),
-    sa.Column("error", sa.Text),
+    sa.Column("error", Private),
     sa.Column("started_at", Time),
     count("seq"),
     count("fence"),
@@ -155,8 +155,8 @@ steps = sa.Table(
     # What tells a renamed call from a new one.
     sa.Column("function", sa.Text),
     flag("once"),
-    sa.Column("about", sa.Text),
-    sa.Column("given", sa.Text),
+    sa.Column("about", Private),
+    sa.Column("given", Private),
     sa.Column("message_id", BigId),
 )
 
@@ -199,7 +199,7 @@ events = sa.Table(
     sa.Column("scope", sa.Text, nullable=False),
     flag("in_order"),
     flag("reset"),
-    sa.Column("value", sa.Text, nullable=False),
+    sa.Column("value", Private, nullable=False),
 )
 
 lines = sa.Table(
@@ -225,7 +225,7 @@ history = sa.Table(
     sa.Column("attempt", sa.Integer, nullable=False),
     sa.Column("owner_id", BigId),
     sa.Column("started_at", Time),
-    sa.Column("detail", sa.Text, nullable=False),
+    sa.Column("detail", Comparable, nullable=False),
     sa.Index("journal_history_intent", "intent_id"),
 )
 
@@ -262,6 +262,6 @@ file_changes = sa.Table(
     metadata,
     sa.Column("intent_id", BigId, primary_key=True, autoincrement=False),
     sa.Column("path", sa.Text, primary_key=True),
-    sa.Column("replaces", sa.Text, nullable=False),
-    sa.Column("content", sa.LargeBinary),
+    sa.Column("replaces", Private, nullable=False),
+    sa.Column("content", PrivateBytes),
 )
