@@ -10,6 +10,7 @@ from journal.admin.access import JournalLike
 from journal.admin.explanations import reason_for, troubles
 from journal.admin.overview import Entry, entries
 from journal.admin.progress import LogLine, RunningStep, log_lines, running_steps
+from journal.admin.subject_state import shown_state
 from journal.engine.core import Engine
 from journal.engine.redactor import Redactor
 from journal.model.errors import InvalidInput
@@ -17,9 +18,10 @@ from journal.model.records import Record, Row, as_datetime, plain
 from journal.model.redaction import ERASED
 from journal.store.database import Tx
 from journal.store.operator import contents, error_groups, inspection
-from journal.store.queries import families, progress
+from journal.store.queries import families, progress, questions
 
 MOST_EVENTS, MOST_STEPS, MOST_FAILURES, MOST_CHILDREN = 1000, 200, 20, 100
+MOST_QUESTIONS = 20
 
 _HOLD_IDS_OR_TIMES = "sleep", "alarm", "map", "children"
 
@@ -60,6 +62,13 @@ class Failure(msgspec.Struct, frozen=True):
     """Empty if nothing was raised, as in a crash."""
 
 
+class OpenQuestion(msgspec.Struct, frozen=True):
+    name: str
+    prompt: Any
+    asked_at: datetime | None
+    expires_at: datetime | None
+
+
 class Details(msgspec.Struct, frozen=True):
     intent: Record
     reason: str
@@ -96,6 +105,12 @@ class Details(msgspec.Struct, frozen=True):
     """The lines that are kept, oldest first."""
     log_is_cut: bool
     """Earlier lines may have been dropped."""
+    group: str | None
+    subject_state: dict[str, Any]
+    """The first 50 values of its subject's state, as they are now."""
+    subject_state_count: int
+    questions: list[OpenQuestion]
+    """The first of those that it waits to have answered."""
 
 
 def show(journal: JournalLike, id: int, *, steps_before: int | None = None) -> Details:
@@ -127,6 +142,9 @@ def _details(engine: Engine, tx: Tx, row: Row, steps_before: int | None) -> Deta
     stuck, is_parked = troubles(engine, tx, [row])[row.id], row.state == "pending"
     children = contents.first_children(tx, row.id, MOST_CHILDREN)
     log = log_lines(tx, row, redactor)
+    subjects, is_erased = _subjects(row), row.payload == ERASED
+    has_state = len(subjects) == 1 and not is_erased
+    state, state_count = shown_state(tx, row, subjects[0], redactor) if has_state else ({}, 0)
     return Details(
         intent=redactor.record(row),
         reason=scrub(reason_for(engine, tx, row, stuck)),
@@ -136,8 +154,8 @@ def _details(engine: Engine, tx: Tx, row: Row, steps_before: int | None) -> Deta
         ],
         waiting_on=scrub(row.waiting_on) if is_parked and row.waiting_on else None,
         waits=list(map(scrub, contents.topics(tx, row.id, MOST_CHILDREN))) if is_parked else [],
-        subjects=_subjects(row),
-        erased=row.payload == ERASED,
+        subjects=subjects,
+        erased=is_erased,
         steps=[_step(redactor, tx, row, each) for each in steps],
         step_count=step_count,
         failures=[
@@ -160,6 +178,16 @@ def _details(engine: Engine, tx: Tx, row: Row, steps_before: int | None) -> Deta
         status_at=as_datetime(progress.status(tx, row)[1]),
         log=log,
         log_is_cut=len(log) == progress.MOST_LINES,
+        group=row.group_name or None,
+        subject_state=state,
+        subject_state_count=state_count,
+        questions=[
+            OpenQuestion(
+                *(scrub(each.name), redactor.stored(row, each.prompt)),
+                *(as_datetime(each.asked_at), as_datetime(each.expires_at)),
+            )
+            for each in questions.all_open(tx, row.domain, row.id, most=MOST_QUESTIONS)
+        ],
     )
 
 

@@ -3,13 +3,14 @@
 import copy
 from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from journal.admin import access
 from journal.admin.access import JournalLike
+from journal.admin.progress import LogLine, RunningStep, log_lines, running_steps, shown_status
 from journal.engine.actions import taken_over
 from journal.engine.core import Engine
 from journal.engine.eligibility import assess
@@ -61,6 +62,12 @@ class Explanation(msgspec.Struct, frozen=True):
     evidence: dict[str, object]
     stuck: str | None = None
     """From `explain`: why `status` calls it stuck, and the remedy."""
+    status: Any = None
+    """From `explain`: what its handler last passed to `intent.set_status`."""
+    in_flight: list[RunningStep] = []
+    """From `explain`: the steps that are running, oldest first."""
+    log: list[LogLine] = []
+    """From `explain`: the last few lines of its log."""
 
 
 class Stuck(NamedTuple):
@@ -68,6 +75,8 @@ class Stuck(NamedTuple):
     remedy: str
     trouble: str
 
+
+_LAST_LINES = 5
 
 # What only the view knows: what other processes can run, and how long an attempt has overrun.
 _BEYOND_THE_DECISION = (
@@ -97,7 +106,13 @@ def explain(journal: JournalLike, id: int) -> Explanation:
         stuck = troubles(engine, tx, [row])[id]
         redactor = Redactor(engine, tx)
         words = stuck and redactor.text(row, f"{stuck.reason}; next: {stuck.remedy}")
-        return replace(_explain(engine, tx, row, redactor), stuck=words)
+        return replace(
+            _explain(engine, tx, row, redactor),
+            stuck=words,
+            status=shown_status(tx, row, redactor),
+            in_flight=running_steps(engine, tx, row, redactor),
+            log=log_lines(tx, row, redactor, _LAST_LINES),
+        )
 
     return access.look(journal, with_trouble)
 

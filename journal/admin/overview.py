@@ -12,6 +12,7 @@ from journal.admin import access
 from journal.admin.access import JournalLike
 from journal.admin.explanations import Owner, Stuck, corrected, owner_of, reason_for, troubles
 from journal.admin.filters import STATES, Filter
+from journal.admin.progress import RunningStep, running_steps, shown_status
 from journal.admin.search import search
 from journal.engine.core import Engine
 from journal.engine.redactor import Redactor
@@ -45,6 +46,10 @@ class Entry(msgspec.Struct, frozen=True):
     trouble: str | None = None
     """For a stuck intent: the word that `journal_stuck` has for it."""
     parent_id: int | None = None
+    group: str | None = None
+    status: Any = None
+    """What its handler last passed to `intent.set_status`."""
+    in_flight: list[RunningStep] = []
 
 
 class Group(msgspec.Struct, frozen=True):
@@ -113,7 +118,7 @@ def _status(engine: Engine, tx: Tx) -> Status:
 
     stuck, redactor = stuck_rows(engine, tx), Redactor(engine, tx)
     oldest = _rows(tx, sorted(stuck)[:_MOST_SHOWN])
-    shown = [_entry(tx, redactor, row, *stuck[row.id]) for row in oldest]
+    shown = [_entry(engine, tx, redactor, row, *stuck[row.id]) for row in oldest]
 
     present = [owner_of(engine, tx, each) for each in owners.present(tx) if each.domain == domain]
     elsewhere = inspection.open_elsewhere(tx, domain)
@@ -199,7 +204,8 @@ def entries(engine: Engine, tx: Tx, ids: Iterable[int]) -> list[Entry]:
 
     def entry(row: Row) -> Entry:
         trouble = stuck[row.id]
-        return _entry(tx, redactor, row, reason_for(engine, tx, row, trouble), *(trouble or ())[1:])
+        reason = reason_for(engine, tx, row, trouble)
+        return _entry(engine, tx, redactor, row, reason, *(trouble or ())[1:])
 
     return [entry(row) for row in rows]
 
@@ -213,6 +219,7 @@ def _age(tx: Tx, created_at: float | None) -> float | None:
 
 
 def _entry(
+    engine: Engine,
     tx: Tx,
     redactor: Redactor,
     row: Row,
@@ -222,4 +229,9 @@ def _entry(
 ) -> Entry:
     counted = row.attempt, row.max_attempts, _age(tx, row.created_at)
     explained = redactor.text(row, reason), remedy, trouble
-    return Entry(row.id, row.kind, row.key, row.state, *counted, *explained, row.parent_id)
+    return Entry(
+        *(row.id, row.kind, row.key, row.state, *counted, *explained, row.parent_id),
+        group=row.group_name or None,
+        status=shown_status(tx, row, redactor),
+        in_flight=running_steps(engine, tx, row, redactor),
+    )

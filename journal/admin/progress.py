@@ -1,6 +1,7 @@
 """What an intent is doing, as operators see it."""
 
 from datetime import datetime
+from typing import Any
 
 import msgspec
 
@@ -39,6 +40,11 @@ def running_steps(engine: Engine, tx: Tx, row: Row, redactor: Redactor) -> list[
         RunningStep(redactor.text(row, name), as_datetime(began), round(max(tx.now - began, 0), 3))
         for name, began in steps_in_flight(engine, tx, row).items()
     ]
+
+
+def shown_status(tx: Tx, row: Row, redactor: Redactor) -> Any:
+    text, _ = progress.status(tx, row)
+    return text and redactor.stored(row, text)
 
 
 def log_lines(

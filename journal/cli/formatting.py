@@ -1,6 +1,11 @@
 """Values as the commands spell them."""
 
+import json
+from collections.abc import Collection, Sequence
 from datetime import datetime
+from itertools import compress
+
+from journal.cli.common import say_table
 
 _MOST_CHARS = 200
 _COMMANDS = {
@@ -18,8 +23,23 @@ def plain(value: object) -> object:
     return f"{value:%Y-%m-%d %H:%M:%S.%f}"[:-3] if isinstance(value, datetime) else value
 
 
-def shortened(text: str) -> str:
-    return text if len(text) <= _MOST_CHARS else f"{text[:_MOST_CHARS]}..."
+def shortened(text: str, most: int = _MOST_CHARS) -> str:
+    return text if len(text) <= most else f"{text[:most]}..."
+
+
+def as_text(value: object) -> str:
+    """A text as it is, and any other JSON value as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def say_columns(
+    headings: Sequence[str], rows: Sequence[Sequence[object]], optional: Collection[str]
+) -> None:
+    """`say_table`, without those of the `optional` columns that are empty."""
+    is_shown = [
+        heading not in optional or any(row[n] for row in rows) for n, heading in enumerate(headings)
+    ]
+    say_table(list(compress(headings, is_shown)), (list(compress(row, is_shown)) for row in rows))
 
 
 def with_command(refusal: str, instead: str | None, intent_id: int | None) -> str:

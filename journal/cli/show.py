@@ -8,19 +8,22 @@ import typer
 
 from journal import admin
 from journal.admin.details import Details, Failure, StepEntry
+from journal.admin.progress import LogLine
 from journal.cli.arguments import Id
 from journal.cli.common import App, Db, Domain, Json, find_journal, say, say_json, say_table
-from journal.cli.formatting import plain, shortened
+from journal.cli.formatting import plain, say_columns, shortened
 from journal.cli.status import say_entries
 from journal.model.records import as_datetime
 from journal.model.text import duration, quoted
+
+_LAST_LINES = 20
 
 
 def show(
     db: Db,
     id: Id,
     full: Annotated[
-        bool, typer.Option("--full", help="Whole step results, and earlier tracebacks.")
+        bool, typer.Option("--full", help="Whole values, the whole log, and earlier tracebacks.")
     ] = False,
     steps_before: Annotated[
         int | None,
@@ -29,7 +32,7 @@ def show(
     domain: Domain = None,
     as_json: Json = False,
 ) -> None:
-    """Show one intent, with its timeline, steps, children and latest traceback."""
+    """Show one intent, with its timeline, steps, log, children and latest traceback."""
     details = admin.show(find_journal(db, domain), id, steps_before=steps_before)
     if as_json:
         return say_json(details)
@@ -39,12 +42,24 @@ def show(
     say_table(("TIME (UTC)", "EVENT", "ATTEMPT", "OWNER", "DETAIL"), events)
     if earlier := details.event_count - len(details.timeline):
         say(f"and {earlier:,} earlier events, in the view journal_timeline")
-    if details.steps:
+    if details.steps or details.in_flight:
         say("")
-        rows = (_step_cells(step, full) for step in details.steps)
+        running = {step.name for step in details.in_flight}
+        rows = [_step_cells(step, full) for step in details.steps if step.name not in running]
+        rows += [
+            (step.name, "step", "running", duration(round(step.running_s, 1)), None)
+            for step in details.in_flight
+        ]
         say_table(("STEP", "SORT", "STATE", "TOOK", "RESULT OR ERROR"), rows)
         if earlier := details.steps_skipped:
             say(f"and {earlier:,} earlier steps; see them with --steps-before {earlier}")
+    _say_questions(details, full)
+    _say_state(details, full)
+    _say_log(details.log if full else details.log[-_LAST_LINES:], full)
+    if details.log[_LAST_LINES:] and not full:
+        say(f"and {len(details.log) - _LAST_LINES:,} earlier lines; --full shows them")
+    elif details.log_is_cut:
+        say(f"only the latest {len(details.log):,} lines are kept")
     if details.children:
         tally = ", ".join(f"{count:,} {state}" for state, count in details.child_counts.items())
         say("", f"children: {tally}")
@@ -60,9 +75,10 @@ def show(
 
 def _say_intent(details: Details) -> None:
     fields = msgspec.structs.asdict(details.intent)
-    for name in "payload", "result":
+    for name in "payload", "result", "status":
         fields[name] = None if fields[name] is None else _as_json(fields[name])
     fields["subjects"] = _as_json(details.subjects) if details.subjects else None
+    fields["status_at"], fields["group"] = details.status_at, details.group
     fields["forked_from"] = details.forked_from
     fields["forks"] = ", ".join(map(str, details.forks)) or None
     fields["waiting_on"] = details.waiting_on
@@ -90,6 +106,41 @@ def _step_cells(step: StepEntry, full: bool) -> tuple[object, ...]:
     return step.name, step.sort, step.state, took, outcome if full else shortened(outcome)
 
 
+def _say_questions(details: Details, full: bool) -> None:
+    if details.questions:
+        say("")
+        rows = (
+            (each.name, plain(each.asked_at), plain(each.expires_at), _value(each.prompt, full))
+            for each in details.questions
+        )
+        say_table(("OPEN QUESTION", "ASKED (UTC)", "EXPIRES", "PROMPT"), rows)
+
+
+def _say_state(details: Details, full: bool) -> None:
+    if state := details.subject_state:
+        say("")
+        rows = ((name, _value(value, full)) for name, value in state.items())
+        say_table(("SUBJECT'S STATE", "VALUE NOW"), rows)
+        if more := details.subject_state_count - len(state):
+            say(f"and {more:,} more values")
+
+
+def _value(value: Any, full: bool) -> str:
+    return _as_json(value) if full else shortened(_as_json(value))
+
+
+def _say_log(lines: list[LogLine], full: bool) -> None:
+    """A message's further lines go under it in its column, so none can pass for another entry."""
+    rows: list[tuple[object, ...]] = []
+    for line in lines:
+        first, *rest = line.message.split("\n") if full else [shortened(line.message)]
+        rows.append((plain(line.at), line.attempt, line.level, line.step, first))
+        rows += [(None, None, None, None, each) for each in rest]
+    if rows:
+        say("")
+        say_columns(("LOGGED (UTC)", "ATTEMPT", "LEVEL", "IN STEP", "MESSAGE"), rows, ["IN STEP"])
+
+
 def _say_failure(failure: Failure) -> None:
     when = f"{plain(failure.at)} UTC"
     say("", f"attempt {failure.attempt} failed at {when} (group {failure.error_group}):")
@@ -106,9 +157,13 @@ def explain(db: Db, id: Id, domain: Domain = None, app: App = None, as_json: Jso
     _say_fields(
         {"decision": found.decision, "then": found.then, "with its handler": found.with_handler}
     )
-    _say_fields({"stuck": found.stuck})
+    status = None if found.status is None else _as_json(found.status)
+    _say_fields({"stuck": found.stuck, "status": status})
+    for step in found.in_flight:
+        _say_fields({"in flight": step})
     say("")
     _say_fields(found.evidence)
+    _say_log(found.log, full=False)
 
 
 def _say_fields(fields: dict[str, object]) -> None:

@@ -22,7 +22,7 @@ from journal.cli.common import (
     say_json,
     say_table,
 )
-from journal.cli.formatting import counted, plain, shortened
+from journal.cli.formatting import as_text, counted, plain, say_columns, shortened
 from journal.model.text import quoted
 
 
@@ -81,7 +81,16 @@ def list_intents(
 
 
 def say_entries(entries: list[Entry]) -> None:
-    say_table(("ID", "STATE", "KIND", "KEY", "ATTEMPT", "AGE", "REASON"), map(_cells, entries))
+    """A column that few journals use is left out where it would be empty."""
+    rows = [_cells(entry) for entry in entries]
+    headings = "ID", "STATE", "KIND", "KEY", "GROUP", "ATTEMPT", "AGE", "PROGRESS", "REASON"
+    say_columns(headings, rows, optional=("GROUP", "PROGRESS"))
+
+
+def _doing(entry: Entry) -> str:
+    """Its status, and the latest of its steps in flight."""
+    status = [] if entry.status is None else [shortened(as_text(entry.status), 40)]
+    return "; ".join([*status, *(shortened(str(step), 60) for step in entry.in_flight[-1:])])
 
 
 def _cells(entry: Entry) -> tuple[object, ...]:
@@ -91,8 +100,10 @@ def _cells(entry: Entry) -> tuple[object, ...]:
         entry.state,
         entry.kind,
         entry.key,
+        entry.group,
         attempts,
         spell_age(entry.age_s),
+        _doing(entry),
         entry.reason,
     )
 

@@ -59,6 +59,10 @@ class Redactor:
     def all_fields(self) -> set[str]:
         return set().union(*self._by_kind.values())
 
+    @property
+    def redacting_kinds(self) -> list[str]:
+        return list(self._by_kind)
+
     def secrets(self, row: Row) -> Secrets:
         """Those of the row's family. False if it redacts nothing."""
         if not self._by_kind:

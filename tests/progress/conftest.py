@@ -1,0 +1,1 @@
+from operating.conftest import cli  # noqa: F401
