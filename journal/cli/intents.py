@@ -8,11 +8,12 @@ import msgspec
 import typer
 
 from journal import admin
-from journal.admin import streams
+from journal.admin import questions, streams
 from journal.admin.filters import parse_age
 from journal.app import Journal
 from journal.cli.arguments import Id, Reason, parse_json
 from journal.cli.common import App, Db, Domain, Json, finish, open_journal, say, say_json
+from journal.engine.questions import check_token
 from journal.model.errors import InvalidInput
 from journal.model.records import Record
 from journal.model.retry import RetryPolicy
@@ -107,17 +108,24 @@ def fork(
 
 def answer(
     db: Db,
-    id: Id,
-    body: Annotated[str, typer.Argument(metavar="BODY", help=_VALUE)],
-    name: Annotated[str | None, typer.Option(help="Which name, if it waits on several.")] = None,
+    to: Annotated[str, typer.Argument(metavar="TOKEN|ID", help="A question, or an intent.")],
+    body: Annotated[str, typer.Argument(metavar="VALUE", help=_VALUE)],
+    name: Annotated[str | None, typer.Option(help="With an id: which name, of several.")] = None,
     reason: Reason = "",
     domain: Domain = None,
     as_json: Json = False,
 ) -> None:
-    """Send the message that an intent waits for in `receive`."""
+    """Answer a question, or send the message that an intent waits for in `receive`."""
+    is_id = to.isdecimal() and len(to) < 20
+    if name is not None and not is_id:
+        raise InvalidInput("a token names its question, so leave out --name")
     with open_journal(db, domain) as journal:
-        value = _read_value(journal, body, "the body")
-        record = admin.answer(journal, id, value, name=name, reason=reason)
+        value = _read_value(journal, body, "the value")
+        if is_id:
+            record = admin.answer(journal, int(to), value, name=name, reason=reason)
+        else:
+            intent_id = questions.answer(journal, check_token(to), value, reason=reason)
+            record = admin.show(journal, intent_id).intent
     _say_intent(record, "has its answer", as_json)
 
 

@@ -13,7 +13,7 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from journal.app import Journal
-from journal.console import actions, bulk, flow, pages
+from journal.console import actions, bulk, flow, pages, questions
 from journal.console.guard import LOOPBACK, Authorize, Guard
 from journal.model.errors import InvalidInput
 
@@ -68,6 +68,7 @@ def app(
             *actions.ROUTES,
             *bulk.ROUTES,
             *flow.ROUTES,
+            *questions.ROUTES,
             Mount("/static", StaticFiles(packages=[(__name__, "static")])),
         ],
         middleware=[Middleware(Guard, hosts=hosts, token=token, authorize=authorize)],
