@@ -28,7 +28,7 @@ def read_only(journal: JournalLike) -> Iterator[Database]:
     """The journal's database, through connections that cannot write to it."""
     own = journal._engine.database
     target = own.path or own.url  # type: ignore[attr-defined]
-    with contextlib.closing(open_database(target, read_only=True)) as database:
+    with contextlib.closing(open_database(target, read_only=True, keys=own.keys)) as database:
         yield database
 
 

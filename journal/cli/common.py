@@ -14,9 +14,11 @@ import typer
 
 from journal.admin import access
 from journal.app import Journal
+from journal.engine.settings import Options
 from journal.model.errors import InvalidInput
 from journal.model.text import describe, printable
 from journal.store.database import Database
+from journal.store.encryption import keys
 from journal.store.opening import open_database
 from journal.tasks.api import attach
 
@@ -44,14 +46,21 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 def find_journal(db: str, domain: str | None = None, app: str | None = None) -> Journal:
     """The journal that the arguments name, untouched. Enough for the calls in `journal.admin`."""
     if app is None:
-        journal = Journal(db, "default" if domain is None else domain, migrate=False)
+        journal = Journal(domain="default" if domain is None else domain, migrate=False)
     else:
         journal = load_app(app)
-        if journal._target is None:
-            journal.open(db, domain)
+    if journal._target is None:
+        own_keys = journal._engine.settings.encryption_keys
+        journal.open(db, domain, **({} if own_keys else key_options()))
+    if app is not None:
         _check_same(journal, db, domain, app)
     attach(journal)
     return journal
+
+
+def key_options() -> Options:
+    """The keys that the environment gives to a command."""
+    return {"encryption_keys": keys.from_environment()}
 
 
 def _check_same(journal: Journal, db: str, domain: str | None, app: str) -> None:

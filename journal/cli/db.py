@@ -9,11 +9,24 @@ import typer
 from journal import admin
 from journal.admin import access
 from journal.app import Journal
-from journal.cli.common import Db, Json, find_journal, finish, progress, say, say_json, say_table
+from journal.cli.common import (
+    App,
+    Db,
+    Json,
+    find_journal,
+    finish,
+    progress,
+    say,
+    say_json,
+    say_table,
+)
+from journal.store.encryption import keys
 from journal.store.format import compatibility, drift
 from journal.store.format.upgrade import HEAD
 
-app = typer.Typer(help="Show and upgrade the journal's format, or move it.", no_args_is_help=True)
+app = typer.Typer(
+    help="Show and upgrade the journal's format, move it, or encrypt it.", no_args_is_help=True
+)
 
 
 def _format(db: str) -> str:
@@ -132,7 +145,11 @@ def copy(
     as_json: Json = False,
 ) -> None:
     """Move the journal from SQLite to PostgreSQL, or back. If interrupted, run it again."""
-    old, new = (Journal(each, migrate=False, machine=machine) for each in (db, target))
+    given = keys.from_environment()
+    old, new = (
+        Journal(each, migrate=False, machine=machine, encryption_keys=given)
+        for each in (db, target)
+    )
     with progress("copying") as move:
         done = admin.copy(old, new, keep_source=keep_source, progress=move)
     if as_json:
@@ -144,6 +161,20 @@ def copy(
         if keep_source
         else f"{done.source} now refuses writers",
     )
+
+
+@app.command()
+def encrypt(db: Db, app: App = None, as_json: Json = False) -> None:
+    """Encrypt every stored value with the first key. If interrupted, run it again."""
+    with contextlib.closing(find_journal(db, app=app)) as journal, progress("encrypting") as move:
+        done = admin.encrypt(journal, progress=move)
+    if as_json:
+        return say_json(done)
+    say(f"every value is encrypted with key {done.key}; {done.rewritten:,} were rewritten")
+    if done.retired:
+        say(f"the journal no longer needs key {', '.join(done.retired)}; earlier backups still do")
+    if done.had_plaintext:
+        say("earlier backups still hold plaintext; make a new one, and destroy those")
 
 
 @app.command()

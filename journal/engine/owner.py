@@ -19,7 +19,7 @@ from journal.engine.notifier import Notifier
 from journal.model.errors import Closed
 from journal.model.records import Liveness
 from journal.store.database import Database, Tx
-from journal.store.format import compatibility
+from journal.store.format import compatibility, enrolment
 from journal.store.queries import evictions, owners
 
 
@@ -115,7 +115,9 @@ class Owner:
             owner = owners.Owner(
                 0, self._domain, token, self.machine, *identity, tx.now, lease_until, None
             )
-            return owners.add(tx, owner)
+            owner = owners.add(tx, owner)
+            enrolment.enrol(self.database, tx, owner.id, self.machine)
+            return owner
 
         try:
             self.id = self.database.write(add, "this process as an owner").id
@@ -124,9 +126,10 @@ class Owner:
             raise
 
     def renew(self, tx: Tx) -> None:
-        """Extend the lease. An upgrade may have taken place while it had lapsed."""
+        """Extend the lease. While it had lapsed, the format or the keys may have changed."""
         compatibility.check_writable(self.database, tx)
         owners.renew(tx, self.id, self.lease)
+        enrolment.enrol(self.database, tx, self.id, self.machine)
 
     def liveness(self, tx: Tx, owner_id: int | None) -> Liveness:
         if owner_id == self.id:

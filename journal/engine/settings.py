@@ -1,5 +1,6 @@
 """The options of a journal, apart from its database."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any, TypedDict
@@ -8,6 +9,7 @@ from journal import system
 from journal.model.codec import MAX_BYTES
 from journal.model.errors import Duration, InvalidInput, check_seconds
 from journal.model.text import check_name
+from journal.store.encryption import keys
 
 
 class Options(TypedDict, total=False):
@@ -19,6 +21,7 @@ class Options(TypedDict, total=False):
     lease: Duration
     machine: str | None
     keep: timedelta | None
+    encryption_keys: Sequence[bytes | str] | None
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Settings:
     lease: float = 30.0
     machine: str = field(default_factory=system.machine_name)
     keep: timedelta | None = None
+    encryption_keys: tuple[keys.Key, ...] = ()
 
     def changed(self, domain: str | None, options: Options) -> "Settings":
         """These settings with a user's options, or an error that names the one that is wrong."""
@@ -42,6 +46,8 @@ class Settings:
             check_name(given[name], name)
         for name in given.keys() & {"busy_timeout", "lease"}:
             given[name] = check_seconds(given[name], name)
+        if "encryption_keys" in given:
+            given["encryption_keys"] = keys.parse(given["encryption_keys"])
         new = replace(self, **given)
         if type(new.max_payload) is not int or new.max_payload < 1:
             raise InvalidInput(f"max_payload must be a number of bytes, not {new.max_payload!r}")

@@ -14,6 +14,8 @@ import msgspec
 import sqlalchemy as sa
 
 from journal.store.callers_connection import CallersConnection
+from journal.store.encryption.keyring import Keyring
+from journal.store.encryption.keys import Key
 from journal.store.sql import DialectName, Statement
 
 T = TypeVar("T")
@@ -40,6 +42,8 @@ class Tx:
     """The database's clock, in seconds since the epoch."""
     topics: list[Topic]
     """Append to it what has changed. Its waiters in this process are woken after the commit."""
+    keyring: Keyring | None = None
+    """Its database's, through which it runs each statement."""
     has_news = False
     """Whether other processes are to be told of the commit."""
 
@@ -130,6 +134,9 @@ class Database(abc.ABC):
     """For messages: a path, or a URL without its password."""
     path: Path | None = None
     """The file, if there is one."""
+    keys: Sequence[Key] = ()
+    keyring: Keyring | None = None
+    """None once this process is an owner of a journal that is not encrypted."""
     on_commit: Callable[[list[Topic]], None] | None = None
     """Called with the topics of each commit that has any."""
 

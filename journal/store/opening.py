@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -9,6 +10,8 @@ import sqlalchemy as sa
 from journal import system
 from journal.model.errors import InvalidInput
 from journal.store.database import Database, Target
+from journal.store.encryption.keyring import Keyring
+from journal.store.encryption.keys import Key
 from journal.store.sqlite.database import Sqlite
 
 _POSTGRES_URL = re.compile(r"postgres(ql)?(\+\w+)?://")
@@ -17,8 +20,16 @@ _KEYWORDS = re.compile(
 )
 
 
-def open_database(target: Target, *, busy_timeout: float = 30, read_only: bool = False) -> Database:
+def open_database(
+    target: Target, *, busy_timeout: float = 30, read_only: bool = False, keys: Sequence[Key] = ()
+) -> Database:
     """The database that a path, a URL or libpq's `key=value` pairs name. Opens nothing."""
+    database = _named_by(target, busy_timeout, read_only)
+    database.keys, database.keyring = keys, Keyring(keys, database.dialect)
+    return database
+
+
+def _named_by(target: Target, busy_timeout: float, read_only: bool) -> Database:
     if isinstance(target, str | sa.URL) and _names_postgres(target):
         try:
             with system.no_fork:

@@ -64,7 +64,7 @@ class Postgres(Database):
 
     def _reset(self) -> None:
         self.pool.reset()
-        self._writes = Writes(self.pool, lambda topics: self.on_commit and self.on_commit(topics))
+        self._writes = Writes(self.pool, self)
 
     def connect(self) -> Connection:
         """A new connection in autocommit mode, which the caller closes."""
@@ -81,7 +81,7 @@ class Postgres(Database):
 
         def once() -> T:
             with self.pool.use(reading=True) as (connection, _):
-                value = work(connection, begin(connection, opening, writing=False))
+                value = work(connection, begin(connection, opening, self.keyring, writing=False))
                 connection.commit()
                 return value
 
@@ -170,7 +170,7 @@ class Postgres(Database):
             [self._identity] = self._ask(f"SELECT {_IDENTITY}")
             if server != self._identity[0] or table not in (None, self._identity[1]):
                 raise InvalidInput(elsewhere)
-        return CallersTx(connection.run_sql, now, isolation)
+        return CallersTx(connection.run_sql, now, isolation, self.keyring)
 
     def close(self) -> None:
         self.pool.close(self._writes.forget_receipts)

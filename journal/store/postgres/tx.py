@@ -1,12 +1,13 @@
 """A transaction on PostgreSQL: the journal's own, or one borrowed from the caller."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from journal.model.errors import InvalidInput
 from journal.store.callers_connection import RunSql
 from journal.store.database import Tx
+from journal.store.encryption.keyring import Keyring
 from journal.store.postgres.pool import Connection
 from journal.store.sql import Statement
 
@@ -33,22 +34,25 @@ _ALL_NAMES = lock_key("journal: every name")
 class PostgresTx(Tx):
     dialect = "postgresql"
 
-    def __init__(
-        self, run_sql: Callable[[Any, dict[str, Any]], Any], writing: bool, now: float
-    ) -> None:
-        self._run_sql, self.writing, self.now = run_sql, writing, now
+    def __init__(self, run_sql: RunSql, writing: bool, now: float, keyring: Keyring | None) -> None:
+        self._run_sql, self.writing, self.now, self.keyring = run_sql, writing, now, keyring
         self._locked: set[int] = set()
         self.topics = []
 
     def execute(self, statement: Statement, params: dict[str, Any]) -> Any:
+        if self.keyring is not None:
+            return self.keyring.execute(self._run_sql, statement, params)
         return self._run_sql(statement.text["postgresql"], params)
 
+    def _stored(self, statement: Statement, params: dict[str, Any]) -> dict[str, Any]:
+        return self.keyring.encrypted(self._run_sql, statement, params) if self.keyring else params
+
     def insert(self, statement: Statement, params: dict[str, Any]) -> int | None:
-        row = self._run_sql(statement.text["postgresql"] + " RETURNING id", params).fetchone()
-        return row[0] if row else None
+        return next(iter(self.insert_all(statement, params)), None)
 
     def insert_all(self, statement: Statement, params: dict[str, Any]) -> Sequence[int]:
-        rows = self._run_sql(statement.text["postgresql"] + " RETURNING id", params).fetchall()
+        sql = statement.text["postgresql"] + " RETURNING id"
+        rows = self._run_sql(sql, self._stored(statement, params)).fetchall()
         return sorted(row[0] for row in rows)
 
     def lock(self, *names: str) -> None:
@@ -63,30 +67,36 @@ class PostgresTx(Tx):
 
 
 class _OwnTx(PostgresTx):
-    def __init__(self, cursor: Any, writing: bool, now: float) -> None:
-        super().__init__(cursor.execute, writing, now)
+    def __init__(self, cursor: Any, writing: bool, now: float, keyring: Keyring | None) -> None:
+        super().__init__(cursor.execute, writing, now, keyring)
         self._cursor = cursor
 
     def run_each(self, statement: Statement, each: Sequence[dict[str, Any]]) -> int:
         if len(each) < 2:
             return super().run_each(statement, each)
+        if self.keyring is not None:
+            each = [self._stored(statement, params) for params in each]
         self._cursor.executemany(statement.text["postgresql"], each)  # In one round trip.
         count: int = self._cursor.rowcount
         return count
 
 
-def begin(connection: Connection, opening: str, *, writing: bool) -> PostgresTx:
+def begin(
+    connection: Connection, opening: str, keyring: Keyring | None, *, writing: bool
+) -> PostgresTx:
     """Send `opening`, whose last statement gives the time, in one round trip."""
     cursor = connection.execute(opening.encode(), prepare=False)
     while cursor.nextset():
         pass
     [(now,)] = cursor.fetchall()
-    return _OwnTx(cursor, writing, now)
+    return _OwnTx(cursor, writing, now, keyring)
 
 
 class CallersTx(PostgresTx):
-    def __init__(self, run_sql: RunSql, now: float, isolation: str) -> None:
-        super().__init__(run_sql, True, now)
+    def __init__(
+        self, run_sql: RunSql, now: float, isolation: str, keyring: Keyring | None
+    ) -> None:
+        super().__init__(run_sql, True, now, keyring)
         self._isolation = isolation
 
     def lock(self, *names: str) -> None:

@@ -20,7 +20,7 @@ from journal.model import crash_points
 from journal.model.errors import JournalError, StorageError, Unsettled
 from journal.store import threads
 from journal.store.commit_queue import CommitQueue, Job, grouped, run_group
-from journal.store.database import Pending, Topic, Tx
+from journal.store.database import Database, Pending, Tx
 from journal.store.postgres.pool import Connection, Pool, milliseconds
 from journal.store.postgres.tx import CHANNEL, NOW, begin
 
@@ -70,8 +70,8 @@ class _Write(Job):
 
 
 class Writes:
-    def __init__(self, pool: Pool, on_commit: Callable[[list[Topic]], None]) -> None:
-        self._pool, self._on_commit = pool, on_commit
+    def __init__(self, pool: Pool, database: Database) -> None:
+        self._pool, self._database = pool, database
         self._queues = [CommitQueue(self._commit_batch) for _ in range(_QUEUES)]
         self._in_turn = itertools.cycle(self._queues)
         self._lone_writers = threading.Semaphore(_LONE_WRITERS)
@@ -159,7 +159,7 @@ class Writes:
                 self._receipts.add(receipt)
             receipt.serial += 1
             opening = self._opening(receipt, lock_wait, any(job.flush for job in jobs))
-            tx = begin(pooled.connection, opening, writing=True)
+            tx = begin(pooled.connection, opening, self._database.keyring, writing=True)
             for group in grouped(jobs):
                 run_group(tx, group)
             if pooled.connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.INERROR:
@@ -174,8 +174,8 @@ class Writes:
                 pooled.connection.close()
                 if not self._was_committed(receipt, error):
                     raise
-            if tx.topics:
-                self._on_commit(tx.topics)
+            if tx.topics and self._database.on_commit:
+                self._database.on_commit(tx.topics)
             with contextlib.suppress(Exception):  # The commit stands, whatever happens now.
                 crash_points.reached("after committing {}", jobs[0].what)
                 if tx.has_news:

@@ -78,7 +78,7 @@ class Sqlite(Database):
         return patiently(action, self._busy_timeout)
 
     def read(self, work: Callable[[Tx], T]) -> T:
-        return self._on_reader(lambda reader: work(SqliteTx(reader.execute, writing=False)))
+        return self._on_reader(lambda reader: work(SqliteTx(reader.execute, False, self.keyring)))
 
     def glance(self, work: Callable[[Tx], T]) -> T | None:
         return self._queue.if_free(self._glance, work)
@@ -89,7 +89,7 @@ class Sqlite(Database):
             return None
         try:
             writer.check_in_place()
-            return work(SqliteTx(writer.execute, False))
+            return work(SqliteTx(writer.execute, False, self.keyring))
         except sqlite3.Error:
             return None
 
@@ -127,7 +127,8 @@ class Sqlite(Database):
                         crash_points.reached("before committing {}", what)
                     changes = writer.total_changes
                     batch: Any = work
-                    value: T = batch.function(tx := SqliteTx(writer.execute, True, 1), batch.items)
+                    tx = SqliteTx(writer.execute, True, self.keyring, 1)
+                    value: T = batch.function(tx, batch.items)
                 except (Displaced, NeedsTransaction):
                     pass
                 except (sqlite3.Error, OSError) as error:
@@ -174,7 +175,9 @@ class Sqlite(Database):
             batch = [job for job in batch if job.take()]
             changes = writer.total_changes
             groups = grouped(batch)
-            while not self._run_jobs(writer, tx := SqliteTx(writer.execute, True), groups):
+            while not self._run_jobs(
+                writer, tx := SqliteTx(writer.execute, True, self.keyring), groups
+            ):
                 writer.rollback()
                 batch = [job for job in batch if job.error is None]
                 groups = [[job] for job in batch]  # One job's fault must not be another's.
@@ -416,7 +419,7 @@ class Sqlite(Database):
             ask("PRAGMA wal_autocheckpoint=0")
             self._on_reader(lambda _: None)  # Raises if the files are no longer in place.
             self._trim_wal_soon()
-        return SqliteTx(connection.run_sql, writing=True)
+        return SqliteTx(connection.run_sql, True, self.keyring)
 
     def close(self) -> None:
         self._queue.refuse_reentry()

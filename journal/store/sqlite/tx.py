@@ -8,6 +8,7 @@ import msgspec
 
 from journal.model import clock
 from journal.store.database import Topic, Tx
+from journal.store.encryption.keyring import Keyring
 from journal.store.sql import Statement
 
 
@@ -18,6 +19,7 @@ class NeedsTransaction(Exception):
 class SqliteTx(Tx, msgspec.Struct, dict=True):
     run_sql: Callable[[str, dict[str, Any]], Any]
     writing: bool
+    keyring: Keyring | None
     statements_left: float = math.inf
     """1 for a statement that is its own transaction."""
     topics: list[Topic] = []
@@ -28,6 +30,8 @@ class SqliteTx(Tx, msgspec.Struct, dict=True):
         if not self.statements_left:
             raise NeedsTransaction
         self.statements_left -= 1
+        if self.keyring is not None:
+            return self.keyring.execute(self.run_sql, statement, params)
         return self.run_sql(statement.text["sqlite"], params)
 
     def insert(self, statement: Statement, params: dict[str, Any]) -> int | None:
