@@ -36,6 +36,7 @@ class Wanted(NamedTuple):
     created_since: float | None = None
     settled_since: float | None = None
     due: bool | None = None
+    group: str | None = None
 
 
 class Match(NamedTuple):
@@ -65,6 +66,7 @@ def _statement(given: frozenset[str], order: str | None) -> Statement:
         "key": _c.key.concat("") == param("key"),
         "key_like": sa.and_(_c.key.concat("").is_not(None), _contains(_c.key, "key_like")),
         "subject": _contains(_c.subjects, "subject"),
+        "group": _c.group_name.concat("") == param("group"),
         "parent": _c.parent_id + 0 == param("parent"),
         "error": error_groups.is_in_group("error"),
         "payload": _contains(_c.payload, "payload"),
