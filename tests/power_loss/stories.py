@@ -4,6 +4,7 @@ import itertools
 import os
 from typing import NamedTuple
 
+from crashes import conversation_stories as conversations
 from crashes import file_stories as files
 from crashes import operation_stories as operations
 from crashes import task_stories as tasks
@@ -71,6 +72,8 @@ STORIES = {
     "at_most_once": Staged(operations.AtMostOnce),
     "undone": Staged(operations.Undone),
     "nested": Staged(operations.Nested),
+    "turns": Staged(conversations.Turns),
+    "answers": Staged(conversations.Answers),
     "checkpointed": Staged(Checkpointed),
     "first_use": Staged(operations.Plain, first_use=True),
     "first_use_killed": Staged(operations.Plain, first_use=True, killed_at_flush=1),
