@@ -149,7 +149,9 @@ class Journal:
                 raise Closed("the journal is still closing; open it once its handlers have ended")
             if self._is_redirected and self._target is not None:
                 target, settings = self._target, engine.settings
-            database = open_database(target, busy_timeout=settings.busy_timeout)
+            database = open_database(
+                target, busy_timeout=settings.busy_timeout, keys=settings.encryption_keys
+            )
             engine.use(database, settings)
             self._target = database.path or target
             keep = settings.keep

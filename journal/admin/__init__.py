@@ -9,6 +9,7 @@ from journal.admin.bulk import Bulk, cancel_all, preview, resolve_all, retry_all
 from journal.admin.deploys import check_deploy, match
 from journal.admin.details import show
 from journal.admin.diagnostics import doctor
+from journal.admin.encryption import encrypt
 from journal.admin.erasure import erase
 from journal.admin.explanations import dry_run, explain
 from journal.admin.filters import Filter
@@ -37,6 +38,7 @@ __all__ = [
     "copy",
     "doctor",
     "dry_run",
+    "encrypt",
     "erase",
     "errors",
     "explain",
