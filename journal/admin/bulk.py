@@ -84,6 +84,10 @@ class Bulk(msgspec.Struct, frozen=True):
     """How many it had not come to, if it was interrupted."""
     token: str = ""
     """Of a dry run. Pass it as `preview`, and the action keeps to what this one shows."""
+    state_erased: list[str] = []
+    """For `erase`: the subjects that lost values of their state."""
+    state_left: list[str] = []
+    """For `erase`: the subjects of erased intents whose state has values that others wrote."""
 
     @property
     def total(self) -> int:

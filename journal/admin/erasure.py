@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from journal.admin.access import JournalLike
 from journal.admin.bulk import Bulk, Needless, Run
 from journal.admin.filters import STATES, Filter
+from journal.admin.state_erasure import StateErasure
 from journal.engine.actions import Action
 from journal.engine.core import Engine
 from journal.model.errors import Refused
@@ -28,8 +29,9 @@ def erase(
 ) -> Bulk:
     """Remove the payloads, results, steps, streams and errors of the settled matches.
 
-    Their descendants, the messages that they took and their LangGraph threads go with them. The
-    keys stay, so nothing runs again.
+    Their descendants, the messages that they took and their LangGraph threads go with them, and
+    so do the values of a subject's state that they were the last to write. A filter that names only
+    a subject reaches all of its state. The keys stay, so nothing runs again.
 
     Args:
         journal: The journal, which need not be open.
@@ -45,7 +47,8 @@ def erase(
         What was erased, and what was refused.
     """
     run = Run(journal, where, STATES, reason, dry_run, progress, preview)
-    erased = run.through(_Erase(run.ids))
+    action = _Erase(run.ids)
+    erased = action.states.finish(journal, where, run.through(action))
     database = journal._engine.database
     if vacuum and not dry_run and database.is_local:
         erasing.rewrite_file(database)
@@ -57,6 +60,7 @@ class _Erase(Action):
 
     def __init__(self, matches: Iterable[int]) -> None:
         self._matches = set(matches)
+        self.states = StateErasure()
 
     def check(self, engine: Engine, tx: Tx, row: Row) -> None:
         if not row.is_settled:
@@ -79,6 +83,7 @@ class _Erase(Action):
                 if each.id in watched:
                     self._require_unneeded(tx, each)
                     self._require_no_reader(tx, each, copies)
+                self.states.check(engine, tx, each)
             except Refused as refusal:
                 if each.id == row.id:
                     raise
@@ -130,6 +135,7 @@ class _Erase(Action):
         ids, threads = [row.id, *(each.id for each in reach)], _in_use(tx, row).threads
         for label in threads.of(ids):
             threads.delete(label)
+        self.states.erase(tx, row.domain, ids)
         erasing.erase(tx, ids)
         for each in reach:
             self._apply(engine, tx, each, reason)

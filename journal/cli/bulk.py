@@ -80,11 +80,12 @@ def _require_known(journal: Journal, intent_id: int) -> None:
 
 
 def _confirm(preview: Bulk) -> None:
-    for line in _lines(preview) if preview.ids else ():
+    changes = preview.ids or preview.state_erased
+    for line in _lines(preview) if changes else ():
         typer.echo(printable(line), err=True)
     if not sys.stdin.isatty():
         raise InvalidInput("there is no terminal to ask on; pass --yes to go ahead, or --dry-run")
-    if preview.ids and not typer.confirm("Go ahead?", err=True):
+    if changes and not typer.confirm("Go ahead?", err=True):
         raise InvalidInput("nothing was changed")
 
 
@@ -111,6 +112,13 @@ def _lines(bulk: Bulk) -> list[str]:
             lines.append(f"  intent {each.id}, {each.state}: {each.kind}{key}")
     else:
         lines += (f"  {each.count:,} {each.state}: {each.kind}" for each in bulk.groups)
+    if bulk.state_erased:
+        lines.append(f"{verb} state of {_subjects(bulk.state_erased)}")
+    if bulk.state_left:
+        lines.append(
+            f"state stays that other intents wrote for {_subjects(bulk.state_left)}; "
+            "--subject alone erases all of a subject's"
+        )
     if bulk.left_open:
         some = ", ".join(map(str, bulk.left_open[:_MOST_REFUSALS]))
         lines.append(f"{len(bulk.left_open):,} of them stay open for now, such as {some}")
@@ -119,6 +127,11 @@ def _lines(bulk: Bulk) -> list[str]:
     if bulk.remaining:
         lines.append(f"did not come to {counted(bulk.remaining)}")
     return lines
+
+
+def _subjects(subjects: list[str]) -> str:
+    some, more = subjects[:_MOST_REFUSALS], subjects[_MOST_REFUSALS:]
+    return ", ".join(map(quoted, some)) + (f" and {len(more):,} more" if more else "")
 
 
 def _listed(verb: str, refusals: list[Refusal]) -> list[str]:

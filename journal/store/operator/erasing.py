@@ -22,6 +22,7 @@ from journal.store.queries.intents import open_in_domain
 from journal.store.queries.messages import messages
 from journal.store.schema.checkpoints import checkpoint_writes
 from journal.store.schema.checkpoints import checkpoints as checkpoint_table
+from journal.store.schema.conversations import questions, state_values
 from journal.store.schema.core import (
     events,
     file_changes,
@@ -34,6 +35,7 @@ from journal.store.schema.core import (
 )
 from journal.store.schema.flow import limits
 from journal.store.schema.incidents import failures
+from journal.store.schema.progress import logs, statuses, steps_in_flight
 from journal.store.schema.tasks import task_handoffs
 from journal.store.sql import Statement, among_ids, as_json, param
 from journal.store.sqlite.file import explain, patiently
@@ -90,6 +92,7 @@ _ERASURES = (
         _delete_by(each.c.intent_id)
         for each in (steps, events, failures, file_changes, seen, waits)
     ),
+    *(_delete_by(each.c.intent_id) for each in (questions, statuses, logs, steps_in_flight)),
     _delete_by(map_members.c.parent_id),
 )
 _UNERASED = Statement(
@@ -126,6 +129,19 @@ _THREAD_IDS = Statement(
         )
     )
 )
+
+
+@Statement
+def _WRITERS() -> sa.ClauseElement:
+    value = state_values.c
+    is_whole = sa.exists().where(_c.id == value.intent_id, _c.payload != param("erased"))
+    of_subject = value.domain == param("domain"), value.subject == param("subject")
+    return sa.select(value.name, sa.case((is_whole, value.intent_id))).where(*of_subject)
+
+
+def state_writers(tx: Tx, domain: str, subject: str) -> dict[str, int | None]:
+    """The last writer of each of a subject's values, or None if that was pruned or erased."""
+    return dict(tx.all(_WRITERS, domain=domain, subject=subject, erased=ERASED))
 
 
 def erase(tx: Tx, ids: Collection[int]) -> None:

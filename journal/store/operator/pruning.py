@@ -13,6 +13,7 @@ from journal.store.operator.inspection import unsuccessful_in_domain
 from journal.store.queries import catalog, chunks
 from journal.store.queries.intents import open_in_domain
 from journal.store.queries.messages import messages, senders
+from journal.store.schema.conversations import questions
 from journal.store.schema.core import (
     events,
     file_changes,
@@ -28,6 +29,7 @@ from journal.store.schema.core import (
 )
 from journal.store.schema.flow import places
 from journal.store.schema.incidents import failures, kind_blocks, subjects
+from journal.store.schema.progress import logs, statuses, steps_in_flight
 from journal.store.schema.tasks import task_handoffs
 from journal.store.sql import Statement, param, time_param
 
@@ -119,6 +121,7 @@ def _FORGET_BLOCKS() -> sa.ClauseElement:
 _ATTACHED = (
     *(steps, history, lines, file_changes, messages, events),
     *(waits, map_members, failures, places, seen),
+    *(questions, statuses, logs, steps_in_flight),
 )
 _DELETES = [*(_delete_by(table.c.intent_id) for table in _ATTACHED), _delete_by(_c.id)]
 LEFTOVERS = {
