@@ -72,18 +72,32 @@ def _BLANK() -> sa.ClauseElement:
     )
 
 
-@Statement
-def _FORGET_DEFERRALS() -> sa.ClauseElement:
+_l, _h = limits.c, history.c
+_DEFERRALS = Statement(
+    lambda: sa.select(_l.domain, _l.name, _l.deferred_why).where(_l.deferred_why.is_not(None))
+)
+_DEFERRED = Statement(
+    lambda: sa.select(_h.detail).where(_chosen(_h.intent_id), _h.event == "deferred")
+)
+_FORGET_DEFERRAL = Statement(
+    lambda: (
+        limits.update()
+        .where(_l.domain == param("domain"), _l.name == param("name"))
+        .values(deferred_why=sa.null())
+    )
+)
+
+
+def _forget_deferrals(tx: Tx, ids: Collection[int]) -> None:
     """A limit keeps the reason of its latest `Defer`, with which the intent's event ends."""
-    why, detail = limits.c.deferred_why, history.c.detail
-    ending = sa.func.substr(detail, sa.func.length(detail) - sa.func.length(why) + 1)
-    gave_it = _chosen(history.c.intent_id), history.c.event == "deferred", ending == why
-    return limits.update().where(sa.exists().where(*gave_it)).values(deferred_why=sa.null())
+    details = tx.all(_DEFERRED, ids=as_json(list(ids)))
+    for domain, name, why in tx.all(_DEFERRALS) if details else ():
+        if any(detail.endswith(why) for (detail,) in details):
+            tx.run(_FORGET_DEFERRAL, domain=domain, name=name)
 
 
 _ERASURES = (
     _BLANK,
-    _FORGET_DEFERRALS,
     Statement(lambda: history.update().where(_chosen(history.c.intent_id)).values(detail="")),
     Statement(
         lambda: messages.update().where(_chosen(messages.c.intent_id)).values(slot=sa.null())
@@ -145,6 +159,7 @@ def state_writers(tx: Tx, domain: str, subject: str) -> dict[str, int | None]:
 
 
 def erase(tx: Tx, ids: Collection[int]) -> None:
+    _forget_deferrals(tx, ids)
     for statement in _ERASURES:
         tx.run(statement, ids=as_json(list(ids)), erased=ERASED)
     chunks.drop_of_intents(tx, ids)
