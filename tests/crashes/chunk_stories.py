@@ -17,7 +17,9 @@ class SharedChunks(Story):
 
     def handle(self, intent, said):
         before = intent.state.get("text", TEXT)
-        text = intent.step("add", lambda: before + (said if said == "a" else self.effect(intent, said)))
+        text = intent.step(
+            "add", lambda: before + (said if said == "a" else self.effect(intent, said))
+        )
         assert text == before + said
         intent.state.set("text", text)
 

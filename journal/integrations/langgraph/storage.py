@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import TypeVar
 
@@ -12,6 +12,7 @@ from journal.engine.replay.execution import current
 from journal.engine.runners import ASYNCIO, in_thread
 from journal.model import paths
 from journal.model.codec.large import as_json
+from journal.model.errors import Unreadable
 from journal.store.database import Tx
 from journal.store.operator import inspection
 
@@ -49,6 +50,17 @@ def deferrals(intent: Intent) -> list[str]:
     return [each[-1] or "" for each in events if "deferred" in each]
 
 
+@contextlib.contextmanager
+def _holding_if_unreadable() -> Iterator[None]:
+    """A handler that catches the error must not go on as if the graph had failed."""
+    try:
+        yield
+    except Unreadable as error:
+        if (scope := current.get()) is not None:
+            scope.execution.broken = error
+        raise
+
+
 class Storage:
     """Writes are flushed, and share their flushes with the journal's other writers."""
 
@@ -61,10 +73,12 @@ class Storage:
         return self._engine.domain
 
     def read(self, work: Callable[[Tx], T]) -> T:
-        return self._engine.read(work)
+        with _holding_if_unreadable():
+            return self._engine.read(work)
 
     async def aread(self, work: Callable[[Tx], T]) -> T:
-        return await in_thread(self._engine.read, work)
+        with _holding_if_unreadable():
+            return await in_thread(self._engine.read, work)
 
     def write(self, work: Work, what: str) -> None:
         riders = self._take_riders()

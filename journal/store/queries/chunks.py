@@ -19,7 +19,7 @@ import sqlalchemy as sa
 
 from journal.model.codec import MAX_BYTES, large
 from journal.model.codec.large import REFERENCE, Chunk, Large, Reference
-from journal.model.errors import StorageError
+from journal.model.errors import StorageError, Unreadable
 from journal.store.database import Tx
 from journal.store.schema.chunks import chunk_data, chunks, holds, scopes
 from journal.store.sql import Statement, among_ids, as_json, assignments, param
@@ -35,7 +35,7 @@ _halves = struct.Struct(">qq").unpack
 _children = msgspec.json.Decoder(list[int]).decode
 
 
-class Damaged(StorageError):
+class Damaged(Unreadable):
     """A large value cannot be put together from its chunks."""
 
     def __init__(self, why: object) -> None:
