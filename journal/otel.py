@@ -7,16 +7,20 @@ attempt, in whatever process, links to it.
 
 import contextlib
 import functools
+import re
+import threading
 import time
 import weakref
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from typing import TypeVar, cast
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from contextvars import ContextVar
+from typing import Any, TypeVar, cast
 
 from journal.app import Journal
 from journal.engine.core import Engine
 from journal.engine.handler.calls import DurableCall
-from journal.engine.progress.publishing import may_hold_secrets
+from journal.engine.progress.secrets import look_for_secrets
 from journal.engine.replay.execution import Scope
+from journal.model import paths
 from journal.model.decision import Phase
 from journal.model.endings import outcome_of
 from journal.model.errors import InvalidInput, JournalError
@@ -39,6 +43,16 @@ T = TypeVar("T")
 _SCOPE = "journal"
 _SECONDS = (0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1, 5, 10, 60, 300, 3600)
 _FAULTS = ("error", "uncertain", "unproven")
+_NUMBERING = re.compile(r"(?:(?:@\w+)?#\d+)?(?:>\d+)?$")
+"""What the journal adds to the name of a step that is called more than once."""
+
+_TOKEN_UNITS = "input_tokens", "output_tokens"
+_TOKEN_COUNTS = tuple(4**power for power in range(14))
+# The conventions require both, and `spend` is told neither.
+_INFERENCE = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": "unknown"}
+
+_spender: ContextVar[tuple[Span, dict[str, float]]] = ContextVar("journal_spender")
+"""The innermost span of ours, and its totals. The current span may be another library's."""
 
 # Not the global propagator: the stored form must not depend on a process's configuration.
 _W3C = TraceContextTextMapPropagator()
@@ -54,6 +68,7 @@ def instrument(
     *,
     tracer_provider: trace.TracerProvider | None = None,
     meter_provider: metrics.MeterProvider | None = None,
+    gen_ai: bool = True,
 ) -> None:
     """Emit OpenTelemetry spans and metrics for a journal from now on.
 
@@ -61,6 +76,8 @@ def instrument(
         journal: The journal.
         tracer_provider: Where spans go. By default, to the global provider.
         meter_provider: Where metrics go. By default, to the global provider.
+        gen_ai: Whether tokens are also reported under the `gen_ai.*` names. Turn it off if your
+            model's client is instrumented too, or they are counted twice.
 
     Raises:
         InvalidInput: `journal` is not a `Journal`.
@@ -69,7 +86,8 @@ def instrument(
         raise InvalidInput(f"instrument takes a Journal, not a {type(journal).__name__}")
     meter = metrics.get_meter(_SCOPE, meter_provider=meter_provider)
     engine = journal._engine
-    engine.observer = _Observer(trace.get_tracer(_SCOPE, tracer_provider=tracer_provider), meter)
+    tracer = trace.get_tracer(_SCOPE, tracer_provider=tracer_provider)
+    engine.observer = _Observer(tracer, meter, gen_ai)
     _gauged[engine] = meter_provider
     meter.create_observable_gauge(
         "journal.intents.open",
@@ -86,7 +104,7 @@ def instrument(
 
 
 class _Observer:
-    def __init__(self, tracer: trace.Tracer, meter: metrics.Meter) -> None:
+    def __init__(self, tracer: trace.Tracer, meter: metrics.Meter, gen_ai: bool) -> None:
         self._tracer = tracer
         self._duration = meter.create_histogram(
             "journal.attempt.duration",
@@ -99,6 +117,18 @@ class _Observer:
         )
 
         self._usage = meter.create_counter("journal.usage", description="What handlers have spent")
+        self._adding = threading.Lock()
+        self._tokens = {
+            unit: (
+                meter.create_counter(f"gen_ai.client.inference.usage.{unit}", unit="{token}"),
+                meter.create_histogram(
+                    f"gen_ai.client.inference.operation.{unit}",
+                    unit="{token}",
+                    explicit_bucket_boundaries_advisory=_TOKEN_COUNTS,
+                ),
+            )
+            for unit in (_TOKEN_UNITS if gen_ai else ())
+        }
 
     def trace(self, kind: str) -> str | None:
         span = self._tracer.start_span(f"record {kind}")
@@ -114,10 +144,7 @@ class _Observer:
             self._replays.add(1, labels)
         outcomes = [Outcome("stopped")]  # Stands if the attempt is interrupted.
         span, started = self._start_span(row, phase, labels), time.perf_counter()
-        # `_mark_fault` records the error, from an outcome that has been redacted.
-        with trace.use_span(
-            span, end_on_exit=True, record_exception=False, set_status_on_exception=False
-        ):
+        with _inside(span):
             try:
                 yield outcomes.append
             finally:
@@ -129,17 +156,21 @@ class _Observer:
     async def step(self, scope: Scope, running: Awaitable[T]) -> T:
         """An error's text may quote a secret, so only the attempt's span has it, redacted."""
         execution, call = scope.execution, cast(DurableCall, scope.call)
+        try:
+            may_be_secret = await look_for_secrets(execution, call.runner)
+        except BaseException:
+            cast(Coroutine[Any, Any, T], running).close()
+            raise
         row, record = execution.row, call.record
         attributes: dict[str, str | int] = {"journal.kind": row.kind, "journal.id": row.id}
         attributes["journal.step.try"] = record.tries + 1
-        if record.function:
-            attributes["code.function.name"] = record.function
-        if not may_hold_secrets(execution, may_block=isinstance(call.task, int)):
+        if may_be_secret:  # A name may be made of a payload, but a function's is not.
+            name = record.function or ""
+        else:
             attributes["journal.step"] = record.name
-        name = f"step {record.function}" if record.function else "step"
-        with self._tracer.start_as_current_span(
-            name, attributes=attributes, record_exception=False, set_status_on_exception=False
-        ) as span:
+            name = _NUMBERING.sub("", record.name.rpartition(paths.SEPARATOR)[2])
+        span = self._tracer.start_span(f"step {name}".rstrip(), attributes=attributes)
+        with _inside(span):
             try:
                 return await running
             except Exception as error:
@@ -150,8 +181,23 @@ class _Observer:
 
     def spent(self, row: Row, label: str | None, amounts: Mapping[str, float]) -> None:
         labels = {"journal.domain": row.domain, "journal.kind": row.kind}
+        named = {} if label is None else {"journal.label": label}
         for unit, amount in amounts.items():
-            self._usage.add(amount, labels | {"journal.unit": unit})
+            self._usage.add(amount, labels | named | {"journal.unit": unit})
+        tokens = {unit: amounts[unit] for unit in self._tokens if unit in amounts}
+        model = {"gen_ai.request.model": label} if label and tokens else {}
+        for unit, amount in tokens.items():
+            in_all, by_call = self._tokens[unit]
+            by_call.record(amount, _INFERENCE | model)
+            if amount:
+                in_all.add(amount, _INFERENCE | model | {"gen_ai.token.modality": "unknown"})
+        span, totals = _spender.get((trace.INVALID_SPAN, {}))
+        if span.is_recording():
+            sums = {f"journal.usage.{unit}": amount for unit, amount in amounts.items()}
+            sums |= {f"gen_ai.usage.{unit}": amount for unit, amount in tokens.items()}
+            with self._adding:
+                totals |= {name: totals.get(name, 0) + amount for name, amount in sums.items()}
+                span.set_attributes({**totals, **model})
 
     def _start_span(self, row: Row, phase: Phase, labels: dict[str, str]) -> Span:
         stored = _W3C.extract(dict(zip(_HEADERS, (row.trace or "").split(" ", 1), strict=False)))
@@ -171,6 +217,20 @@ class _Observer:
             links=[trace.Link(origin)] if origin.is_valid and not is_first else [],
             attributes=attributes,
         )
+
+
+@contextlib.contextmanager
+def _inside(span: Span) -> Iterator[None]:
+    """Make a span current, then end it. It records no error itself, since that may be secret."""
+    token = _spender.set((span, {}))
+    try:
+        with trace.use_span(
+            span, end_on_exit=True, record_exception=False, set_status_on_exception=False
+        ):
+            yield
+    finally:
+        with contextlib.suppress(ValueError):  # A claimed message may end in another context.
+            _spender.reset(token)
 
 
 def _mark_fault(span: Span, outcome: Outcome) -> None:

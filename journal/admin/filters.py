@@ -43,6 +43,8 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True):
     key_like: str | None = None
     """A pattern for the whole key: `*` is any text, and `?` any one character."""
     subject: str | None = None
+    group: str | None = None
+    """The `group=` that it was recorded with, or has from its parent."""
     parent: int | None = None
     error: str | None = None
     """The id of a group from `errors`."""
@@ -62,7 +64,7 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         self.states()
-        for name in "kind", "key", "key_like":
+        for name in "kind", "key", "key_like", "group":
             if (value := getattr(self, name)) is not None:
                 check_name(value, name)
         if self.subject is not None and not _is_text(self.subject):

@@ -70,6 +70,7 @@ class _Search:
             created_since=after,
             settled_since=since,
             due=where.due,
+            group=where.group,
         )
         stop = last + 1 if where.before_id is None else min(last + 1, where.before_id)
         self._ids = range(max(first, (where.after_id or 0) + 1), stop)

@@ -30,6 +30,7 @@ _FILTERS = {
     "key": _option("TEXT", "Only this key."),
     "key_like": _option("PATTERN", "Keys such as 'order-*'; ? is any one character."),
     "subject": _option("TEXT", "Only those on this subject."),
+    "group": _option("TEXT", "Only those of this group, such as a tenant."),
     "parent": _option("ID", "Only the children of this intent."),
     "error": _option("GROUP", "Only this group from `journal errors`."),
     "payload": _option("PATH=VALUE", "A payload field, such as customer.id=7. Repeatable."),

@@ -6,9 +6,9 @@ from journal import admin
 from journal.console.visit import Visit
 from journal.model.errors import InvalidInput
 
-_SINGLE = ("kind", "key", "key_like", "subject", "parent", "error", "since", "older_than")
+_SINGLE = ("kind", "key", "key_like", "subject", "group", "parent", "error", "since", "older_than")
 _REPEATABLE = ("state", "payload")
-_EXACT = ("kind", "key", "subject")
+_EXACT = ("kind", "key", "subject", "group")
 _PARTS_OF_PENDING = {"due", "waiting"}
 
 Pairs = list[tuple[str, str]]

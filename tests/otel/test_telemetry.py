@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import StatusCode
 from support import eventually, run_python, sql
 
-from journal import Failed, InvalidInput, Journal, Rejected, RetryPolicy, Uncertain
+from journal import Failed, InvalidInput, Journal, Rejected, RetryPolicy, Uncertain, step
 from journal.otel import instrument
 
 AT_ONCE = RetryPolicy(attempts=2, delay=0)
@@ -28,23 +28,26 @@ class Telemetry:
         self._meters = MeterProvider([self._metrics], shutdown_on_exit=False)
         self.span = self._tracers.get_tracer("app").start_as_current_span
 
-    def watch(self, journal):
-        instrument(journal, tracer_provider=self._tracers, meter_provider=self._meters)
+    def watch(self, journal, **options):
+        instrument(journal, tracer_provider=self._tracers, meter_provider=self._meters, **options)
         return self
 
     def spans(self, prefix=""):
         return [span for span in self._spans.get_finished_spans() if span.name.startswith(prefix)]
 
     def points(self, name, by):
+        return {point.attributes[f"journal.{by}"]: point for point in self.all_points(name)}
+
+    def all_points(self, name):
         data = self._metrics.get_metrics_data()
-        return {
-            point.attributes[f"journal.{by}"]: point
+        return [
+            point
             for resource in (data.resource_metrics if data else ())
             for scope in resource.scope_metrics
             for metric in scope.metrics
             if metric.name == name
             for point in metric.data.data_points
-        }
+        ]
 
 
 @pytest.fixture
@@ -272,3 +275,83 @@ def test_a_worker_runs_each_intent_in_its_own_submitters_trace(journal, telemetr
     journal.work(until_idle=True)
     runs = telemetry.spans("run")
     assert {run.attributes["journal.key"]: run.context.trace_id for run in runs} == traces
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_each_try_of_a_step_is_a_span_and_a_replayed_step_is_none(journal, is_async):
+    seen, tries = Telemetry().watch(journal), []
+
+    @step(name="fetch")
+    def fetch() -> None:
+        with seen.span("own"):
+            tries.append(1)
+        if len(tries) == 1:
+            raise OSError("a secret")
+
+    def plain(intent, _):
+        intent.step("first", int)
+        intent.step("outer", lambda: fetch())
+
+    async def on_loop(intent, _):
+        await intent.astep("first", int)
+        await intent.astep("outer", lambda: fetch())
+
+    journal.operation("job", retry=AT_ONCE)(on_loop if is_async else plain).run(None)
+    names = {span.context.span_id: span.name for span in seen.spans()}
+    steps = seen.spans("step")
+    assert [(span.name, names[span.parent.span_id], span.status.is_ok) for span in steps] == [
+        ("step first", "run job", True),
+        *[("step fetch", "step outer", False), ("step outer", "run job", False)],
+        *[("step fetch", "step outer", True), ("step outer", "run job", True)],
+    ]
+    assert {names[span.parent.span_id] for span in seen.spans("own")} == {"step fetch"}
+    assert steps[1].attributes["journal.step"] == "outer > fetch#1"
+    assert steps[1].attributes["error.type"] == "OSError"
+    assert not any("a secret" in span.to_json() for span in steps)
+
+
+def test_a_steps_name_is_left_out_where_it_may_be_redacted(journal):
+    seen = Telemetry().watch(journal)
+    pay = journal.operation("pay", redact=["card"])
+    pay(lambda intent, order: intent.step(f"charge {order['card']}", int)).run(
+        {"card": "card-4242"}
+    )
+    assert [span.name for span in seen.spans("step")] == ["step int"]
+    assert not any("card-4242" in span.to_json() for span in seen.spans())
+
+
+@pytest.mark.parametrize("gen_ai", [True, False])
+def test_usage_is_counted_once_and_lies_on_its_steps_span(journal, gen_ai):
+    seen = Telemetry().watch(journal, gen_ai=gen_ai)
+
+    @journal.operation("agent", retry=AT_ONCE)
+    def agent(intent, _):
+        def ask():
+            for _ in range(2):
+                with seen.span("a client's own"):
+                    intent.spend(label="small", input_tokens=100, output_tokens=7, usd=0.25)
+
+        intent.step("llm", ask)
+        if intent.attempt == 1:
+            raise OSError("so that it is replayed")
+
+    agent.run(None)
+    [span] = seen.spans("step")
+    assert span.attributes["journal.usage.usd"] == 0.5
+    totals = {unit: point.value for unit, point in seen.points("journal.usage", "unit").items()}
+    assert totals == {"input_tokens": 200, "output_tokens": 14, "usd": 0.5}
+    conventional = {name: each for name, each in span.attributes.items() if "gen_ai" in name}
+    counted = seen.all_points("gen_ai.client.inference.usage.input_tokens")
+    if not gen_ai:
+        assert (conventional, counted) == ({}, [])
+        return
+    assert conventional == {
+        "gen_ai.request.model": "small",
+        "gen_ai.usage.input_tokens": 200,
+        "gen_ai.usage.output_tokens": 14,
+    }
+    assert [(each.value, each.attributes["gen_ai.request.model"]) for each in counted] == [
+        (200, "small")
+    ]
+    [calls] = seen.all_points("gen_ai.client.inference.operation.output_tokens")
+    assert (calls.count, calls.sum) == (2, 14)

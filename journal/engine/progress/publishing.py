@@ -5,13 +5,12 @@ import functools
 import heapq
 import logging
 import time
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
 from journal.engine.core import Engine, log
-from journal.engine.owner import Owner
-from journal.engine.redactor import Redactor, declared_fields
+from journal.engine.progress.secrets import note_redactions
+from journal.engine.redactor import Redactor
 from journal.engine.replay.execution import Execution
 from journal.engine.replay.progress import Progress, Written
 from journal.engine.runners import BLOCKING, Runner, run_sync
@@ -19,7 +18,7 @@ from journal.model import crash_points
 from journal.model.errors import JournalError
 from journal.model.redaction import HIDDEN, Scrub
 from journal.store.database import Tx
-from journal.store.queries import progress, redactions
+from journal.store.queries import progress
 
 SHOWN_AFTER_S = 0.5
 MOST_IN_FLIGHT = 200
@@ -28,9 +27,6 @@ _LONGEST_S = 0.25
 """The heartbeat has leases to renew, so after this long the rest waits for its next beat."""
 
 logger = logging.getLogger("journal.intent")
-
-_has_redactions = weakref.WeakKeyDictionary[Owner, bool]()
-"""Whether any code redacts a field in an owner's journal, when that was last looked up."""
 
 Published = tuple[Progress, Written, dict[str, float]]
 
@@ -105,31 +101,8 @@ def _write(executions: Sequence[Execution], tx: Tx) -> list[Published]:
                 progress.set_in_flight(tx, execution.row, started_at)
             published.append((unsaved, unsaved.write(tx), steps))
     if published:
-        _note_redactions(executions[0].engine, tx)
+        note_redactions(executions[0].engine, tx)
     return published
-
-
-def _note_redactions(engine: Engine, tx: Tx) -> bool:
-    _has_redactions[engine.owner] = found = bool(redactions.by_kind(tx, engine.domain))
-    return found
-
-
-def may_hold_secrets(execution: Execution, *, may_block: bool) -> bool:
-    """Whether the handler's text must be searched before it leaves the process.
-
-    Values that other code redacts come only from a parent or through a durable call. Whether any
-    code does is asked once, and again with each publication.
-    """
-    engine, owner = execution.engine, execution.owner
-    if declared_fields(engine):
-        return True
-    if not (execution.row.parent_id or execution.loaded):
-        return False
-    if owner not in _has_redactions:
-        with contextlib.suppress(JournalError):
-            read = owner.database.read if may_block else owner.database.glance
-            read(functools.partial(_note_redactions, engine))
-    return _has_redactions.get(owner, True)
 
 
 async def release_lines(execution: Execution, runner: Runner) -> None:
@@ -145,7 +118,7 @@ async def release_lines(execution: Execution, runner: Runner) -> None:
         unsaved = [each.result for each in history.unsaved.values()] if history else []
 
     def read_secrets(tx: Tx) -> Scrub:
-        _note_redactions(engine, tx)
+        note_redactions(engine, tx)
         return Redactor(engine, tx).scrubs(execution.row, unsaved)[1]
 
     scrub: Scrub = lambda _: HIDDEN  # noqa: E731

@@ -7,14 +7,13 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from journal.engine.context import this_task
 from journal.engine.progress.publishing import (
     logger,
-    may_hold_secrets,
     progress_of,
     publish,
     release_lines,
 )
+from journal.engine.progress.secrets import may_hold_secrets
 from journal.engine.replay.execution import Execution, Scope
 from journal.engine.runners import BLOCKING, Runner, run_sync
 from journal.model import credentials, paths, tracebacks
@@ -134,7 +133,7 @@ def _kept(text: str, trace: str | None) -> str:
 
 def _pass_on(execution: Execution, record: logging.LogRecord, error: BaseException | None) -> None:
     held_back = progress_of(execution).held_back
-    if held_back or may_hold_secrets(execution, may_block=isinstance(this_task(), int)):
+    if held_back or may_hold_secrets(execution):
         held_back.append(record)
         if execution.is_over:  # A thread has outlasted its handler.
             with contextlib.suppress(RuntimeError):
