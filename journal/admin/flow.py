@@ -51,14 +51,20 @@ class Limit(msgspec.Struct, frozen=True):
     waiting: int
     """The intents that are due, and need a permit under it."""
     in_use: int = 0
+    """In units, like the bounds."""
     concurrency: int | None = None
     per_group: int | None = None
     recent_starts: int = 0
-    """In the last `per` seconds. They are counted only if it has a rate."""
+    """The units of the last `per` seconds. They are counted only if it has a rate."""
     rate: int | None = None
     per: float | None = None
     deferred_until: datetime | None = None
     deferred_why: str | None = None
+    rate_per_group: int | None = None
+    reserved: int = 0
+    """The units that others must leave free for the intent that has waited longest."""
+    reserved_for: int | None = None
+    """That intent's id."""
 
 
 class Pause(msgspec.Struct, frozen=True):
@@ -72,7 +78,14 @@ class Pause(msgspec.Struct, frozen=True):
 
 
 def schedules(journal: JournalLike) -> list[Schedule]:
-    """Every schedule, by name, with its next and last runs."""
+    """List the schedules.
+
+    Args:
+        journal: The journal, which need not be open.
+
+    Returns:
+        Every schedule, by name, with its next and last runs.
+    """
     domain = journal._engine.domain
 
     def look(tx: Tx) -> list[Schedule]:
@@ -114,13 +127,20 @@ def _problem(tx: Tx, stored: Stored, paused: bool) -> str | None:
 
 
 def limits(journal: JournalLike) -> list[Limit]:
-    """Every limit that is defined, or that an open intent or a worker's operation names."""
+    """List the shared limits, with how much of each is in use.
+
+    Args:
+        journal: The journal, which need not be open.
+
+    Returns:
+        Every limit that is defined, or that an open intent or a worker's operation names.
+    """
     engine = journal._engine
 
     def one(tx: Tx, name: str, due: int) -> Limit:
-        if (usage := Limits(engine, tx).usage(name)) is None:
+        if not (pools := Limits(engine, tx).pools(name)):
             return Limit(name, False, due)
-        limit = usage.limit
+        usage, limit, first = pools[0], pools[0].limit, pools[0].reservation
         is_deferred = (limit.deferred_until or 0) > tx.now
         return Limit(
             name=name,
@@ -129,11 +149,14 @@ def limits(journal: JournalLike) -> list[Limit]:
             in_use=usage.in_use,
             concurrency=limit.concurrency,
             per_group=limit.per_group,
-            recent_starts=usage.starts,
+            recent_starts=usage.started,
             rate=limit.rate,
             per=limit.per,
             deferred_until=as_datetime(limit.deferred_until) if is_deferred else None,
             deferred_why=limit.deferred_why if is_deferred else None,
+            rate_per_group=limit.rate_per_group,
+            reserved=first.units if first else 0,
+            reserved_for=first.intent_id if first else None,
         )
 
     def look(tx: Tx) -> list[Limit]:
@@ -147,7 +170,14 @@ def limits(journal: JournalLike) -> list[Limit]:
 
 
 def pauses(journal: JournalLike) -> list[Pause]:
-    """The kinds that are paused, and how many of their intents are open."""
+    """List the kinds that are paused.
+
+    Args:
+        journal: The journal, which need not be open.
+
+    Returns:
+        Each pause, with how many of its intents are open.
+    """
     domain = journal._engine.domain
 
     def look(tx: Tx) -> list[Pause]:
@@ -179,10 +209,27 @@ def _doubt(journal: JournalLike, kind: str) -> str | None:
 
 
 def pause(journal: JournalLike, kind: str, *, reason: str = "") -> bool:
-    """Start nothing of a kind until `resume`. False if it was paused already."""
+    """Start nothing of one kind until `resume`.
+
+    Args:
+        journal: The journal, which need not be open.
+        kind: The operation's name.
+        reason: Why, which is shown wherever the pause is.
+
+    Returns:
+        False if it was paused already.
+    """
     return pausing.pause(access.for_writing(journal), kind, reason)
 
 
 def resume(journal: JournalLike, kind: str) -> bool:
-    """End a pause. False if there was none."""
+    """End a pause.
+
+    Args:
+        journal: The journal, which need not be open.
+        kind: The operation's name.
+
+    Returns:
+        False if there was none.
+    """
     return pausing.resume(access.for_writing(journal), kind)

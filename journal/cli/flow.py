@@ -56,7 +56,7 @@ def limits(db: Db, domain: Domain = None, app: App = None, as_json: Json = False
         say_json({"limits": found, "pauses": paused})
         return finish(all(each.defined for each in found))
     if found:
-        headings = "LIMIT", "IN USE", "PER GROUP", "STARTS", "WAITING", "NOTE"
+        headings = "LIMIT", "IN USE", "PER GROUP", "RATE", "WAITING", "NOTE"
         say_table(headings, map(_limit_row, found))
     else:
         say("no limits")
@@ -76,13 +76,18 @@ def _limit_row(limit: flow.Limit) -> tuple[object, ...]:
     if limit.deferred_until is not None:
         why = f": {shortened(limit.deferred_why)}" if limit.deferred_why else ""
         note = f"deferred until {_time(limit.deferred_until)} UTC{why}"
+    elif limit.reserved:
+        note = f"{limit.reserved:,} reserved for intent {limit.reserved_for}"
+    per = duration(limit.per or 0)
+    shares = (
+        f"{limit.per_group:,}" if limit.per_group else "",
+        f"{limit.rate_per_group:,} in {per}" if limit.rate_per_group else "",
+    )
     return (
         limit.name,
         f"{limit.in_use:,}" + (f" of {limit.concurrency:,}" if limit.concurrency else ""),
-        limit.per_group or "-",
-        f"{limit.recent_starts:,} of {limit.rate:,} in {duration(limit.per or 0)}"
-        if limit.rate
-        else "-",
+        " at once, ".join(filter(None, shares)) or "-",
+        f"{limit.recent_starts:,} of {limit.rate:,} in {per}" if limit.rate else "-",
         f"{limit.waiting:,}",
         note,
     )

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, TypeVar, overload
 
 from journal.engine.handler.steps import NO_OPTIONS, run_step
@@ -29,7 +29,7 @@ def step(
     timeout: Duration | None = None,
     retry: RetryPolicy | None = None,
     was: str | None = None,
-    limit: str | None = None,
+    limit: str | Mapping[str, int] | None = None,
     at_most_once: bool = False,
     resumes: bool = False,
 ) -> Callable[[F], F]: ...

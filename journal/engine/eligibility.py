@@ -5,7 +5,7 @@ import msgspec
 from journal.engine.attempt import Attempt
 from journal.engine.core import Engine
 from journal.engine.kind import BUILT_IN_PREFIXES, Kind
-from journal.engine.limits import Limits, needed, paused_kinds
+from journal.engine.limits import Limits, paused_kinds
 from journal.model.decision import Decision, decide, wait
 from journal.model.flow import Pause
 from journal.model.records import Liveness, Row, State
@@ -43,6 +43,8 @@ def assess(engine: Engine, tx: Tx, row: Row, *, asked: bool = False) -> Decided:
     if row.settled_at is not None:
         return Decided(row, Decision("wait", f"it is already {row.state}"))
     if row.needs_format and (why := compatibility.beyond_us(row.needs_format)):
+        return Decided(row, wait("code", why))
+    if tx.keyring is not None and (why := tx.keyring.why_it_cannot_run(row)):
         return Decided(row, wait("code", why))
     kind, behind = engine.kinds.get(row.kind), None
     if kind is not None and (row.default_retry or kind.at_most_once > row.at_most_once):
@@ -111,8 +113,11 @@ def _gate(engine: Engine, tx: Tx, kind: Kind, row: Row) -> Decision | None:
         return None
     may_be_paused = tx.memo.get(Pause, True) and paused_kinds(engine, tx)
     if kind.limit or row.awaited_limit or may_be_paused:
-        names = needed(kind.limit, row.awaited_limit)
-        return Limits(engine, tx).held_back(row.kind, names, row.group_name)
+        limits = Limits(engine, tx)
+        if (paused := limits.pause(row.kind)) is not None:
+            return paused
+        held = limits.obstacle(limits.to_claim(row, kind.limit), reserves=True)
+        return held and held.decision
     return None
 
 

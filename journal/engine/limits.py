@@ -1,8 +1,9 @@
 """What holds back rows that are otherwise ready: pauses, shared limits, and a worker's own."""
 
-import functools
 import threading
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from journal.engine.attempt import Attempt
 from journal.engine.core import Engine, log
@@ -10,13 +11,31 @@ from journal.engine.owner import Owner
 from journal.model import flow
 from journal.model.decision import Decision
 from journal.model.errors import Defer
-from journal.model.flow import Usage
+from journal.model.flow import Limit, Pool, Request, Units
 from journal.model.records import Row
 from journal.model.text import duration, storable
 from journal.store.database import Tx
 from journal.store.queries import intents, limits, pauses
 
 _MOST_DEFERRALS_KEPT = 20
+
+
+class Obstacle(NamedTuple):
+    """Why requests cannot be granted now."""
+
+    name: str
+    """The limit that is in the way."""
+    decision: Decision
+    stops_others: bool = True
+    """It would stop the same requests of any group."""
+    must_reserve: bool = False
+    """A reservation is to be made or renewed, which only a writing transaction can do."""
+
+
+class _Known(NamedTuple):
+    limit: Limit
+    in_use: Counter[str]
+    pools: dict[str, Pool]
 
 
 class Limits:
@@ -27,80 +46,165 @@ class Limits:
 
     def __init__(self, engine: Engine, tx: Tx) -> None:
         self._engine, self._tx = engine, tx
-        self._usages: dict[str, Usage | None] = tx.memo.setdefault(Usage, {})
+        self._known: dict[str, _Known | None] = tx.memo.setdefault(_Known, {})
 
     def pause(self, kind: str) -> Decision | None:
         paused = paused_kinds(self._engine, self._tx)
         return flow.paused(paused[kind]) if kind in paused else None
 
-    def usage(self, name: str) -> Usage | None:
-        """None if the limit is not defined."""
+    def _load(self, name: str) -> _Known | None:
         engine, tx = self._engine, self._tx
 
         def is_gone(owner_id: int) -> bool:
             return engine.owner.liveness(tx, owner_id) == "exited"
 
-        if name not in self._usages:
-            if tx.writing:
-                limits.lock(tx, engine.domain, name)
-            self._usages[name] = limits.usage(tx, engine.domain, name, is_gone)
-        return self._usages[name]
+        if name not in self._known:
+            self.lock(name)
+            limit = limits.load(tx, engine.domain, name)
+            self._known[name] = limit and _Known(
+                limit, limits.in_use(tx, engine.domain, name, is_gone), {}
+            )
+        return self._known[name]
 
-    def obstacle(self, name: str, group: str = "", *, is_start: bool = True) -> Decision | None:
-        """Why this limit has no permit to give."""
-        if (usage := self.usage(name)) is None:
-            return flow.undefined(name)
-        return usage.held_back(self._tx.now, group, is_start=is_start)
+    def lock(self, *names: str) -> None:
+        """Lock several at once, so that all transactions take them in one order."""
+        if self._tx.writing:
+            limits.lock(self._tx, self._engine.domain, *names)
 
-    def held_back(self, kind: str, names: tuple[str, ...], group: str = "") -> Decision | None:
-        """Why work of this kind, under these limits, may not start."""
-        reasons = map(functools.partial(self.obstacle, group=group), names)
-        return self.pause(kind) or next(filter(None, reasons), None)
+    def limit(self, name: str) -> Limit | None:
+        """None if it is not defined."""
+        return known.limit if (known := self._load(name)) else None
 
-    def count(self, name: str, group: str, *, is_start: bool = True) -> Usage:
-        """Note one more permit in use, for the rest of this transaction."""
-        usage = self.usage(name)
-        assert usage is not None
-        usage.count(self._tx.now, group, is_start=is_start)
-        return usage
+    def pools(self, name: str, group: str = "") -> list[Pool]:
+        """Those that bound a group's work under a limit: its own, if any, then the shared one."""
+        if (known := self._load(name)) is None:
+            return []
+        limit, in_use, pools = known
+        groups = (group, "") if group and (limit.per_group or limit.rate_per_group) else ("",)
+        for each in groups:
+            if each not in pools:
+                units = in_use[each] if each else in_use.total()
+                pools[each] = limits.pool(self._tx, self._engine.domain, limit, each, units)
+        return [pools[each] for each in groups]
 
-    def acquire(
-        self, row: Row, key: str, name: str, *, is_start: bool = True, further: float = 0.0
-    ) -> bool:
-        """Take a permit that `obstacle` has found free. True if a rate has dated its start.
+    def refusal(self, units: Units, group: str) -> str | None:
+        """Why these could never be granted, as the limits stand."""
+        found = ((self.limit(name), count) for name, count in units.items())
+        return next(filter(None, (each and each.refusal(n, group) for each, n in found)), None)
 
-        `further` is the seconds by which that date is to lie beyond the usual lead.
+    def awaited(self, row: Row) -> Units:
+        """What a row was parked for. If a limit has been lowered below that, it waits for nothing,
+        so that it runs and its step is refused."""
+        units = limits.requested(self._tx, row)
+        self.lock(*units)
+        return {} if self.refusal(units, row.group_name) else units
+
+    def to_claim(self, row: Row, own: str | None) -> list[Request]:
+        """What a row's claim takes: a unit of its operation's limit, and what a step waits for."""
+        units = ({own: 1} if own else {}) | dict(self.awaited(row))
+        since = row.next_attempt_at or 0.0
+        return [
+            Request(name, count, row.group_name, True, row.id, row.priority, since)
+            for name, count in units.items()
+        ]
+
+    def obstacle(self, requests: Sequence[Request], *, reserves: bool = False) -> Obstacle | None:
+        """Why these cannot all be granted now. With `reserves`, they claim their turn."""
+        now, found, wanted = self._tx.now, None, []
+        self.lock(*(each.name for each in requests))
+        for request in requests:
+            if self.limit(request.name) is None:
+                return Obstacle(request.name, flow.undefined(request.name))
+        pools = [(pool, each) for each in requests for pool in self.pools(each.name, each.group)]
+        for pool, request in pools:
+            if request.is_start and (deferred := flow.deferral(pool.limit, now)):
+                return Obstacle(request.name, deferred)
+        # A group that has used up its own share must not keep units from the others.
+        is_own_doing = False
+        for pool, request in sorted(pools, key=lambda each: not each[0].group):
+            shortage = pool.shortage(now, request)
+            if why := shortage or pool.precedence(now, request):
+                found = found or Obstacle(request.name, why, bool(shortage and not pool.group))
+                is_own_doing |= bool(pool.group)
+            is_short = bool(why and (pool.group or not is_own_doing))
+            if pool.is_owed_to(now, request, is_short=is_short):
+                wanted.append((pool, request))
+        if found is None or not (wanted and reserves):
+            return found
+        for pool, request in wanted if self._tx.writing else ():
+            limits.reserve(self._tx, self._engine.domain, pool, request)
+        return found._replace(must_reserve=not self._tx.writing)
+
+    def group_is_full(self, request: Request) -> Decision | None:
+        own = (pool for pool in self.pools(request.name, request.group) if pool.group)
+        return next((pool.shortage(self._tx.now, request) for pool in own), None)
+
+    def count(self, request: Request) -> None:
+        """Note a request's units as in use, for the rest of this transaction."""
+        for pool in self.pools(request.name, request.group):
+            pool.count(self._tx.now, request)
+
+    def acquire(self, row: Row, key: str, request: Request, further: float = 0.0) -> int | None:
+        """Take a permit that `obstacle` has found free. Returns its start, if a rate counted one.
+
+        `further` is the seconds by which that start is dated beyond the usual lead.
         """
-        limit = self.count(name, row.group_name, is_start=is_start).limit
-        at = self._tx.now + limit.lead + further if is_start else None
-        limits.take_permit(self._tx, row, key, limit, at)
-        return is_start and limit.rate is not None
+        tx, start_id = self._tx, None
+        self.count(request)
+        for pool in (pools := self.pools(request.name, request.group)):
+            if pool.reservation is not None and pool.reservation.is_for(request):
+                limits.end_reservation(tx, row.domain, pool)
+        if request.is_start:
+            limit = pools[0].limit
+            at = tx.now + limit.lead + further
+            start_id = limits.add_start(tx, row, limit, request.units, at)
+        limits.add_permit(tx, row, key, request, start_id)
+        return start_id
+
+    def correct(self, row: Row, name: str, start_id: int, estimate: int, used: int) -> None:
+        """Replace a start's estimate by what it used.
+
+        An excess counts from now: a long call's own start may have left the window already.
+        """
+        self.lock(name)
+        if used < estimate:
+            limits.shrink_start(self._tx, row.domain, name, start_id, used)
+            limits.announce_room(self._tx, name)
+        elif used > estimate and (limit := limits.load(self._tx, row.domain, name)):
+            limits.add_start(self._tx, row, limit, used - estimate, self._tx.now)
+        self._known.clear()
+
+    def park(self, row: Row, units: Units | None) -> None:
+        """Store what a row waits for as its attempt ends, in place of what it waited for before."""
+        if units or row.awaited_limit:
+            limits.drop_requests(self._tx, row.id)
+            limits.add_requests(self._tx, row.id, units or {})
 
     def release(self, row: Row, key: str, name: str) -> None:
         limits.release_permit(self._tx, row.id, key, name)
-        self._usages.clear()
+        self._known.clear()
 
     def release_all(self, row: Row) -> None:
         limits.release_permits(self._tx, row.id)
-        self._usages.clear()
+        self._known.clear()
 
     def refund(self, row: Row, key: str, name: str) -> None:
         """Take back the start that a permit was counted for."""
         limits.drop_start(self._tx, row, key, name)
-        self._usages.clear()
+        self._known.clear()
 
     def defer(self, row: Row, defer: Defer, why: str) -> None:
         """Put a `Defer`'s reason in the timeline, and hold back all who share its limit."""
         tx, name, detail = self._tx, defer.limit, f"for {duration(defer.seconds)}"
         if name is not None:
-            usage, until = self.usage(name), round(tx.now + defer.seconds, 3)
+            limit, until = self.limit(name), round(tx.now + defer.seconds, 3)
             detail += f", with all under limit {name!r}"
-            if usage is None:
+            if limit is None:
                 detail += ", which is not defined"
                 log.warning("%s was deferred alone: %s", row.label, flow.undefined(name).reason)
-            elif until > (usage.limit.deferred_until or 0):
+            elif until > (limit.deferred_until or 0):
                 limits.defer(tx, row.domain, name, until, storable(why) or None)
-                self._usages.clear()
+                self._known.clear()
         intents.add_event(tx, row, "deferred", f"{detail}: {why}" if why else detail)
         intents.trim_events(tx, row.id, "deferred", _MOST_DEFERRALS_KEPT)
 
@@ -110,13 +214,6 @@ def paused_kinds(engine: Engine, tx: Tx) -> dict[str, flow.Pause]:
     if paused is None:
         paused = tx.memo[flow.Pause] = pauses.by_kind(tx, engine.domain)
     return paused
-
-
-def needed(own: str | None, awaited: str) -> tuple[str, ...]:
-    """The limits that a row needs permits of: its operation's, and one that a step waits for."""
-    if not awaited or awaited == own:
-        return (own,) if own else ()
-    return (own, awaited) if own else (awaited,)
 
 
 class WorkerLimits:

@@ -11,7 +11,7 @@ import msgspec
 from journal.engine import family
 from journal.engine.core import Engine
 from journal.engine.eligibility import Decided, assess
-from journal.engine.limits import Limits, needed
+from journal.engine.limits import Limits
 from journal.engine.scheduler import existing
 from journal.model.errors import Unsettled
 from journal.model.records import Row
@@ -101,8 +101,9 @@ class Survey:
         elif decision.action != "wait":
             view.ready.append(row)
             if decision.action == "proceed":  # So that no more are started than there is room for.
-                for name in needed(engine.kinds[row.kind].limit, row.awaited_limit):
-                    Limits(engine, tx).count(name, row.group_name)
+                shared = Limits(engine, tx)
+                for request in shared.to_claim(row, engine.kinds[row.kind].limit):
+                    shared.count(request)
         elif decision.cause in ("limit", "deferral", "undefined", "pause", "gate"):
             self._note_held(decided)
         view.note_time(decision.due_in)
@@ -121,10 +122,14 @@ class Survey:
         engine, view, row = self._engine, self.view, decided.row
         if decided.decision.cause in ("pause", "gate"):
             view.topics.add(WORK)
-        for name in needed(engine.kinds[row.kind].limit, row.awaited_limit):
-            if Limits(engine, self._tx).obstacle(name, row.group_name):
-                view.topics.add(limits.topic(name))
-                view.full_limit = name
+        shared = Limits(engine, self._tx)
+        if held := shared.obstacle(
+            shared.to_claim(row, engine.kinds[row.kind].limit), reserves=True
+        ):
+            view.topics.add(limits.topic(held.name))
+            view.full_limit = held.name
+            if held.must_reserve and decided.decision.cause == "limit":
+                view.ready.append(row)  # Its claim will fail, and make the reservation.
         if decided.decision.cause == "undefined":
             view.undefined = decided
         else:

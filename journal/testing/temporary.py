@@ -1,6 +1,7 @@
 """Pointing an application's own `Journal` at a database that a test may spoil."""
 
 import contextlib
+import functools
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -44,8 +45,9 @@ def temporary_journal(journal: Journal, target: Target | None = None) -> Iterato
         engine.become(engine.new_owner(open_database(target)))
         journal._target, journal._is_redirected = target, True
         stack.enter_context(journal)
-        for name, concurrency, rate, per, per_group, *_ in defined:
-            journal.limit(name, concurrency=concurrency, rate=rate, per=per, per_group=per_group)
+        for limit in defined:
+            define = functools.partial(limits.define, domain=engine.domain, limit=limit)
+            engine.write(define, f"the limit {limit.name!r}")
         yield journal
 
 

@@ -43,8 +43,7 @@ class StepThread:
         if self.is_overdue:
             with contextlib.suppress(JournalError):
                 execution.owner.database.write(self._show, "the end of an overdue step")
-            if self._scope.permit is not None:
-                run_sync(permits.release(execution, BLOCKING, [self._scope.permit]))
+            run_sync(permits.end_try(self._scope, BLOCKING))
         self._call.leave()
 
     def _show(self, tx: Tx) -> None:

@@ -2,7 +2,7 @@
 
 Pending rows that agree in kind, version, priority and awaited limit form a queue, and each group's
 part of that is a partition. A partition's rows lie together in one index and are held back
-together, so those that a pause or a limit holds back are never read.
+together, so of those that a pause or a limit holds back, at most the first is read.
 """
 
 import itertools
@@ -12,8 +12,9 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Collection, Iterator
 
 from journal.engine.core import Engine
-from journal.engine.limits import Limits, WorkerLimits, needed
-from journal.model.decision import Decision
+from journal.engine.limits import Limits, Obstacle, WorkerLimits
+from journal.model import clock
+from journal.model.flow import RENEW_AFTER_S, Request
 from journal.model.records import Row
 from journal.store.database import Tx
 from journal.store.queries import partitions
@@ -36,6 +37,8 @@ class Partitions:
         self._queues: dict[int, dict[Queue, _Groups]] = {}
         """By priority, highest first."""
         self._served: dict[str, int] = {}
+        self._names: dict[Queue, list[str]] = {}
+        """The limits of each queue, once this search has read one of its rows."""
         self._turns = itertools.count()
         self._listed_at = self._spent = self._looked_at = 0.0
         self.room_in: float | None = None
@@ -62,13 +65,14 @@ class Partitions:
             return
         self._list(tx)
         self.room_in = self.deferral_ends_in = None
-        limits = Limits(self._engine, tx)
+        limits, held = Limits(self._engine, tx), set[tuple[Queue, str]]()
+        self._names.clear()
         for queues in self._queues.values():
             waiting, read = dict(queues), dict[tuple[Queue, str], deque[Row]]()
             while waiting:
                 if not (count := wanted()):
                     return
-                if (partition := self._next_partition(limits, waiting, own.has_room)) is None:
+                if (partition := self._next_partition(limits, waiting, held, own)) is None:
                     break
                 queue, group = partition
                 groups = waiting[queue]
@@ -79,6 +83,13 @@ class Partitions:
                         del groups[group]
                         continue
                 is_limited = queue.awaited_limit or self._engine.kinds[queue.kind].limit
+                if is_limited and (obstacle := self._obstacle(limits, queue, rows[0])):
+                    if obstacle.must_reserve:
+                        yield [rows[0]]  # So that the search is made again, by a writer.
+                    held.add(partition)
+                    if obstacle.stops_others:
+                        del waiting[queue]
+                    continue
                 is_alone = len(waiting) == len(groups) == 1 and queue.kind not in own.by_kind
                 size = min(len(rows), count) if is_alone and not is_limited else 1
                 page = [rows.popleft() for _ in range(size)]
@@ -90,38 +101,48 @@ class Partitions:
                 yield page
 
     def _next_partition(
-        self, limits: Limits, queues: dict[Queue, _Groups], has_room: Callable[[str], bool]
+        self,
+        limits: Limits,
+        queues: dict[Queue, _Groups],
+        held: set[tuple[Queue, str]],
+        own: WorkerLimits,
     ) -> tuple[Queue, str] | None:
         """The partition whose turn it is. Queues that cannot go are taken out of `queues`."""
         best: tuple[tuple[int, float], Queue, str] | None = None
         for queue, groups in list(queues.items()):
-            group = self._first_free(limits, queue, groups) if has_room(queue.kind) else None
+            may_go = own.has_room(queue.kind) and not limits.pause(queue.kind)
+            others = (each for each in groups if (queue, each) not in held) if may_go else ()
+            group = next((each for each in others if not self._is_full(limits, queue, each)), None)
             if group is None:
                 del queues[queue]
             elif best is None or (self._served[group], groups[group]) < best[0]:
                 best = (self._served[group], groups[group]), queue, group
         return None if best is None else best[1:]
 
-    def _first_free(self, limits: Limits, queue: Queue, groups: _Groups) -> str | None:
-        names = needed(self._engine.kinds[queue.kind].limit, queue.awaited_limit)
-        if not groups or self._is_held(limits.held_back(queue.kind, names)):
+    def _obstacle(self, limits: Limits, queue: Queue, row: Row) -> Obstacle | None:
+        """What holds back a partition's first row. The rest wait behind it, whatever their size."""
+        requests = limits.to_claim(row, self._engine.kinds[queue.kind].limit)
+        self._names[queue] = [each.name for each in requests]
+        if (found := limits.obstacle(requests, reserves=True)) is None:
             return None
-        for group in groups:
-            if not (group and names and self._is_held(limits.held_back("", names, group))):
-                return group
-        return None
-
-    def _is_held(self, decision: Decision | None) -> bool:
-        if decision is None:
-            return False
-        seconds = decision.due_in or math.inf
+        decision, seconds = found.decision, found.decision.due_in or math.inf
         if decision.cause == "limit":
+            if clock.is_real() and any(each.units > 1 for each in requests):
+                seconds = min(seconds, RENEW_AFTER_S)
             self.room_in = min(self.room_in or math.inf, seconds)
         elif decision.cause == "deferral":
             self.deferral_ends_in = min(self.deferral_ends_in or math.inf, seconds)
-        elif decision.cause == "undefined":
+        else:
             self._warn(f"intents are held back: {decision.reason}")
-        return True
+        return found
+
+    def _is_full(self, limits: Limits, queue: Queue, group: str) -> bool:
+        """Whether a group has no unit left of its own share, so that its rows need not be read."""
+        for name in self._names.get(queue, ()) if group else ():
+            if why := limits.group_is_full(Request(name, 1, group)):
+                self.room_in = min(self.room_in or math.inf, why.due_in or math.inf)
+                return True
+        return False
 
     def _read(
         self, tx: Tx, queue: Queue, group: str, skipped: Collection[int], most: int

@@ -1,4 +1,4 @@
-"""The order of durable calls, waits with no due time, and undo on cancellation."""
+"""The order of durable calls, waits with no due time, undo on cancellation, weights and hooks."""
 
 from typing import Any
 
@@ -72,6 +72,7 @@ def upgrade() -> None:
     _steps()
     _seen()
     _limits()
+    op.create_table("journal_failure_hooks", *_keys("domain", "kind"))
     if sqlite:
         with rebuilding.keeping_additions("journal_intents", *views, ours={*_INDEXES, _OLD_INDEX}):
             _rebuild_intents()
@@ -97,6 +98,10 @@ def _number(name: str, of_type: Any = BigId, default: int = 0) -> sa.Column[Any]
 
 def _optional(of_type: Any, *names: str) -> list[sa.Column[Any]]:
     return [sa.Column(name, of_type) for name in names]
+
+
+def _keys(*names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, sa.Text, primary_key=True) for name in names]
 
 
 def _old_columns() -> list[sa.Column[Any]]:
@@ -248,6 +253,30 @@ def _limits() -> None:
             WHERE s.domain = journal_limits.domain AND s.name = journal_limits.name
         )
     """)
+    op.add_column("journal_limits", sa.Column("rate_per_group", sa.Integer))
+    op.add_column("journal_limit_places", _number("units", default=1))
+    op.add_column("journal_limit_starts", _number("units", default=1))
+    op.add_column("journal_limit_starts", sa.Column("group_name", sa.Text))
+    op.execute("""
+        CREATE INDEX journal_limit_starts_group
+        ON journal_limit_starts (domain, name, group_name, at) WHERE group_name IS NOT NULL
+    """)
+    op.create_table(
+        "journal_limit_requests",
+        sa.Column("intent_id", BigId, primary_key=True, autoincrement=False),
+        *_keys("name"),
+        _number("units", default=1),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "journal_limit_reservations",
+        *_keys("domain", "name", "group_name"),
+        sa.Column("intent_id", BigId, nullable=False),
+        _number("units", default=1),
+        _number("priority"),
+        sa.Column("since", Time, nullable=False),
+        sa.Column("until", Time, nullable=False),
+    )
 
 
 def _seconds_since(time: str) -> str:
@@ -300,49 +329,76 @@ def _crew() -> str:
     )"""
 
 
-def _pressure() -> str:
-    """Why a limit has no room: for anyone, under the empty group name, or for one group."""
+def _pools() -> str:
+    """What is in use of each limit: by all, under the empty group name, and by each group."""
     return f"""
-    taken AS (
-        SELECT p.domain, p.name, p.group_name, count(*) AS permits FROM journal_limit_places p
+    used AS (
+        SELECT p.domain, p.name, p.group_name, sum(p.units) AS in_use, 0 AS started
+        FROM journal_limit_places p
         WHERE (SELECT state FROM journal_intents WHERE id = p.intent_id) = 'running'
         GROUP BY p.domain, p.name, p.group_name
+        UNION ALL
+        SELECT s.domain, s.name, coalesce(s.group_name, ''), 0, sum(s.units)
+        FROM journal_limit_starts s JOIN journal_limits l ON l.domain = s.domain AND l.name = s.name
+        WHERE {_is_within("s.at", "l.per")} GROUP BY s.domain, s.name, s.group_name
     ),
-    used AS (
-        SELECT l.*,
-            (
-                SELECT sum(permits) FROM taken t WHERE t.domain = l.domain AND t.name = l.name
-            ) AS permits,
-            (
-                SELECT count(*) FROM journal_limit_starts s
-                WHERE s.domain = l.domain AND s.name = l.name AND {_is_within("s.at", "l.per")}
-            ) AS starts
-        FROM journal_limits l
-    ),
-    pressure AS (
-        SELECT domain, name, '' AS group_name, CASE
-            WHEN NOT {_has_come("deferred_until")}
+    pools AS (
+        SELECT l.domain, l.name, '' AS group_name, l.concurrency, l.rate, l.per,
+            coalesce(sum(u.in_use), 0) AS in_use, coalesce(sum(u.started), 0) AS started,
+            CASE WHEN NOT {_has_come("deferred_until")}
                 THEN 'deferred for ' || {_in_words(f"(-{_seconds_since('deferred_until')})")}
                     || coalesce(' (' || deferred_why || ')', '')
-            WHEN permits >= concurrency THEN permits || ' of ' || concurrency || ' in use'
-            WHEN starts >= rate THEN starts || ' of ' || rate || ' starts in '
-                || replace(per || ' s', '.0 s', ' s')
-        END AS why FROM used
-        UNION
-        SELECT t.domain, t.name, t.group_name,
-            t.permits || ' of ' || l.per_group || ' in use by group ''' || t.group_name || ''''
-        FROM taken t JOIN journal_limits l ON l.domain = t.domain AND l.name = t.name
-        WHERE t.group_name <> '' AND t.permits >= l.per_group
+            END AS deferral
+        FROM journal_limits l LEFT JOIN used u ON u.domain = l.domain AND u.name = l.name
+        GROUP BY l.domain, l.name
+        UNION ALL
+        SELECT l.domain, l.name, u.group_name, l.per_group, l.rate_per_group, l.per,
+            sum(u.in_use), sum(u.started), NULL
+        FROM journal_limits l JOIN used u ON u.domain = l.domain AND u.name = l.name
+        WHERE u.group_name <> '' AND coalesce(l.per_group, l.rate_per_group) IS NOT NULL
+        GROUP BY l.domain, l.name, u.group_name
     )"""
 
 
 def _under_limit(name: str, alias: str) -> str:
     return f"""
-        LEFT JOIN pressure {alias} ON {alias}.domain = i.domain AND {alias}.name = {name}
+        LEFT JOIN pools {alias} ON {alias}.domain = i.domain AND {alias}.name = {name}
             AND {alias}.group_name = ''
-        LEFT JOIN pressure {alias}_share ON {alias}_share.domain = i.domain
+        LEFT JOIN pools {alias}_share ON {alias}_share.domain = i.domain
             AND {alias}_share.name = {name}
             AND {alias}_share.group_name = nullif(i.group_name, '')"""
+
+
+def _no_room(alias: str, units: str) -> str:
+    """Why a limit that `_under_limit` has joined cannot give so many units now."""
+
+    def shortage(pool: str, whose: str) -> str:
+        return f"""CASE
+            WHEN {pool}.in_use + {units} > {pool}.concurrency AND {units} <= {pool}.concurrency
+                THEN {pool}.in_use || ' of ' || {pool}.concurrency || ' in use' || {whose}
+            WHEN {pool}.started + {units} > {pool}.rate AND {units} <= {pool}.rate
+                THEN {pool}.started || ' of ' || {pool}.rate || ' used in '
+                    || replace({pool}.per || ' s', '.0 s', ' s') || {whose}
+        END"""
+
+    in_all = shortage(alias, "''")
+    in_group = shortage(f"{alias}_share", "' by group ''' || i.group_name || ''''")
+    needs = f"CASE WHEN {units} > 1 THEN ', and it needs ' || {units} ELSE '' END"
+    return f"coalesce({alias}.deferral, coalesce({in_group}, {in_all}) || {needs})"
+
+
+def _wanted() -> str:
+    """Of the limits that each parked row has asked for, the one that best explains its wait."""
+    return f"""
+    wanted AS (
+        SELECT r.intent_id, r.name, r.units, row_number() OVER (
+            PARTITION BY r.intent_id
+            ORDER BY asked.name IS NOT NULL, {_no_room("asked", "r.units")} IS NULL, r.name
+        ) AS place
+        FROM journal_limit_requests r JOIN journal_intents i ON i.id = r.intent_id
+        {_under_limit("r.name", "asked")}
+        WHERE i.awaited_limit <> ''
+    )"""
 
 
 def _ahead(sqlite: bool) -> str:
@@ -367,7 +423,8 @@ def _ahead(sqlite: bool) -> str:
 def _facts(sqlite: bool) -> str:
     # The workers' code names the limit. The row only has what its own code named at the time.
     own = "CASE WHEN served.kind IS NULL THEN i.limit_name ELSE served.limit_name END"
-    awaited = "nullif(i.awaited_limit, '')"
+    awaited = "coalesce(wanted.name, nullif(i.awaited_limit, ''))"
+    own_is_full, step_is_full = _no_room("own", "1"), _no_room("step", "coalesce(wanted.units, 1)")
     # With ORDER BY id, SQLite would rather walk the whole table than sort the few open rows.
     return f"""
     facts AS (
@@ -413,9 +470,9 @@ def _facts(sqlite: bool) -> str:
             pause.kind IS NOT NULL AS paused,
             coalesce(CASE WHEN own.name IS NULL THEN {own} END,
                 CASE WHEN step.name IS NULL THEN {awaited} END) AS undefined,
-            CASE WHEN coalesce(own.why, own_share.why) IS NOT NULL THEN own.name
+            CASE WHEN {step_is_full} IS NULL AND {own_is_full} IS NOT NULL THEN own.name
                 ELSE coalesce(step.name, own.name) END AS limit_name,
-            coalesce(own.why, own_share.why, step.why, step_share.why) AS no_room,
+            coalesce({step_is_full}, {own_is_full}) AS no_room,
             served.workers > 0 AS is_served,
             o.id AS owner_id, o.pid, o.machine,
             o.id IS NULL OR o.ended_at IS NOT NULL OR {_seconds_since("o.lease_until")} > 0 AS gone,
@@ -426,6 +483,7 @@ def _facts(sqlite: bool) -> str:
         LEFT JOIN journal_pauses pause ON pause.domain = i.domain AND pause.kind = CASE
             WHEN i.kind <> 'schedules.timer' THEN i.kind
             ELSE (SELECT s.kind FROM journal_schedules s WHERE s.timer_id = i.id) END
+        LEFT JOIN wanted ON wanted.intent_id = i.id AND wanted.place = 1
         {_under_limit(own, "own")} {_under_limit(awaited, "step")}
         {_ahead(sqlite)}
         WHERE i.settled_at IS NULL
@@ -439,7 +497,7 @@ def _open(sqlite: bool) -> str:
     due = f"""CASE WHEN late_s < 0 THEN 'due in ' || {_in_words("(-late_s)")}
         ELSE 'due' || coalesce(' for ' || {_in_words("late_s")}, '') END"""
     return f"""
-    WITH {_crew()}, {_pressure()}, {_facts(sqlite)}
+    WITH {_crew()}, {_pools()}, {_wanted()}, {_facts(sqlite)}
     SELECT id, domain, kind, key, state, attempt, max_attempts, {_in_words("age_s")} AS age,
         CASE
             WHEN state = 'uncertain' THEN 'needs proof or a person: ' || error
@@ -489,7 +547,11 @@ def _open(sqlite: bool) -> str:
         END AS trouble,
         age_s, behind, owner_id, pid, machine, next_attempt_at, created_at, error,
         version, waiting_on,
-        CASE WHEN {is_next} THEN CASE WHEN paused THEN 'pause'
+        CASE WHEN state = 'pending' AND early AND waiting_on IS NOT NULL AND EXISTS (
+            SELECT 1 FROM journal_waits w
+            WHERE w.intent_id = facts.id AND substr(w.topic, 1, 7) = 'budget:'
+        ) THEN 'budget'
+        WHEN {is_next} THEN CASE WHEN paused THEN 'pause'
             WHEN undefined IS NOT NULL OR {is_limited}
                 THEN 'limit ' || coalesce(undefined, limit_name) END
         END AS held_by

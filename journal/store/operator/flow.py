@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from journal.store.database import Tx
 from journal.store.queries.intents import open_in_domain
 from journal.store.schema.core import intents
+from journal.store.schema.flow import requests
 from journal.store.sql import Statement, param, time_param
 
 _c = intents.c
@@ -17,11 +18,17 @@ _paused = sa.table("journal_paused", *map(sa.column, ("domain", "kind", "waiting
 @Statement
 def _UNDER_LIMITS() -> sa.ClauseElement:
     due = sa.func.count(sa.case((_c.next_attempt_at <= time_param("now"), 1)))
-    return (
-        sa.select(_c.limit_name, _c.awaited_limit, due)
-        .where(open_in_domain(), sa.or_(_c.limit_name.is_not(None), _c.awaited_limit != ""))
-        .group_by(_c.limit_name, _c.awaited_limit)
+    has_requests = sa.and_(requests.c.intent_id == _c.id, _c.awaited_limit != "")
+    awaited = sa.func.coalesce(requests.c.name, _c.awaited_limit)
+    by_step = (
+        sa.select(awaited, due)
+        .select_from(intents.outerjoin(requests, has_requests))
+        .where(open_in_domain(), _c.awaited_limit != "")
+        .where(awaited != sa.func.coalesce(_c.limit_name, ""))
+        .group_by(awaited)
     )
+    own = sa.select(_c.limit_name, due).where(open_in_domain(), _c.limit_name.is_not(None))
+    return sa.union_all(own.group_by(_c.limit_name), by_step)
 
 
 _PAUSED = Statement(
@@ -32,9 +39,8 @@ _PAUSED = Statement(
 def due_by_limit(tx: Tx, domain: str) -> Counter[str]:
     """Each limit that an open row names, and how many rows are due and need a permit under it."""
     counts = Counter[str]()
-    for own, awaited, due in tx.all(_UNDER_LIMITS, domain=domain, now=tx.now):
-        for name in filter(None, {own, awaited}):
-            counts[name] += due
+    for name, due in tx.all(_UNDER_LIMITS, domain=domain, now=tx.now):
+        counts[name] += due
     return counts
 
 

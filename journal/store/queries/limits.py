@@ -1,19 +1,20 @@
 """Stored limits, and the permits and starts that count against them."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import sqlalchemy as sa
 
-from journal.model.flow import Limit, Usage
+from journal.model.flow import RESERVED_S, Limit, Pool, Request, Reservation, Units
 from journal.model.records import Row
 from journal.store.database import Tx
 from journal.store.schema.core import intents
-from journal.store.schema.flow import limits, places, starts
+from journal.store.schema.flow import limits, places, requests, reservations, starts
 from journal.store.sql import Statement, assignments, epoch, param, readable, time_param
 
-_l, _p, _s = limits.c, places.c, starts.c
-_BOUNDS = ("concurrency", "rate", "per", "per_group")
+_l, _p, _r, _s = limits.c, places.c, reservations.c, starts.c
+_BOUNDS = ("concurrency", "rate", "per", "per_group", "rate_per_group")
 
 
 def _of_limit(table: sa.Table) -> sa.ColumnElement[bool]:
@@ -22,6 +23,18 @@ def _of_limit(table: sa.Table) -> sa.ColumnElement[bool]:
 
 def _permit() -> sa.ColumnElement[bool]:
     return sa.and_(_p.intent_id == param("intent_id"), _p.path == param("path"))
+
+
+def _of_pool() -> sa.ColumnElement[bool]:
+    return sa.and_(_of_limit(reservations), _r.group_name == param("group_name"))
+
+
+def _sum(units: sa.ColumnElement[int]) -> sa.ColumnElement[int]:
+    return sa.cast(sa.func.coalesce(sa.func.sum(units), 0), sa.BigInteger)
+
+
+def _expired() -> sa.ColumnElement[bool]:
+    return sa.and_(_of_limit(starts), _s.at <= time_param("since"))
 
 
 def _in_window() -> sa.ColumnElement[bool]:
@@ -44,7 +57,7 @@ _DEFER = Statement(
 )
 _HOLDERS = Statement(
     lambda: (
-        sa.select(intents.c.owner_id, _p.group_name, sa.func.count())
+        sa.select(intents.c.owner_id, _p.group_name, _sum(_p.units))
         .select_from(places.join(intents, intents.c.id == _p.intent_id))
         # Wrapped, so that the planner starts from the few permits.
         .where(_of_limit(places), sa.func.coalesce(intents.c.state, "") == "running")
@@ -61,12 +74,17 @@ def _WINDOW() -> sa.ClauseElement:
     def among(value: sa.ColumnElement[Any], when: sa.ColumnElement[bool]) -> sa.ColumnElement[Any]:
         return sa.select(value).where(_of_limit(starts), when).scalar_subquery()
 
-    expired = among(sa.func.count(), _s.at <= time_param("since"))
-    too_late = among(sa.func.count(), _s.at > time_param("until"))
+    expired = among(_sum(_s.units), _s.at <= time_param("since"))
+    too_late = among(_sum(_s.units), _s.at > time_param("until"))
     oldest = epoch(among(sa.func.min(_s.at), _in_window()))
     return sa.select(_l.starts_kept - expired - too_late, oldest).where(_of_limit(limits))
 
 
+_GROUP_WINDOW = Statement(
+    lambda: sa.select(_sum(_s.units), epoch(sa.func.min(_s.at))).where(
+        _of_limit(starts), _s.group_name == param("group_name"), _in_window()
+    )
+)
 _COUNT_STARTS = Statement(
     lambda: (
         limits.update()
@@ -74,14 +92,14 @@ _COUNT_STARTS = Statement(
         .values(starts_kept=_l.starts_kept + param("change"))
     )
 )
-_FORGET_STARTS = Statement(
-    lambda: starts.delete().where(_of_limit(starts), _s.at <= time_param("since"))
-)
+_EXPIRED = Statement(lambda: sa.select(_sum(_s.units)).where(_expired()))
+_FORGET_STARTS = Statement(lambda: starts.delete().where(_expired()))
 _ADD_START = Statement(lambda: starts.insert().values(assignments(starts, _s.keys()[1:])))
-_DROP_START = Statement(
-    lambda: starts.delete().where(
-        _s.id == sa.select(_p.start_id).where(_permit()).scalar_subquery()
-    )
+_START_OF = Statement(lambda: sa.select(_p.start_id).where(_permit(), _p.start_id.is_not(None)))
+_DROP_START = Statement(lambda: starts.delete().where(_s.id == param("id")))
+_START_UNITS = Statement(lambda: sa.select(_s.units).where(_s.id == param("id")))
+_RESIZE_START = Statement(
+    lambda: starts.update().where(_s.id == param("id")).values(units=param("units"))
 )
 _START_TIME = Statement(
     lambda: (
@@ -94,10 +112,35 @@ _ADD_PERMIT = Statement(
     lambda: places.insert().values(assignments(places, _p.keys())),
     " ON CONFLICT (intent_id, path) DO UPDATE SET start_id = excluded.start_id",
 )
-_HAS_PERMIT = Statement(lambda: sa.select(_p.name).where(_permit()))
+_PERMIT_UNITS = Statement(lambda: sa.select(_p.units).where(_permit()))
 _HELD = Statement(lambda: sa.select(_p.name).where(_p.intent_id == param("intent_id")))
 _RELEASE = Statement(lambda: places.delete().where(_permit()))
 _RELEASE_ALL = Statement(lambda: places.delete().where(_p.intent_id == param("intent_id")))
+_REQUESTED = Statement(
+    lambda: sa.select(requests.c.name, requests.c.units).where(
+        requests.c.intent_id == param("intent_id")
+    )
+)
+_ADD_REQUEST = Statement(lambda: requests.insert().values(assignments(requests, requests.c.keys())))
+_DROP_REQUESTS = Statement(
+    lambda: requests.delete().where(requests.c.intent_id == param("intent_id"))
+)
+
+
+@Statement
+def _RESERVATION() -> sa.ClauseElement:
+    has_ended = sa.select(intents.c.settled_at.is_not(None)).where(intents.c.id == _r.intent_id)
+    return sa.select(*readable(reservations, Reservation._fields)).where(
+        _of_pool(), ~has_ended.scalar_subquery()
+    )
+
+
+_RESERVE = Statement(
+    lambda: reservations.insert().values(assignments(reservations, _r.keys())),
+    " ON CONFLICT (domain, name, group_name) DO UPDATE SET "
+    + ", ".join(f"{each} = excluded.{each}" for each in Reservation._fields),
+)
+_END_RESERVATION = Statement(lambda: reservations.delete().where(_of_pool()))
 
 
 def lock(tx: Tx, domain: str, *names: str) -> None:
@@ -107,7 +150,7 @@ def lock(tx: Tx, domain: str, *names: str) -> None:
 def define(tx: Tx, domain: str, limit: Limit) -> None:
     """Create or change a limit. A deferral that it is under stays."""
     tx.execute(_DEFINE, {"domain": domain} | limit._asdict())
-    _announce_room(tx, limit.name)
+    announce_room(tx, limit.name)
 
 
 def names(tx: Tx, domain: str) -> list[str]:
@@ -123,35 +166,90 @@ def defer(tx: Tx, domain: str, name: str, until: float, why: str | None) -> None
     tx.run(_DEFER, domain=domain, name=name, deferred_until=until, deferred_why=why)
 
 
-def usage(tx: Tx, domain: str, name: str, is_gone: Callable[[int], bool]) -> Usage | None:
-    """None if the limit is not defined. The permits of an owner that `is_gone` are free."""
-    if (limit := load(tx, domain, name)) is None:
-        return None
-    used = Usage(limit)
-    holders = tx.all(_HOLDERS, domain=domain, name=name)
+def in_use(tx: Tx, domain: str, name: str, is_gone: Callable[[int], bool]) -> Counter[str]:
+    """The units that each group holds. Those of an owner that `is_gone` are free."""
+    holders, found = tx.all(_HOLDERS, domain=domain, name=name), Counter[str]()
     gone = set(filter(is_gone, {owner_id for owner_id, _, _ in holders}))
-    for owner_id, group, count in holders:
-        used.groups[group] += 0 if owner_id in gone else count
-    if limit.rate is not None:
-        # A start dated far ahead was made before the clock was set back.
+    for owner_id, group, units in holders:
+        found[group] += 0 if owner_id in gone else units
+    return found
+
+
+def pool(tx: Tx, domain: str, limit: Limit, group: str, units_in_use: int) -> Pool:
+    found = Pool(limit, group, units_in_use)
+    which = {"domain": domain, "name": limit.name, "group_name": group}
+    # What is dated far ahead was written before the clock was set back.
+    if found.rate is not None:
         window = {"since": tx.now - limit.per, "until": tx.now + 2 * limit.per + 60}
-        [(used.starts, used.oldest_start)] = tx.all(_WINDOW, domain=domain, name=name, **window)
-    return used
+        [values] = tx.all(_GROUP_WINDOW if group else _WINDOW, **which, **window)
+        found.started, found.oldest_start = values
+    if stored := tx.one(_RESERVATION, **which):
+        held = Reservation(*stored)
+        fits = held.units <= min(found.concurrency or held.units, found.rate or held.units)
+        found.reservation = held if fits and 0 < held.until - tx.now < 2 * RESERVED_S else None
+    return found
 
 
-def take_permit(tx: Tx, row: Row, key: str, limit: Limit, starts_at: float | None) -> None:
-    """Take a permit, and count a start if it is one. The caller has seen that there is room."""
-    of_limit, start_id = {"domain": row.domain, "name": limit.name}, None
-    if starts_at is not None and limit.rate is not None:
-        forgotten = tx.run(_FORGET_STARTS, since=tx.now - limit.per, **of_limit)
-        start_id = tx.insert(_ADD_START, of_limit | {"at": starts_at})
-        tx.run(_COUNT_STARTS, change=1 - forgotten, **of_limit)
-    permit = {"intent_id": row.id, "path": key, "group_name": row.group_name}
-    tx.run(_ADD_PERMIT, start_id=start_id, **permit, **of_limit)
+def reserve(tx: Tx, domain: str, pool: Pool, request: Request) -> None:
+    until = round(tx.now + RESERVED_S, 3)
+    held = Reservation(request.intent_id, request.units, request.priority, request.since, until)
+    tx.run(_RESERVE, domain=domain, name=request.name, group_name=pool.group, **held._asdict())
+    pool.reservation = held
 
 
-def has_permit(tx: Tx, intent_id: int, key: str) -> bool:
-    return tx.one(_HAS_PERMIT, intent_id=intent_id, path=key) is not None
+def end_reservation(tx: Tx, domain: str, pool: Pool) -> None:
+    tx.run(_END_RESERVATION, domain=domain, name=pool.limit.name, group_name=pool.group)
+    pool.reservation = None
+    announce_room(tx, pool.limit.name)
+
+
+def requested(tx: Tx, row: Row) -> Units:
+    """What a row was parked for."""
+    if not row.awaited_limit:
+        return {}
+    return dict(sorted(tx.all(_REQUESTED, intent_id=row.id))) or {row.awaited_limit: 1}
+
+
+def add_requests(tx: Tx, intent_id: int, units: Units) -> None:
+    if list(units.values()) != [1]:
+        each = [{"intent_id": intent_id, "name": name, "units": n} for name, n in units.items()]
+        tx.run_each(_ADD_REQUEST, each)
+
+
+def drop_requests(tx: Tx, intent_id: int) -> None:
+    tx.run(_DROP_REQUESTS, intent_id=intent_id)
+
+
+def add_start(tx: Tx, row: Row, limit: Limit, units: int, at: float) -> int | None:
+    """Count units against a limit's rates, and return the start's id. None if it has no rate."""
+    if not limit.has_rate(row.group_name):
+        return None
+    of_limit = {"domain": row.domain, "name": limit.name}
+    [(expired,)] = tx.all(_EXPIRED, since=tx.now - limit.per, **of_limit)
+    if expired:
+        tx.run(_FORGET_STARTS, since=tx.now - limit.per, **of_limit)
+    tx.run(_COUNT_STARTS, change=units - expired, **of_limit)
+    group = (limit.rate_per_group and row.group_name) or None
+    return tx.insert(_ADD_START, of_limit | {"at": at, "units": units, "group_name": group})
+
+
+def shrink_start(tx: Tx, domain: str, name: str, start_id: int, units: int) -> None:
+    """Give back what a start did not use, unless it is long past."""
+    if counted := tx.one(_START_UNITS, id=start_id):
+        tx.run(_RESIZE_START if units else _DROP_START, id=start_id, units=units)
+        tx.run(_COUNT_STARTS, change=units - counted[0], domain=domain, name=name)
+
+
+def add_permit(tx: Tx, row: Row, key: str, request: Request, start_id: int | None) -> None:
+    """The caller has seen that there is room."""
+    permit = {"intent_id": row.id, "path": key, "group_name": row.group_name, "domain": row.domain}
+    tx.run(_ADD_PERMIT, start_id=start_id, name=request.name, units=request.units, **permit)
+
+
+def permit_units(tx: Tx, intent_id: int, key: str) -> int:
+    """0 if it is not held."""
+    found = tx.one(_PERMIT_UNITS, intent_id=intent_id, path=key)
+    return found[0] if found else 0
 
 
 def start_time(tx: Tx, intent_id: int, key: str) -> float | None:
@@ -161,26 +259,26 @@ def start_time(tx: Tx, intent_id: int, key: str) -> float | None:
 
 
 def drop_start(tx: Tx, row: Row, key: str, name: str) -> None:
-    if tx.run(_DROP_START, intent_id=row.id, path=key):
-        tx.run(_COUNT_STARTS, change=-1, domain=row.domain, name=name)
+    if found := tx.one(_START_OF, intent_id=row.id, path=key):
+        shrink_start(tx, row.domain, name, found[0], 0)
 
 
 def release_permit(tx: Tx, intent_id: int, key: str, name: str) -> None:
     if tx.run(_RELEASE, intent_id=intent_id, path=key):
-        _announce_room(tx, name)
+        announce_room(tx, name)
 
 
 def release_permits(tx: Tx, intent_id: int) -> None:
     if held := tx.all(_HELD, intent_id=intent_id):
         tx.run(_RELEASE_ALL, intent_id=intent_id)
         for (name,) in held:
-            _announce_room(tx, name)
+            announce_room(tx, name)
 
 
 def topic(name: str) -> str:
     return f"limit:{name}"
 
 
-def _announce_room(tx: Tx, name: str) -> None:
+def announce_room(tx: Tx, name: str) -> None:
     tx.topics.append(topic(name))
     tx.announce()
