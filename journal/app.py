@@ -10,6 +10,7 @@ from typing import Any, Protocol, Self, TypeVar, Unpack, overload
 from journal import system
 from journal.engine import (
     closing,
+    failure_hooks,
     forking,
     moves,
     pausing,
@@ -36,7 +37,6 @@ from journal.model.errors import (
     Closed,
     Duration,
     InvalidInput,
-    check_seconds,
     check_seconds_or_none,
 )
 from journal.model.questions import Question
@@ -49,6 +49,7 @@ from journal.processes import Processes
 from journal.schedules import ScheduleOptions, Schedules
 from journal.store.database import Target, Tx
 from journal.store.opening import open_database
+from journal.store.queries import failure_hooks as stored_hooks
 from journal.store.queries import intents, limits
 from journal.store.unopened import Unopened
 
@@ -109,6 +110,7 @@ class Journal:
             Settings().changed(check_name(domain, "domain"), options),
             make_intent=functools.partial(Intent, self),
             release_dropped=scheduler.release_dropped,
+            record_failure_hooks=failure_hooks.record,
         )
         self._target: Target | None = None
         self._is_redirected = False
@@ -226,6 +228,67 @@ class Journal:
             return Operation(engine, engine.register(rules))
 
         return register
+
+    @overload
+    def on_failure(self, handler: Callable[[Intent, Record], Any], /) -> Operation[Record, Any]: ...
+    @overload
+    def on_failure(
+        self,
+        /,
+        *,
+        kind: str = ...,
+        retry: RetryPolicy | None = None,
+        attempt_timeout: Duration | None = None,
+        limit: str | None = None,
+    ) -> Callable[[Callable[[Intent, Record], Any]], Operation[Record, Any]]: ...
+    def on_failure(
+        self,
+        handler: Any = UNDECLARED,
+        /,
+        *,
+        kind: str = failure_hooks.DEFAULT_KIND,
+        retry: RetryPolicy | None = None,
+        attempt_timeout: Duration | None = None,
+        limit: str | None = None,
+    ) -> Any:
+        """Decorate `handler(intent, record)` as an operation that is recorded for each failure.
+
+        It is recorded in the transaction that makes another intent `failed` or `uncertain`, by
+        any process, and a worker or `recover` runs it. `record` is that intent as it then was,
+        without what is redacted. Neither a hook nor its descendants trigger one.
+
+        Args:
+            handler: A plain or async function.
+            kind: The operation's name. Each further hook needs one of its own.
+            retry: As for `operation`.
+            attempt_timeout: As for `operation`.
+            limit: As for `operation`.
+
+        Returns:
+            The operation, or with no handler, a decorator that makes it.
+        """
+        register = self.operation(kind, retry=retry, attempt_timeout=attempt_timeout, limit=limit)
+
+        def register_hook(handler: Any) -> Operation[Record, Any]:
+            return failure_hooks.adopt(self._engine, register(handler).kind)
+
+        return register_hook if handler is UNDECLARED else register_hook(handler)
+
+    def remove_failure_hook(self, kind: str = failure_hooks.DEFAULT_KIND) -> bool:
+        """Stop recording a hook that has been taken out of the code. Those recorded stay.
+
+        Args:
+            kind: The hook's name.
+
+        Returns:
+            Whether the journal had it.
+        """
+        engine, name = self._engine, check_name(kind, "kind")
+        return engine.write(lambda tx: stored_hooks.remove(tx, engine.domain, name), "a hook's end")
+
+    async def aremove_failure_hook(self, kind: str = failure_hooks.DEFAULT_KIND) -> bool:
+        """`remove_failure_hook`, for asyncio."""
+        return await in_thread(self.remove_failure_hook, kind)
 
     def schedule(
         self, name: str, op: Operation[Any, Any], **options: Unpack[ScheduleOptions]
@@ -632,24 +695,24 @@ class Journal:
         rate: int | None = None,
         per: Duration = 1.0,
         per_group: int | None = None,
+        rate_per_group: int | None = None,
     ) -> None:
         """Create or change a limit that all processes share. Safe to call at every start.
 
+        A limit counts units. An operation takes one, and so does a step unless it asks for more.
         A bound that is left out does not apply.
 
         Args:
             name: What steps and operations give as their `limit`.
-            concurrency: How many may run at once.
+            concurrency: How many units may be in use at once.
             rate: How many may start in any period of `per`.
             per: The length of that period.
-            per_group: How many may run at once for one `group`, such as a tenant.
+            per_group: Like `concurrency`, for each `group`, such as a tenant.
+            rate_per_group: Like `rate`, for each `group`.
         """
-        engine, limit = (
-            self._engine,
-            flow.check_limit(
-                flow.Limit(name, concurrency, rate, check_seconds(per, "per"), per_group)
-            ),
-        )
+        shares = {"per_group": per_group, "rate_per_group": rate_per_group}
+        limit = flow.check_limit(name, per, concurrency=concurrency, rate=rate, **shares)
+        engine = self._engine
         engine.write(lambda tx: limits.define(tx, engine.domain, limit), f"the limit {name!r}")
 
     async def alimit(
@@ -660,11 +723,11 @@ class Journal:
         rate: int | None = None,
         per: Duration = 1.0,
         per_group: int | None = None,
+        rate_per_group: int | None = None,
     ) -> None:
         """`limit` for asyncio."""
-        await in_thread(
-            self.limit, name, concurrency=concurrency, rate=rate, per=per, per_group=per_group
-        )
+        shares = {"per_group": per_group, "rate_per_group": rate_per_group}
+        await in_thread(self.limit, name, concurrency=concurrency, rate=rate, per=per, **shares)
 
     def pause(self, kind: str | Operation[Any, Any], *, why: str = "") -> None:
         """Start nothing of one kind, in any process, until `resume`. Running work goes on.

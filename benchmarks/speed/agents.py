@@ -11,12 +11,12 @@ from typing import Any
 from pydantic_ai import Agent
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
-from tests.providers.server import Call, Provider, Request
 
 from benchmarks.speed.arena import beside, seconds_each, spawn
 from benchmarks.speed.peers import Turns, launch_dbos
 from journal import Intent, Journal
 from journal.integrations.pydantic_ai import JournalDurability
+from tests.providers.server import Call, Provider, Request
 
 ROUNDS = 3
 

@@ -184,7 +184,14 @@ def options(run: Run) -> Results:
     entries = {
         "journal, no options": (own, count),
         "journal": (own, count, "key", "deadline"),
-        "journal, also a priority and a group": (own, count, "key", "deadline", "priority", "group"),
+        "journal, also a priority and a group": (
+            own,
+            count,
+            "key",
+            "deadline",
+            "priority",
+            "group",
+        ),
         "journal, a subject": (own, count, "subject"),
         "DBOS": (everyday.dbos_with_options, run.size(100)),
     }
@@ -210,7 +217,11 @@ def everyday_work(run: Run) -> Results:
 def agent(run: Run) -> Results:
     from benchmarks.speed import agents
 
-    contenders = {"no engine": agents.no_engine, "journal": agents.on_journal, "DBOS": agents.on_dbos}
+    contenders = {
+        "no engine": agents.no_engine,
+        "journal": agents.on_journal,
+        "DBOS": agents.on_dbos,
+    }
     with agents.provider() as url:
         entries = {name: (each, run.size(10), url) for name, each in contenders.items()}
         times = race(run.directory, entries, run.rounds)
@@ -250,7 +261,9 @@ def wake_up(run: Run) -> Results:
     }
     for name, turns in take_turns(run.directory, entries, run.rounds).items():
         delays = Sample([1000 * delay for turn in turns for delay in turn])
-        yield Check(f"Wake-up by {name}: ms from the call", delays, at_most=2 if name == "a submit" else 5)
+        yield Check(
+            f"Wake-up by {name}: ms from the call", delays, at_most=2 if name == "a submit" else 5
+        )
     # A turn is long enough to hold the upkeep that comes every tenth poll.
     entry = wake_ups.idle_worker, run.size(5)
     [idle] = race(run.directory, {"": entry}, run.few_rounds).values()

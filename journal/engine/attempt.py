@@ -26,12 +26,18 @@ class Permit(msgspec.Struct, eq=False):
 
     limit: str
     label: str
+    units: int = 1
     is_held: bool = False
     is_start: bool = True
     """Acquiring it counts against the limit's rate, unlike coming back from a wait."""
     is_dated: bool = False
     """A rate has counted its start, for a time by which the work must begin."""
     turn: int = 0
+    start_id: int | None = None
+    spent: float | None = None
+    """What its step has reported under the limit's name, and `units` was an estimate of."""
+    since: float | None = None
+    """When it was first asked for, while it is waited for."""
 
     @property
     def key(self) -> str:
@@ -94,8 +100,8 @@ class Attempt(msgspec.Struct, eq=False):
 
     permit: Permit | None = None
     """Under its operation's limit."""
-    reserved: Permit | None = None
-    """The permit that its claim took for the step which it was parked for. It may be `permit`."""
+    reserved: tuple[Permit, ...] = ()
+    """What its claim took for the step which it was parked for. One of them may be `permit`."""
 
     loop: asyncio.AbstractEventLoop | None = None
     task: asyncio.Task[None] | None = None

@@ -63,6 +63,7 @@ class Engine:
         *,
         make_intent: Callable[[Any, Any, Row], Any],
         release_dropped: Callable[["Engine"], None],
+        record_failure_hooks: Callable[["Engine", Tx, Row], None],
     ) -> None:
         self.kinds: dict[str, Kind] = {}
         self.sources: dict[str, Source] = {}
@@ -72,6 +73,9 @@ class Engine:
         self.chores: list[Callable[[], bool]] = []
         """Blocking work that only workers do, a little at a time. True means that more is left."""
         self.observer: Observer | None = None
+        self.declarations: list[Callable[[Tx, str], None]] = []
+        """What this code stores in a domain, before any other write, for processes that lack it."""
+        self.record_failure_hooks = record_failure_hooks
         self.make_intent, self._release_dropped = make_intent, release_dropped
         self.use(database, settings)
         engines.add(self)
@@ -125,9 +129,20 @@ class Engine:
         with self.owner.starting:
             if not self.owner.id:
                 self.open()
+                for each in self.declarations:
+                    self._store(each)
                 self.owner.register()
                 if self.machine is not None:
                     self.owner.heartbeat.renew_lease()
+
+    def declare(self, work: Callable[[Tx, str], None]) -> None:
+        with self.owner.starting:
+            self.declarations.append(work)
+            if self.owner.id and not self.owner.closing:
+                self._store(work)
+
+    def _store(self, declaration: Callable[[Tx, str], None]) -> None:
+        self.database.write(lambda tx: declaration(tx, self.domain), "a declaration")
 
     def read(self, work: Callable[[Tx], T]) -> T:
         """One blocking read."""

@@ -147,7 +147,7 @@ def new_root(engine: Engine, attempt: Attempt, paced: dict[str, set[int]]) -> Sc
         engine, engine.owner, attempt, row, attempt.kind, paced
     )
     execution.progress_is_stored = row.attempt <= 1 and row.undo_attempt <= 1 and not row.crashes
-    execution.has_permits = attempt.permit is not None or attempt.reserved is not None
+    execution.has_permits = attempt.permit is not None or attempt.reserved != ()
     if earlier is not None:
         execution.due_by, execution.carried = earlier.due_by, earlier.carried
     elif attempt.kind.attempt_timeout:
@@ -158,7 +158,8 @@ def new_root(engine: Engine, attempt: Attempt, paced: dict[str, set[int]]) -> Sc
             execution.due_by = min(execution.due_by, outer.due_by)
         naming.last_named.set(None)
     path = "" if row.ending is None else paths.UNDO
-    return Scope(execution, path, current.get(), this_task(), permit=attempt.permit)
+    held = () if attempt.permit is None else (attempt.permit,)
+    return Scope(execution, path, current.get(), this_task(), permits=held)
 
 
 async def _begin_on_loop(execution: Execution, runner: Runner) -> asyncio.TimerHandle | None:
@@ -206,7 +207,7 @@ async def _probe(root: Scope, runner: Runner, payload: Any) -> Outcome:
     execution = root.execution
     row, probe = execution.row, execution.kind.probe
     assert probe is not None
-    scope = Scope(execution, root.path, root.outer, root.task, permit=root.permit)
+    scope = Scope(execution, root.path, root.outer, root.task, permits=root.permits)
     scope.body = Body(scope, is_ordered=False)
     try:
         answer = await runner.call(scope, probe, execution.intent, payload)

@@ -17,7 +17,7 @@ from journal.engine.attempt import Attempt, Claimant, Permit
 from journal.engine.core import Engine
 from journal.engine.eligibility import Decided, assess
 from journal.engine.kind import Kind
-from journal.engine.limits import Limits, needed
+from journal.engine.limits import Limits
 from journal.engine.request import Request
 from journal.model import transitions
 from journal.model.decision import Decision, Phase
@@ -188,11 +188,15 @@ def take(engine: Engine, tx: Tx, claimant: Claimant, decided: Decided) -> Attemp
     if (attempt := claimant.accept(row, kind, phase)) is None:
         return None
     decided.row, decided.attempt = row, attempt
-    for name in needed(kind.limit, row.awaited_limit) if kind.limit or row.awaited_limit else ():
-        permit = Permit(name, f"attempt {row.fence}, {name}", is_held=True, is_start=False)
-        permit.is_dated = Limits(engine, tx).acquire(row, permit.key, name)
-        attempt.permit = permit if name == kind.limit else attempt.permit
-        attempt.reserved = permit if name == row.awaited_limit else attempt.reserved
+    if kind.limit or row.awaited_limit:
+        limits = Limits(engine, tx)
+        for request in limits.to_claim(row, kind.limit):
+            name = request.name
+            permit = Permit(name, f"attempt {row.fence}, {name}", is_held=True, is_start=False)
+            permit.is_dated = limits.acquire(row, permit.key, request) is not None
+            attempt.permit = permit if name == kind.limit else attempt.permit
+            if name != kind.limit or name in limits.awaited(row):
+                attempt.reserved += (permit,)
     return attempt
 
 

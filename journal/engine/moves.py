@@ -109,6 +109,8 @@ def leave_attempt(engine: Engine, tx: Tx, row: Row, outcome: Outcome) -> None:
         outcome.progress.write(tx, is_last=True)
     if outcome.verdict != "done" or row.limit_name or row.awaited_limit:
         Limits(engine, tx).release_all(row)
+        if outcome.verdict != "unstarted":
+            Limits(engine, tx).park(row, transitions.awaited_units(outcome.blocked))
 
 
 def end_attempt(engine: Engine, tx: Tx, row: Row, outcome: Outcome, *, wake: bool = False) -> Row:
@@ -180,6 +182,8 @@ def save(
         intents.add_event(tx, shown or row, event or row.state, detail)
     if row.has_ended:
         after_end(engine, tx, [row])
+        if row.state in ("failed", "uncertain"):
+            engine.record_failure_hooks(engine, tx, row)
         return row
     if event == "undoing" and row.linked:
         family.stop_waiting(engine, tx, row)

@@ -184,6 +184,9 @@ class _Recovery(Scheduler):
         self._left_open -= set(self._claiming) - {each.row.id for each in found}
         for decided in (each for each in found if each.attempt is None):
             row, kind = decided.row, self.engine.kinds.get(decided.row.kind)
+            if decided.moved and row.has_ended:  # Its failure hook may be due.
+                self._ran.add(row.id)
+                self._has_moved = True
             is_queued = decided.behind is not None and not (kind and kind.passive)
             may_probe = row.state == "uncertain" and row.in_doubt and row.id not in self._probed
             is_ready = is_queued or decided.decision.action == "proceed"

@@ -75,7 +75,7 @@ class Row(msgspec.Struct, gc=False):
     limit_name: str | None = None
     """Its operation's limit, as the code that recorded or last ran it had it."""
     awaited_limit: str = ""
-    """The limit that it is parked for. Its next claim takes a permit there."""
+    """The limit that it is parked for, or a list of them. Its next claim takes permits there."""
     scheduled_for: float | None = None
     debounce: str | None = None
     debounce_until: float | None = None

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from journal.model.errors import Unreadable
+from journal.model.flow import Units, label
 from journal.model.history import CallRecord
 from journal.model.records import Row, State
 from journal.model.retry import RetryPolicy
@@ -44,8 +45,8 @@ class Blocked(NamedTuple):
     """What wakes it: a source and a name, as in `message:approvals`."""
     until: float | None = None
     is_retry: bool = False
-    limit: str = ""
-    """The limit whose permit it waits for."""
+    limit: Units | None = None
+    """What it waits for of shared limits."""
 
 
 class Outcome(msgspec.Struct):
@@ -183,6 +184,11 @@ def after(row: Row, outcome: Outcome, now: float, retry: RetryPolicy, *, has_und
             return _due(replace(refunded(row), started_at=started_at, error=error), now)
 
 
+def awaited_units(blocked: tuple[Blocked, ...]) -> Units | None:
+    """What the next claim of a row that is parked for these must take."""
+    return next((each.limit for each in blocked if each.limit), None)
+
+
 def _parked(row: Row, blocked: tuple[Blocked, ...], now: float) -> Row:
     first = min(blocked, key=lambda each: each.until or math.inf)
     topics = [each.topic for each in blocked if each.topic]
@@ -194,8 +200,8 @@ def _parked(row: Row, blocked: tuple[Blocked, ...], now: float) -> Row:
         waiting_for=names[0] if names else None,
         waiting_on=storable(words),
     )
-    if limit := next((each.limit for each in blocked if each.limit), ""):
-        return _due(replace(row, awaited_limit=limit), now)  # From here the limit holds it back.
+    if units := awaited_units(blocked):  # From here the limits hold it back.
+        return _due(replace(row, awaited_limit=label(units)), now)
     backoff = max(first.until - now, 0.0) if first.until and first.is_retry else 0.0
     return _due(row, first.until, backoff)
 

@@ -257,20 +257,21 @@ class DurableCall(Call):
             while missing := permits.missing(scope):
                 obstacle, has_written = await permits.try_to_acquire(self, missing), True
                 while obstacle is not None:
-                    await self._wait_for_permit(wait, *obstacle)
-                    obstacle = await wait.look(
-                        lambda tx: permits.obstacle(self, tx, permits.missing(scope))
-                    )
+                    await self._wait_for_permits(wait, scope, obstacle.name, obstacle.decision)
+                    obstacle = await wait.look(lambda tx: permits.obstacle(self, tx, scope))
+                    if obstacle is not None and obstacle.must_reserve:
+                        await permits.reserve(self, scope)
                 wait.act()
         self.stays = stays
         if attempt.is_resting:
             await attempt.scheduler.resume(attempt, self.runner)
         return has_written
 
-    async def _wait_for_permit(self, wait: Wait, name: str, why: Any) -> None:
+    async def _wait_for_permits(self, wait: Wait, scope: Scope, name: str, why: Any) -> None:
         if why.cause == "undefined" and self.stays:
             raise InvalidInput(why.reason)
-        self.needs_limit, blocked = name, Blocked(f"a permit under limit {name!r}", limit=name)
+        units = dict(sorted((each.limit, each.units) for each in permits.missing(scope)))
+        self.needs_limit, blocked = name, Blocked(f"a permit under limit {name!r}", limit=units)
         queue = limits.topic(name), self.execution.row.group_name
         await wait.pause((), why.due_in, blocked, soon=why.due_in or 0.0, queue=queue)
 
@@ -430,7 +431,7 @@ class DurableCall(Call):
 
     async def start_on_time(self, scope: Scope) -> None:
         """Call it last before the work, so that no flush comes between."""
-        for permit in filter(None, (each.permit for each in scope.around())):
+        for permit in permits.around(scope):
             if permit.is_dated:
                 await permits.start_on_time(self.execution, self.runner, permit)
 

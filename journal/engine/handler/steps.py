@@ -12,7 +12,6 @@ from typing import Any, cast
 import msgspec
 
 from journal.engine import redactor
-from journal.engine.attempt import Permit
 from journal.engine.handler import streams, timers
 from journal.engine.handler.calls import DurableCall
 from journal.engine.handler.codecs import codec_for
@@ -225,26 +224,24 @@ class Try(msgspec.Struct):
                 text, value = self.codec.encode(value, "its result", may_cut=True)
             except InvalidInput as error:
                 raise await self._refuse_result(error) from error
-            also = None if scope.permit is None else self._releasing(scope.permit)
+            also = permits.ending(scope) if scope.permits else None
             await call.keep_outcome(f"step {self.name!r}", text, None, also)
             if type(text) is Large:
                 record.result = text.once_committed()
             return value
         finally:
             call.running_since = 0.0
-            if scope.permit is not None and not (self.thread and self.thread.is_overdue):
-                await permits.release(execution, call.runner, [scope.permit])
+            if scope.permits and not (self.thread and self.thread.is_overdue):
+                await permits.end_try(scope, call.runner)
 
     async def _prepare(self, scope: Scope) -> None:
         """What a step with options does before its function starts."""
         call, step, record = self.call, self.step, self.call.record
-        execution = call.execution
         if record.result != "null":
             words = f"the next try of step {record.name!r}"
             await timers.until(call, Blocked(words, None, float(record.result), is_retry=True))
         if step.limit is not None:
-            label = f"attempt {execution.row.fence}, {record.name} {time.monotonic_ns()}"
-            scope.permit, execution.has_permits = Permit(step.limit, label), True
+            permits.begin_try(scope, step.units)
         await call.ready(scope)
         if step.at_most_once:
             call.stays = True
@@ -279,15 +276,6 @@ class Try(msgspec.Struct):
     def _timed_out(self) -> TimeoutError:
         self.late = TimeoutError(f"step {self.name!r} took more than {self.step.seconds:g} s")
         return self.late  # type: ignore[no-any-return]
-
-    def _releasing(self, permit: Permit) -> Callable[[Tx, Write], None] | None:
-        """The permit is released in the commit that keeps the result, since others wait for it."""
-        execution = self.call.execution
-        with execution.lock:
-            if not permit.is_held:
-                return None
-            key, limit = permit.give_up()
-        return lambda tx, _: Limits(execution.engine, tx).release(execution.row, key, limit)
 
     async def _refuse_result(self, error: InvalidInput) -> Uncertain:
         doubt = Uncertain(f"step {self.call.record.name!r} ran, but {error}")

@@ -62,7 +62,7 @@ class Scope(msgspec.Struct, eq=False):
     home: Scope | None = None
     # The rest is kept only in a scope that is a whole body.
     body: Body | None = None
-    permit: Permit | None = None
+    permits: tuple[Permit, ...] = ()
     end: Literal["returned", "raised"] | None = None
     is_unwound: bool = False
     in_transaction: Task | None = None
