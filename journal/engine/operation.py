@@ -15,6 +15,7 @@ from journal.engine.runners import ASYNCIO, BLOCKING, Runner, run_sync
 from journal.model.errors import Duration, InvalidInput, check_seconds
 from journal.model.records import Record, Row, snapshot
 from journal.model.text import check_name
+from journal.model.usage import Budget
 from journal.store import callers_transaction
 from journal.store.database import Batch, Tx
 
@@ -30,6 +31,7 @@ class SubmitOptions(TypedDict, total=False):
     deadline: Deadline | None
     priority: int | None
     group: str | None
+    budget: Budget | None
     debounce: str | None
     max_delay: Duration | None
     connection: object | None
@@ -100,6 +102,7 @@ class Operation(Generic[Payload, Result]):
         timeout: Duration | None = None,
         priority: int | None = None,
         group: str | None = None,
+        budget: Budget | None = None,
     ) -> Result:
         """Record an intent, run it in this thread, with its retries, and wait for its result.
 
@@ -112,6 +115,8 @@ class Operation(Generic[Payload, Result]):
             timeout: How long this caller waits for a retry or for others. It stops no handler.
             priority: A higher one starts first. Children inherit it.
             group: Groups, such as tenants, take turns. Children inherit it.
+            budget: The most that it and its descendants may spend, as in `{"tokens": 1000}`. Then
+                no new step starts until `Journal.set_budget` raises it. A known key keeps its own.
 
         Returns:
             What the handler returned.
@@ -133,6 +138,7 @@ class Operation(Generic[Payload, Result]):
             deadline=deadline,
             priority=priority,
             group=group,
+            budget=budget,
             timeout=timeout,
         )
         run = caller.run if request.scope is None else children.run
@@ -149,6 +155,7 @@ class Operation(Generic[Payload, Result]):
         timeout: Duration | None = None,
         priority: int | None = None,
         group: str | None = None,
+        budget: Budget | None = None,
     ) -> Result:
         """`run` for asyncio. A plain handler runs in a thread."""
         request = prepare(
@@ -160,6 +167,7 @@ class Operation(Generic[Payload, Result]):
             deadline=deadline,
             priority=priority,
             group=group,
+            budget=budget,
             timeout=timeout,
         )
         run = caller.run if request.scope is None else children.run
@@ -176,6 +184,7 @@ class Operation(Generic[Payload, Result]):
         deadline: Deadline | None = None,
         priority: int | None = None,
         group: str | None = None,
+        budget: Budget | None = None,
         debounce: str | None = None,
         max_delay: Duration | None = None,
         connection: object | None = None,
@@ -190,6 +199,8 @@ class Operation(Generic[Payload, Result]):
             deadline: A length of time or an aware datetime, after which no attempt starts.
             priority: A higher one starts first. Children inherit it.
             group: Groups, such as tenants, take turns. Children inherit it.
+            budget: The most that it and its descendants may spend, as in `{"tokens": 1000}`. Then
+                no new step starts until `Journal.set_budget` raises it. A known key keeps its own.
             debounce: A name. The intent replaces one of that name that has not started.
             max_delay: With `debounce`, the longest that the first submit may be put off.
             connection: Your own connection or session to the journal's database. The intent then
@@ -211,6 +222,7 @@ class Operation(Generic[Payload, Result]):
             deadline=deadline,
             priority=priority,
             group=group,
+            budget=budget,
         )
         _debounce(request, debounce, max_delay)
         return run_sync(self._submit(BLOCKING, request, connection))
@@ -225,6 +237,7 @@ class Operation(Generic[Payload, Result]):
         deadline: Deadline | None = None,
         priority: int | None = None,
         group: str | None = None,
+        budget: Budget | None = None,
         debounce: str | None = None,
         max_delay: Duration | None = None,
         connection: object | None = None,
@@ -240,6 +253,7 @@ class Operation(Generic[Payload, Result]):
             deadline=deadline,
             priority=priority,
             group=group,
+            budget=budget,
         )
         _debounce(request, debounce, max_delay)
         return await self._submit(ASYNCIO, request, connection)

@@ -1,11 +1,13 @@
 """A caller's arguments, checked and encoded before anything is written."""
 
+import functools
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
 
+from journal.engine import budgets
 from journal.engine.attempt import Claimant
 from journal.engine.core import Engine
 from journal.engine.kind import Kind
@@ -22,6 +24,7 @@ from journal.model.errors import (
 from journal.model.flow import check_priority
 from journal.model.records import Row
 from journal.model.text import check_name
+from journal.model.usage import Budget, check_budget
 from journal.store.database import Tx
 
 Deadline = float | timedelta | datetime
@@ -94,6 +97,7 @@ def prepare(
     deadline: Deadline | None = None,
     priority: int | None = None,
     group: str | None = None,
+    budget: Budget | None = None,
     timeout: Duration | None = None,
     nest: bool = True,
     label: str | None = None,
@@ -115,6 +119,8 @@ def prepare(
         request.priority = priority
     if group is not None:
         request.group = check_name(group, "group")
+    if budget is not None:
+        request.attach = functools.partial(budgets.attach, check_budget(budget))
     if timeout is not None:
         request.timeout = check_seconds(timeout, "timeout")
     if delay:
