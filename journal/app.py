@@ -9,6 +9,7 @@ from typing import Any, Protocol, Self, TypeVar, Unpack, overload
 
 from journal import system
 from journal.engine import (
+    budgets,
     closing,
     failure_hooks,
     forking,
@@ -45,6 +46,7 @@ from journal.model.report import RecoveryReport
 from journal.model.retry import RetryPolicy
 from journal.model.step import UNDECLARED
 from journal.model.text import check_name
+from journal.model.usage import Budget
 from journal.processes import Processes
 from journal.schedules import ScheduleOptions, Schedules
 from journal.store.database import Target, Tx
@@ -578,6 +580,41 @@ class Journal:
         while found := await reader.read():
             for event in found:
                 yield event
+
+    def usage(self, id: int) -> dict[str, float]:
+        """What an intent and its descendants have reported with `intent.spend`.
+
+        Args:
+            id: The intent's id.
+
+        Returns:
+            The totals by unit, each an `int` if it is whole. Empty if nothing was spent.
+
+        Raises:
+            InvalidInput: There is no such intent.
+        """
+        return budgets.usage_of(self._engine, id)
+
+    async def ausage(self, id: int) -> dict[str, float]:
+        """`usage` for async code."""
+        return await in_thread(self.usage, id)
+
+    def set_budget(self, id: int, budget: Budget | None) -> None:
+        """Give an intent a budget, or replace the one that it has. What waits for it goes on.
+
+        Args:
+            id: The intent's id.
+            budget: The most that it and its descendants may spend in all, as in
+                `{"tokens": 1000}`. None removes the budget.
+
+        Raises:
+            InvalidInput: There is no such intent, or the budget has no unit or a bad amount.
+        """
+        budgets.set_budget(self._engine, id, budget)
+
+    async def aset_budget(self, id: int, budget: Budget | None) -> None:
+        """`set_budget` for async code."""
+        await in_thread(self.set_budget, id, budget)
 
     def state(self, subject: str) -> dict[str, Any]:
         """What intents that are done have left in `intent.state`.

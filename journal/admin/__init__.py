@@ -19,6 +19,7 @@ from journal.admin.monitoring import activity, errors, health, workers
 from journal.admin.overview import list_intents, status
 from journal.admin.pruning import prune
 from journal.admin.reporting.page import report
+from journal.admin.spending import budgets, set_budget, usage
 from journal.admin.streams import Emitted, stream
 from journal.engine.actions import Resolution
 from journal.model.errors import Refused
@@ -32,6 +33,7 @@ __all__ = [
     "activity",
     "answer",
     "backup",
+    "budgets",
     "cancel",
     "cancel_all",
     "check_deploy",
@@ -60,10 +62,12 @@ __all__ = [
     "retry",
     "retry_all",
     "schedules",
+    "set_budget",
     "show",
     "so_far",
     "status",
     "stream",
     "upgrade",
+    "usage",
     "workers",
 ]

@@ -13,6 +13,7 @@ from journal.model.decision import Phase
 from journal.model.records import Row
 from journal.model.redaction import Scrub
 from journal.model.transitions import Outcome
+from journal.model.usage import Meter
 
 STORED: Any = object()
 """In place of a payload: decode it from the row."""
@@ -95,6 +96,8 @@ class Attempt(msgspec.Struct, eq=False):
     """The current run of its handler."""
     progress: Any = None
     """Its `Progress`, once it has a status, a line in its log or a slow step."""
+    meter: Meter | None = None
+    """Once it has spent something."""
     scrub: Scrub = str
     """Takes redacted values out of its error, for a log or a trace. `str` if there can be none."""
 

@@ -284,6 +284,8 @@ async def run_many(
     # A row that is claimed ahead of its turn is charged for a crash that comes before its start.
     can_afford = not (kind.at_most_once or kind.retry.attempts == 1)
     is_counted = kind.attempt_timeout or kind.limit  # Those count from the claim.
+    if (scope := requests[0].scope) is not None and scope.execution.row.budgets:
+        can_afford = False  # Each must find the budget as those before it have left it.
     for request in requests if can_afford and not is_counted else ():
         request.claimant = caller if caller.may_claim(request) else None
     found = await insert(f"the intents of {kind.name!r}")

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import weakref
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
@@ -40,6 +40,9 @@ class Observer(Protocol):
 
     async def step(self, scope: Any, running: Awaitable[T]) -> T:
         """Awaits one call of a step's function, whose body is `scope`."""
+
+    def spent(self, row: Row, label: str | None, amounts: Mapping[str, float]) -> None:
+        """Told of each spend that counts, as it is reported."""
 
 
 class Source(Protocol):

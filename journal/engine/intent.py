@@ -12,7 +12,7 @@ import msgspec
 import sqlalchemy as sa
 
 from journal.engine import context
-from journal.engine.handler import asking, children, maps, receiving, streams, timers
+from journal.engine.handler import asking, children, maps, receiving, spending, streams, timers
 from journal.engine.handler.state import State
 from journal.engine.handler.steps import run_step
 from journal.engine.handler.transact import TransactTry
@@ -28,6 +28,7 @@ from journal.model.errors import Duration, IntentError
 from journal.model.records import Row, as_datetime
 from journal.model.step import UNDECLARED, Step, as_step
 from journal.model.text import check_name
+from journal.model.usage import Amount
 from journal.store.queries import intents
 
 T = TypeVar("T")
@@ -125,6 +126,20 @@ class Intent(msgspec.Struct, eq=False, weakref=True):
         console. Lines also go to the standard logger `journal.intent`, with the intent's id.
         """
         return reporting.IntentLog(self._here)
+
+    def spend(self, /, label: str | None = None, **amounts: Amount) -> None:
+        """Report usage, as in `spend(tokens=120, usd=0.002)`. It never waits for the disk.
+
+        Inside a step it commits with that try, failed or not. A replay counts nothing twice.
+
+        Args:
+            label: What it was spent on, such as a model. Totals can be split by it.
+            **amounts: A number from 0 to 10**12 for each unit. Nine decimal places count.
+
+        Raises:
+            InvalidInput: There is no amount, or one is negative, NaN or not a number.
+        """
+        spending.spend(self._here(), label, amounts)
 
     def set_status(self, value: Any) -> None:
         """Say how far the work has got, for `Record.status`. It never waits for the disk.

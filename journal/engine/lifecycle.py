@@ -12,7 +12,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from journal.engine import moves
+from journal.engine import budgets, moves
 from journal.engine.attempt import Attempt, Claimant, Permit
 from journal.engine.core import Engine
 from journal.engine.eligibility import Decided, assess
@@ -24,7 +24,7 @@ from journal.model.decision import Decision, Phase
 from journal.model.errors import Unsettled
 from journal.model.records import Row
 from journal.store.database import Tx
-from journal.store.queries import catalog, intents, redactions, subject_queues
+from journal.store.queries import catalog, intents, redactions, subject_queues, usage
 
 BLOCK = catalog.BLOCK
 KNOWN = Decision("wait", "its key is known")
@@ -44,6 +44,7 @@ def insert(tx: Tx, requests: Sequence[Request]) -> list[Decided]:
     for request in requests:
         row, kind = _new_row(tx, request, nonce), request.kind
         needs_evidence = request.subjects or request.attach or kind.limit or kind.gate
+        needs_evidence = needs_evidence or row.budgets
         if request.claimant and not needs_evidence and (row.deadline_at or _LATEST) > tx.now:
             row = _claimed(request.engine, tx, row, kind, "effect")
         rows.append(row)
@@ -85,6 +86,7 @@ def _new_row(tx: Tx, request: Request, nonce: int) -> Row:
         row.parent_id, row.awaited = parent.id, request.awaited
         if not kind.is_built_in:
             row.priority, row.group_name = parent.priority, parent.group_name
+            row.budgets = None if parent.ending and request.awaited else parent.budgets
     if (priority := kind.priority if request.priority is None else request.priority) is not None:
         row.priority = priority
     if request.group:
@@ -183,6 +185,8 @@ def claim(
 
 def take(engine: Engine, tx: Tx, claimant: Claimant, decided: Decided) -> Attempt | None:
     """Begin an attempt at a row that may run, if the claimant has room. `write_claims` follows."""
+    if decided.row.budgets and budgets.parks(engine, tx, decided):
+        return None
     kind, phase = engine.kinds[decided.row.kind], decided.decision.phase
     row = _claimed(engine, tx, decided.row, kind, phase)
     if (attempt := claimant.accept(row, kind, phase)) is None:
@@ -257,6 +261,8 @@ def settle(tx: Tx, ended: Sequence[tuple[Engine, Attempt]]) -> list[Row | None]:
                 moves.leave_attempt(engine, tx, row, attempt.outcome)
         else:
             rows.append(_settle_loaded(engine, tx, attempt))
+        if attempt.meter is not None:
+            usage.store(tx, attempt.row, attempt.meter, is_held=rows[-1] is not None)
     moves.after_end(engine, tx, done)
     return rows
 

@@ -30,6 +30,7 @@ from journal.store.queries import (
     relatives,
     steps,
     subject_queues,
+    usage,
 )
 
 _EVENTS = {
@@ -92,6 +93,8 @@ def take_over(engine: Engine, tx: Tx, row: Row, reason: str = "") -> Row:
     if row.owner_id == owner.id:
         attempt = owner.attempts.get((row.id, row.fence))
         outcome, wake = (attempt.outcome, attempt.was_cut_short) if attempt else (DROPPED, False)
+        if attempt is not None and attempt.meter is not None:
+            usage.store(tx, row, attempt.meter)
     elif (evicted_at := owner.evicted_at(tx, row.owner_id)) is None:
         outcome = Outcome("crashed", f"interrupted: {reason or f'owner {row.owner_id} is gone'}")
     elif row.timeout_at is not None and row.timeout_at <= evicted_at:

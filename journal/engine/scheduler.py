@@ -160,7 +160,7 @@ class Scheduler:
             row, outcome, kind = attempt.row, attempt.outcome, attempt.kind
             has_sequel = row.linked or row.subjects or row.limit_name or row.awaited_limit
             is_simple = outcome.verdict == "done" and not (
-                has_sequel or outcome.progress or outcome.records
+                has_sequel or attempt.meter or outcome.progress or outcome.records
             )
             is_simple = is_simple and not kind.on_settle and bool(row.id % lifecycle.BLOCK)
             work, what = Batch(lifecycle.settle, ended, is_simple), kind.outcome_words

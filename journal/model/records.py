@@ -86,6 +86,8 @@ class Row(msgspec.Struct, gc=False):
     """It was cancelled with `undo=False`, so that it can be retried."""
     default_retry: bool = False
     """It was submitted by name with no `retry=`, so its first claim takes the handler's."""
+    budgets: str | None = None
+    """JSON: the ids of the intents whose budgets bind it."""
 
     @property
     def is_settled(self) -> bool:

@@ -169,7 +169,7 @@ def after(row: Row, outcome: Outcome, now: float, retry: RetryPolicy, *, has_und
         case "deferred":
             row = replace(refunded(row), in_doubt=False)
             if outcome.blocked:
-                return _parked(row, outcome.blocked, now)
+                return parked(row, outcome.blocked, now)
             row.waiting_on = f"{DEFERRAL}: {outcome.text}" if outcome.text else None
             return _due(row, now + outcome.delay)
         case "stopped":
@@ -189,7 +189,7 @@ def awaited_units(blocked: tuple[Blocked, ...]) -> Units | None:
     return next((each.limit for each in blocked if each.limit), None)
 
 
-def _parked(row: Row, blocked: tuple[Blocked, ...], now: float) -> Row:
+def parked(row: Row, blocked: tuple[Blocked, ...], now: float) -> Row:
     first = min(blocked, key=lambda each: each.until or math.inf)
     topics = [each.topic for each in blocked if each.topic]
     names = [each.removeprefix(MESSAGE_TOPIC) for each in topics if each.startswith(MESSAGE_TOPIC)]

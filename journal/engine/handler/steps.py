@@ -12,7 +12,7 @@ from typing import Any, cast
 import msgspec
 
 from journal.engine import redactor
-from journal.engine.handler import streams, timers
+from journal.engine.handler import spending, streams, timers
 from journal.engine.handler.calls import DurableCall
 from journal.engine.handler.codecs import codec_for
 from journal.engine.handler.step_thread import StepThread
@@ -36,6 +36,7 @@ from journal.store.database import Tx
 from journal.store.queries import chunks
 
 NOTHING: Any = object()
+_OVER_BUDGET = object()
 
 NO_OPTIONS = Step("any")
 
@@ -88,6 +89,9 @@ async def run_step(
             value = NOTHING
             while value is NOTHING:
                 value = await (tries or Try)(call, step, name, function, codec).run()
+                if value is _OVER_BUDGET:
+                    await spending.wait_for_budget(call)
+                    value = NOTHING
             return value
     except (Exception, asyncio.CancelledError):
         if unnamed is None:
@@ -174,7 +178,7 @@ class Try(msgspec.Struct):
         raise NotImplementedError
 
     async def run(self) -> Any:
-        """The result, or `NOTHING` if the step is to be tried again."""
+        """The result, or `NOTHING` if the step is to be tried again, or `_OVER_BUDGET`."""
         call, step, record = self.call, self.step, self.call.record
         execution = call.execution
         scope = Scope(execution, record.name, current.get(), call.task, call)
@@ -183,8 +187,10 @@ class Try(msgspec.Struct):
         try:
             if step is NO_OPTIONS and record.result == "null":
                 await call.ready()
-            else:
-                await self._prepare(scope)
+                if execution.row.budgets and await spending.is_over_budget(call):
+                    return _OVER_BUDGET
+            elif not await self._prepare(scope):
+                return _OVER_BUDGET
             if execution.has_permits:
                 await call.start_on_time(scope)
             if step is not NO_OPTIONS or record.started_at:  # Not the waits before this try.
@@ -234,21 +240,29 @@ class Try(msgspec.Struct):
             if scope.permits and not (self.thread and self.thread.is_overdue):
                 await permits.end_try(scope, call.runner)
 
-    async def _prepare(self, scope: Scope) -> None:
-        """What a step with options does before its function starts."""
+    async def _prepare(self, scope: Scope) -> bool:
+        """What a step with options does before its function starts. False if it is over budget."""
         call, step, record = self.call, self.step, self.call.record
+        row = call.execution.row
         if record.result != "null":
             words = f"the next try of step {record.name!r}"
             await timers.until(call, Blocked(words, None, float(record.result), is_retry=True))
+        if step.limit is not None and row.budgets:  # So as to waste no permit.
+            await call.catch_up()
+            if await spending.is_over_budget(call):
+                return False
         if step.limit is not None:
             permits.begin_try(scope, step.units)
         await call.ready(scope)
+        if row.budgets and await spending.is_over_budget(call):
+            return False
         if step.at_most_once:
             call.stays = True
             await call.write(
                 f"the start of {record.name!r}",
                 lambda tx, write: write.stage(tx, record, state="started"),
             )
+        return True
 
     async def perform(self, scope: Scope) -> Any:
         """Call the function under its timeout."""

@@ -421,6 +421,8 @@ class Execution(msgspec.Struct, eq=False):
         if (status := intents.status(tx, self.row)) is None:
             raise Superseded
         self.is_unwanted = bool(status.cancel_requested or status.abandoned)
+        if status.budgets and len(status.budgets) > len(self.row.budgets or ""):
+            self.row.budgets = status.budgets  # The list only grows, and a read may be stale.
         return status
 
     def refuse_as_cancelled(self) -> NoReturn:

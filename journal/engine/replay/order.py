@@ -108,6 +108,7 @@ class Order:
         self._stalled, self._grace = 0.0, GRACE_S
         self._follows: str | None = None
         self._last_outcome: tuple[Task, CallRecord] | None = None
+        self.last_handed: CallRecord | None = None
         self._held_until = 0.0
         self._causes: list[tuple[CallRecord, str | None, str | None]] = []
         """Each call of this run, with the outcomes that it is known to have come from."""
@@ -278,6 +279,7 @@ class Order:
             self._held_until = now + _THREAD_S
         self.events += 1
         self._event_at = self.handed_at = now
+        self.last_handed = record
         self._stalled, self._follows, self._last_outcome = 0.0, record.name, (task, record)
         if queue:
             self._wake_head()

@@ -17,8 +17,9 @@ from journal.engine.replay.progress import Written
 from journal.model.endings import Superseded, Suspended
 from journal.model.errors import Closed, StorageError, Unsettled
 from journal.model.history import CallRecord
+from journal.model.usage import Spend
 from journal.store.database import Batch, Tx
-from journal.store.queries import intents, steps
+from journal.store.queries import intents, steps, usage
 
 
 class Write(msgspec.Struct, eq=False):
@@ -39,6 +40,8 @@ class Write(msgspec.Struct, eq=False):
     is_linked: bool = False
     written: Written | None = None
     """How much of the status and the log it carries."""
+    spent: Spend | None = None
+    """The last of the usage that it carries."""
 
     def begin(self, tx: Tx) -> None:
         """Check that the row is still this attempt's, and write what is unsaved.
@@ -62,6 +65,8 @@ class Write(msgspec.Struct, eq=False):
         steps.save(tx, [(row, each) for each in records.values()])
         if (unsaved := execution.attempt.progress) is not None:
             self.written = unsaved.write(tx)
+        if (meter := execution.attempt.meter) is not None:
+            self.spent = usage.store(tx, row, meter)
         self.stores_progress = False
         self.store_progress(tx)
 
@@ -97,6 +102,8 @@ class Write(msgspec.Struct, eq=False):
             execution.progress_is_stored |= self.stores_progress
         if self.written is not None:
             execution.attempt.progress.committed(self.written)
+        if self.spent is not None and (meter := execution.attempt.meter) is not None:
+            meter.forget(self.spent)
 
     def failed(self, error: BaseException) -> None:
         """What it was to write is unsaved again.
@@ -126,7 +133,8 @@ def _store(tx: Tx, writes: Sequence[Write]) -> list[Any]:
         execution, record = write.execution, write.record
         owes_progress = execution.made_progress > execution.progress_is_stored
         has_more = write.work or write.carried or execution.loaded.unsaved or owes_progress  # type: ignore[union-attr]
-        unsaved = execution.attempt.progress
+        unsaved, meter = execution.attempt.progress, execution.attempt.meter
+        has_more = has_more or execution.row.budgets or (meter is not None and meter.unsaved)
         if has_more or record is None or (unsaved is not None and unsaved.is_unsaved):
             values.append(_store_with_rest(tx, write))
             continue
@@ -150,7 +158,9 @@ def _store_with_rest(tx: Tx, write: Write) -> Any:
 async def commit(write: Write, what: str, flush: bool = True) -> Any:
     """Commit after what was emitted, even if the caller is cancelled meanwhile."""
     execution, runner, cancellation = write.execution, write.call.runner, None
-    batch = Batch(_store, (write,), is_one_statement=write.work is None)
+    meter = execution.attempt.meter
+    has_more = write.work or execution.row.budgets or (meter is not None and meter.unsaved)
+    batch = Batch(_store, (write,), is_one_statement=not has_more)
     try:
         while execution.stream is not None:
             try:
@@ -171,6 +181,7 @@ async def commit(write: Write, what: str, flush: bool = True) -> Any:
         or write.interruptions
         or write.stores_progress
         or write.written
+        or write.spent
     ):
         write.committed()
     execution.checked = time.monotonic(), execution.owner.notifier.count

@@ -92,6 +92,7 @@ class Status(NamedTuple):
     cancel_requested: bool
     abandoned: bool
     linked: bool
+    budgets: str | None
 
 
 def _select_status() -> sa.Select[Any]:

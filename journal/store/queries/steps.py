@@ -29,6 +29,7 @@ def _save(*, if_wanted: bool) -> sa.Insert:
     wanted = sa.select(intents.c.id).where(
         still_held(fence="held"), ~intents.c.cancel_requested, ~intents.c.abandoned
     )
+    wanted = wanted.where(intents.c.budgets.is_(None))
     chosen = sa.select(*values.values()).where(wanted.with_for_update().exists())
     return steps.insert().from_select(list(values), chosen)
 
@@ -51,8 +52,9 @@ _DROP = Statement(
 def save(tx: Tx, records: Sequence[tuple[Row, CallRecord]], *, if_wanted: bool = False) -> int:
     """Add or replace records, each for the row beside it, and return how many were written.
 
-    `if_wanted` skips those whose row has lost its fence, or has been told to stop. That spares
-    the caller a read of the row. It writes none if one is large: chunks need that read first.
+    `if_wanted` skips those whose row has lost its fence, has been told to stop, or is under a
+    budget. That spares the caller a read of the row. It writes none if one is large: chunks need
+    that read first.
     """
     each = []
     for row, record in records:

@@ -89,6 +89,7 @@ intents = sa.Table(
     sa.Column("has_undo", sa.Boolean),  # Whether the code that last claimed it had an undo.
     flag("skip_undo"),  # Its cancellation must not run the undo.
     flag("default_retry"),  # It takes its handler's number of attempts at its first claim.
+    sa.Column("budgets", sa.Text),
     # Comparisons, not IN: SQLite builds a table for an IN list each time a row is written.
     sa.CheckConstraint(
         "CASE WHEN settled_at IS NULL"
