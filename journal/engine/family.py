@@ -10,8 +10,9 @@ from journal.engine.kind import BUILT_IN_PREFIXES
 from journal.model import transitions
 from journal.model.questions import QUESTION_TOPIC
 from journal.model.records import Row
+from journal.model.usage import BUDGET_TOPIC
 from journal.store.database import Tx
-from journal.store.queries import due, intents, maps, questions, waits
+from journal.store.queries import budgets, due, intents, maps, questions, waits
 
 ROW_TOPIC, MAP_TOPIC = "intent:", "map:"
 
@@ -55,6 +56,9 @@ def _has_come(engine: Engine, tx: Tx, topic: str) -> bool:
         return maps.has_ended(tx, *map_of(topic))
     if topic.startswith(QUESTION_TOPIC):  # An answer locks the row that is being parked.
         return not questions.is_unanswered(tx, name)
+    if topic.startswith(BUDGET_TOPIC):
+        tx.lock(topic)
+        return not budgets.spent(tx, [int(name)])
     return engine.sources[source].has(tx, name)
 
 
