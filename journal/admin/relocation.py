@@ -18,10 +18,13 @@ from journal.files import disk
 from journal.files.names import Names
 from journal.files.writing import KIND, Plan
 from journal.model.errors import InvalidInput
+from journal.store.encryption.keyring import Keyring
+from journal.store.encryption.keys import KEYS_VARIABLE
 from journal.store.queries.catalog import SUBJECT_CHARS
 from journal.store.queries.processes import processes
 from journal.store.queries.subject_queues import _indexable
 from journal.store.schema.core import file_changes, intents, lines, steps
+from journal.store.schema.encryption import keys as stored_keys
 from journal.store.schema.incidents import subjects as catalog
 from journal.store.schema.tasks import task_directories
 
@@ -41,9 +44,16 @@ class Relocation:
         self._from, self._to = source.machine, target.machine
         self._old_names, self._new_names = Names(source), Names(target)
         self._labels: dict[str, str] = {}
+        keys = source.database.keys or target.database.keys
+        self._keyring = Keyring(keys, target.database.dialect)
 
     def check(self, source: sa.Connection) -> None:
         """Refuse unfinished business of other machines, which SQLite would take for this one's."""
+        self._keyring.learn(source.execute(sa.select(*stored_keys.c["id", "tag"])).all())
+        if lacked := self._keyring.lacked():
+            raise InvalidInput(
+                f"the journal is encrypted; give key {' and '.join(lacked)} in {KEYS_VARIABLE}"
+            )
         if self._from is None:
             return
         machines = sa.union(
@@ -64,7 +74,7 @@ class Relocation:
         page = page.where(is_local(_c.kind), _c.machine == self._from).order_by(_c.id).limit(_PAGE)
         last = 0
         while rows := target.execute(page.where(_c.id > last)).all():
-            changes = _Changes()
+            changes = _Changes(self._keyring)
             for row in rows:
                 self._intent(row, changes)
             changes.send(target)
@@ -114,21 +124,22 @@ class Relocation:
     def _write(self, row: Any, changes: "_Changes") -> tuple[str | None, str]:
         """Settled writes too: a repeated key, or a parent's replay, must find them again."""
         try:
-            old = msgspec.json.decode(row.payload, type=Plan)
+            old = msgspec.json.decode(str(self._keyring.decrypt(row.payload)), type=Plan)
         except msgspec.DecodeError:  # It was erased.
             return row.key, row.payload
         names = {name: self._name(name) for name in old.write | old.expect}
         for name, renamed in names.items():
             changes.rename(file_changes.c.path, row.id, name, renamed)
             if name in old.expect:  # The step `expect` keeps the name of a file that differs.
-                changes.rename(steps.c.result, row.id, _as_json(name), _as_json(renamed))
+                changes.results[row.id, _as_json(name)] = _as_json(renamed)
         new = Plan(
             {names[name]: digest for name, digest in old.write.items()},
             {names[name]: digest for name, digest in old.expect.items()},
         )
         if row.key and _label(old) in row.key:
             self._labels[_label(old)] = _label(new)
-        return row.key and row.key.replace(_label(old), _label(new)), _as_json(new)
+        payload = self._keyring.encrypt(_as_json(new))
+        return row.key and row.key.replace(_label(old), _label(new)), payload
 
     def _name(self, name: str) -> str:
         return self._new_names.of(self._old_names.path(name))
@@ -143,7 +154,10 @@ class Relocation:
 class _Changes:
     """The updates for one page of intents, sent together."""
 
-    def __init__(self) -> None:
+    def __init__(self, keyring: Keyring) -> None:
+        self._keyring = keyring
+        self.results: dict[tuple[int, str], str] = {}
+        """New results for steps, by their intent and their old result."""
         self.intents: list[dict[str, Any]] = []
         self.unfiled: list[dict[str, Any]] = []
         self.filed: list[dict[str, Any]] = []
@@ -158,6 +172,12 @@ class _Changes:
             update = column.table.update().values({column: sa.bindparam("new")})
             update = update.where(column.table.c.intent_id == sa.bindparam("it"))
             target.execute(update.where(column == sa.bindparam("old")), values)
+        theirs = steps.c.intent_id.in_({intent_id for intent_id, _ in self.results})
+        recorded = sa.select(*steps.c["intent_id", "name", "result"]).where(theirs)
+        for it, name, stored in target.execute(recorded).all():
+            if new := self.results.get((it, self._keyring.decrypt(stored))):
+                update = steps.update().where(steps.c.intent_id == it, steps.c.name == name)
+                target.execute(update.values(result=self._keyring.encrypt(new)))
         if self.filed:
             entry = (column == sa.bindparam(column.name) for column in catalog.c)
             target.execute(catalog.delete().where(*entry), self.unfiled)
