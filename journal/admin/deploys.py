@@ -142,7 +142,7 @@ def _rehearsing(journal: JournalLike, target: Target | None) -> Iterator[Databas
         if target is None:
             database = stack.enter_context(access.looking(journal))
         else:
-            database = open_database(target, read_only=True)
+            database = open_database(target, read_only=True, keys=engine.settings.encryption_keys)
             stack.callback(database.close)
             upgrade.check_current(database, access.existing_format(database))
         stack.callback(engine.become, owner)
