@@ -77,8 +77,15 @@ class Company:
                     await asyncio.sleep(0.15)
                 return DRAFT
 
-            await intent.amap("read", read_source, await intent.astep("plan", plan), concurrency=3)
+            intent.set_status("planning")
+            sources = await intent.astep("plan", plan)
+            intent.log.info("found %d sources on %s", len(sources), topic)
+            intent.set_status("reading")
+            await intent.amap("read", read_source, sources, concurrency=3)
+            intent.set_status("writing the draft")
             draft = await intent.astep("write", write)
+            intent.log.info("the draft has %d words", len(draft.split()))
+            intent.set_status("waiting for approval")
             verdict = await intent.areceive(f"approval-{intent.id}", timeout=600)
             return {"published": bool(verdict), "words": len(draft.split())}
 
