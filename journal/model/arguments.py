@@ -22,6 +22,8 @@ _SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
 _SHOWN_AS_TEXT = date, time, timedelta, Decimal, Fraction, UUID, PurePath, complex, range
 _IDENTIFIERS = "pk", "id", "name"
 _NO_DEFAULT = object()
+_LONGEST_QUOTED = 256
+"""To hash a longer text is quicker than to escape it, once for each mapping around it."""
 
 
 def function_name(function: Any) -> str:
@@ -47,8 +49,12 @@ def digest(arguments: tuple[Any, ...], nameless: list[object]) -> str:
 class _Outline:
     def __init__(self, nameless: list[object]) -> None:
         self._nameless, self._around = nameless, set[int]()
+        self._records: dict[type, list[tuple[str, Any]]] = {}
+        """For a history of thousands of records, their class is examined only once."""
 
     def of(self, value: Any) -> Any:
+        if type(value) is str and len(value) > _LONGEST_QUOTED:
+            return "text", paths.digest(value)
         if type(value) in _SCALARS:
             return value
         if id(value) in self._around:
@@ -60,6 +66,8 @@ class _Outline:
 
     def _of_other(self, value: Any) -> Any:
         name = type(value).__name__
+        if (fields := self._records.get(type(value))) is not None:
+            return name, self._of_fields(value, fields)
         if isinstance(value, list | tuple):  # A stored tuple may come back as a list.
             return list(value if _SCALARS.issuperset(map(type, value)) else map(self.of, value))
         if isinstance(value, Mapping):
@@ -76,10 +84,14 @@ class _Outline:
             return name, self.of((value.func, value.args, value.keywords))
         if isinstance(value, type) or inspect.isroutine(value):
             return "function", function_name(value)
-        if (fields := _fields(value)) is not None:
-            # A field that has its default is left out, so that a class may gain one.
-            found = ((field, self.of(each), default) for field, each, default in fields)
-            return name, sorted((f, each) for f, each, usual in found if not self._is(each, usual))
+        if (declared := _fields(value)) is not None:
+            fields = [
+                (field, usual if usual is _NO_DEFAULT else _Outline([]).of(usual))
+                for field, usual in sorted(declared, key=lambda each: each[0])
+            ]
+            if getattr(value, "__pydantic_extra__", None) is None:
+                self._records[type(value)] = fields
+            return name, self._of_fields(value, fields)
         try:
             with memoryview(value) as view:
                 return name, view.shape, paths.digest(view.hex())
@@ -90,8 +102,13 @@ class _Outline:
             self._nameless.append(value)
         return name, known
 
-    def _is(self, outline: Any, default: Any) -> bool:
-        return default is not _NO_DEFAULT and bool(outline == _Outline([]).of(default))
+    def _of_fields(self, value: Any, fields: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+        """A field that has its default is left out, so that a class may gain one."""
+        return [
+            (field, each)
+            for field, usual in fields
+            if (each := self.of(getattr(value, field, None))) != usual
+        ]
 
     @staticmethod
     def _identifier(value: Any, attribute: str) -> str | None:
@@ -102,8 +119,8 @@ class _Outline:
         return str(found) if isinstance(found, str | int | UUID) else None
 
 
-def _fields(value: Any) -> Iterator[tuple[str, Any, Any]] | None:
-    """Each field that a record is compared by, with its value and its default."""
+def _fields(value: Any) -> Iterator[tuple[str, Any]] | None:
+    """Each field that a record is compared by, with its default."""
     cls, pydantic = type(value), sys.modules.get("pydantic")
     declared: list[tuple[str, Any, Any]]
     if dataclasses.is_dataclass(cls):
@@ -121,7 +138,7 @@ def _fields(value: Any) -> Iterator[tuple[str, Any, Any]] | None:
         declared += [(n, _NO_DEFAULT, None) for n in value.model_extra or ()]
     else:
         return None
-    return ((name, getattr(value, name, None), _default(*rest)) for name, *rest in declared)
+    return ((name, _default(*rest)) for name, *rest in declared)
 
 
 def _default(default: Any, factory: Any) -> Any:
