@@ -2,8 +2,8 @@
 
     python benchmarks/conversation.py [TURNS]
 
-The text is words drawn from a vocabulary at the frequencies of natural language. The last turns of the long
-conversation take turns with the tenth turns of short ones, so that both meet the same load.
+The text is random words, at the frequencies of a natural language. The last turns of the long
+conversation alternate with the tenth turns of short ones, so that both meet the same load.
 """
 
 import itertools
@@ -15,13 +15,12 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
-
-import msgspec
+from typing import NamedTuple
 
 from journal import Intent, Journal, step
 
 SAID_CHARS, REPLY_CHARS = 800, 3200
-EARLY, SAMPLES = 10, 21
+EARLY, SAMPLES = 10, 15
 
 chance = random.Random(1)
 WORDS = [
@@ -40,63 +39,74 @@ class Message:
     text: str
 
 
-def chat(path):
-    journal, replies = Journal(path), []
+class Cost(NamedTuple):
+    """The milliseconds of CPU time in one turn."""
+
+    get: float
+    set: float
+    rest: float
+
+
+class Chat:
+    def __init__(self, path):
+        self.journal = Journal(path)
+        self._turn = self.journal.operation("turn")(self._handle)
 
     @step
-    def reply_to(history: list[Message]) -> Message:
-        return Message("agent", replies.pop())
+    def reply_to(self, history: list[Message]) -> Message:
+        return self._reply
 
-    @journal.operation("turn")
-    def turn(intent: Intent, said: Message) -> Message:
+    def _handle(self, intent: Intent, said: Message) -> Message:
+        began = time.process_time()
         history = [*intent.state.get("history", [], returns=list[Message]), said]
-        reply = reply_to(history)
+        self._get_s = time.process_time() - began
+        if self._is_named:
+            reply = intent.step("reply", self.reply_to, history)
+        else:
+            reply = self.reply_to(history)
+        began = time.process_time()
         intent.state.set("history", [*history, reply])
+        del history  # To free the decoded messages belongs to their cost.
+        self._set_s = time.process_time() - began
         return reply
 
-    def take_turn(subject):
-        """Returns its CPU time."""
-        said = Message("user", prose(SAID_CHARS))
-        replies.append(prose(REPLY_CHARS))
-        began = time.process_time()
-        turn.run(said, subject=subject)
-        return time.process_time() - began
-
-    return journal, take_turn
+    def take_turn(self, subject, is_named=True):
+        said, self._reply = Message("user", prose(SAID_CHARS)), Message("agent", prose(REPLY_CHARS))
+        self._is_named, began = is_named, time.process_time()
+        self._turn.run(said, subject=subject)
+        rest_s = time.process_time() - began - self._get_s - self._set_s
+        return Cost(self._get_s * 1000, self._set_s * 1000, rest_s * 1000)
 
 
-def json_time(journal, subject):
-    """To decode the history and encode it again with msgspec, and nothing else."""
-    data = msgspec.json.encode(journal.state(subject)["history"])
-    began = time.process_time()
-    msgspec.json.encode(msgspec.json.decode(data, type=list[Message]))
-    return time.process_time() - began
+def median(costs):
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
 
 
 def main(turns=1000):
     with tempfile.TemporaryDirectory() as directory:
-        path = Path(directory, "long.db")
-        (long, long_turn), (short, short_turn) = chat(path), chat(Path(directory, "short.db"))
-        samples = []
-        with long, short:
-            for _ in range(turns - SAMPLES):
-                long_turn("chat")
-            for subject in map(str, range(SAMPLES)):
-                early = [short_turn(subject) for _ in range(EARLY)][-1]
-                late = long_turn("chat")
-                samples.append((early, json_time(short, subject), late, json_time(long, "chat")))
-            assert len(long.state("chat")["history"]) == 2 * turns
-        size = sum(each.stat().st_size for each in path.parent.glob("long.db*") if each.is_file())
+        long, short = (Chat(Path(directory, name)) for name in ("long.db", "short.db"))
+        samples = {True: [], False: []}
+        with long.journal, short.journal:
+            for _ in range(turns - 2 * SAMPLES):
+                long.take_turn("chat")
+            for number in range(2 * SAMPLES):
+                is_named = bool(number % 2)
+                early = [short.take_turn(str(number), is_named) for _ in range(EARLY)][-1]
+                samples[is_named].append((early, long.take_turn("chat", is_named)))
+            assert len(long.journal.state("chat")["history"]) == 2 * turns
+        size = sum(
+            each.stat().st_size for each in Path(directory).glob("long.db*") if each.is_file()
+        )
     text = turns * (SAID_CHARS + REPLY_CHARS)
-    early, early_json, late, late_json = (
-        statistics.median(e) * 1000 for e in zip(*samples, strict=True)
-    )
-    print(
-        f"{turns:,} turns, {text / 1e6:.1f} MB of text: {size / 1e6:.1f} MB on disk, {size / text:.2f} times"
-    )
-    print(f"turn {EARLY}: {early:.2f} ms, of which JSON once each way {early_json:.2f} ms")
-    print(f"turn {turns:,}: {late:.2f} ms, of which JSON once each way {late_json:.2f} ms")
-    print(f"apart from that, {(late - late_json) / (early - early_json):.2f} times")
+    print(f"{text / 1e6:.1f} MB of text take {size / 1e6:.1f} MB on disk: {size / text:.2f} times")
+    for is_named, pairs in samples.items():
+        print("with a named step:" if is_named else "with @step, which digests its arguments:")
+        early, late = map(median, zip(*pairs, strict=True))
+        for turn, cost in (EARLY, early), (turns, late):
+            print(
+                f"  turn {turn:,}: get {cost.get:.2f}, set {cost.set:.2f}, rest {cost.rest:.2f} ms"
+            )
+        print(f"  the rest: {late.rest / early.rest:.2f} times")
 
 
 if __name__ == "__main__":

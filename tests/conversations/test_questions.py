@@ -266,6 +266,24 @@ def test_the_loser_of_a_race_between_questions_is_cancelled(journal):
         assert asyncio.run(main()) == ["from bo", "cancelled"]
 
 
+def test_a_question_is_cancelled_with_the_step_around_it(journal):
+    tokens = []
+
+    @journal.operation("agent")
+    async def agent(intent, _):
+        async def tool():
+            return await intent.aask("q", "?", notify=tokens.append)
+
+        task = asyncio.create_task(intent.astep("tool", tool))
+        await asyncio.to_thread(eventually, lambda: tokens)
+        assert len(await journal.aquestions()) == 1
+        task.cancel()
+        await asyncio.wait([task])
+        return await intent.astep("look", refusal, journal, tokens[0])
+
+    assert agent.run(None) == "cancelled"
+
+
 def test_an_undo_may_ask_and_closes_the_handlers_question(journal):
     @journal.operation("book")
     def book(intent, _):
@@ -298,7 +316,8 @@ def test_notify_is_tried_again_with_the_same_token(journal):
         return intent.step("tool", lambda: intent.ask("q", "?", notify=page))
 
     record = ask.submit(None)
-    eventually(lambda: (journal.recover() and False) or len(tokens) == 3)
+    for _ in range(3):
+        journal.recover()
     [question] = journal.questions()
     journal.answer(question.token, "yes")
     assert (finished(journal, record.id), tokens) == ("yes", [question.token] * 3)

@@ -1,6 +1,6 @@
 """State, answers and the chat example, wherever they are cut.
 
-Each is killed once for each state that it can leave. Set JOURNAL_ALL_CUTS=1 for every cut point
+Each is killed after every effect, answer and outcome. Set JOURNAL_ALL_CUTS=1 for every cut point
 and every fault.
 """
 
@@ -20,15 +20,16 @@ pytestmark = pytest.mark.slow
 
 EXAMPLE = Path(journal.__file__).parents[1] / "docs" / "examples" / "chat.py"
 SAID = {"m1": "hello", "m2": "a refund please", "m3": "thanks"}
+MOMENTS = (
+    "after committing the outcome",
+    "after committing an answer",
+    "ran, before it was recorded",
+)
 
 if os.environ.get("JOURNAL_ALL_CUTS"):
     OPTIONS = {"faults": ["kill", "error", "full"], "where": about_the_work}
 else:
-    OPTIONS = {
-        "where": lambda label: (
-            about_the_work(label) and not label.startswith("before") and "claim" not in label
-        )
-    }
+    OPTIONS = {"where": lambda label: any(each in label for each in MOMENTS)}
 
 
 class Chat(Story):

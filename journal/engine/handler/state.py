@@ -11,10 +11,10 @@ from journal.engine.runners import ASYNCIO
 from journal.model import paths
 from journal.model.codec import Codec
 from journal.model.endings import Suspended
-from journal.model.errors import InvalidInput, misuse
+from journal.model.errors import InvalidInput, Unreadable, misuse
 from journal.model.step import UNDECLARED
 from journal.model.text import check_name
-from journal.store.queries import chunks, subject_queues
+from journal.store.queries import subject_queues
 
 T = TypeVar("T")
 
@@ -139,9 +139,9 @@ class State:
         if (found := draft.take_read_ahead(name)) is None:
             try:
                 found = execution.owner.database.read(lambda tx: draft.read(tx, name))
-            except chunks.Damaged as error:
-                execution.hold(f"the state {name!r} of {draft.subject!r} cannot be read: {error}")
-                raise self._unwound() from None
+            except Unreadable as error:
+                execution.broken = error  # A handler that catches it must not go on.
+                raise
         history, path = execution.history, paths.state_note(name)
         with execution.lock:
             note = history.records.get(path) or history.note(path, str(found.version))

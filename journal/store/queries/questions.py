@@ -30,6 +30,13 @@ def _is_open() -> sa.ColumnElement[bool]:
         ~_i.cancel_requested,
         sa.or_(_i.deadline_at.is_(None), _i.deadline_at > now),
     )
+    outer = steps.alias("outer_step").c
+    inside = outer.name + paths.SEPARATOR
+    step_around_has_ended = sa.exists().where(
+        outer.intent_id == _c.intent_id,
+        sa.func.substr(_c.path, 1, sa.func.length(inside)) == inside,
+        sa.or_(outer.state.in_(["done", "caught"]), outer.interrupted),
+    )
     return sa.and_(
         _c.state == "asked",
         sa.or_(_c.expires_at.is_(None), _c.expires_at > now),
@@ -41,6 +48,7 @@ def _is_open() -> sa.ColumnElement[bool]:
         _s.name == _c.path,
         _s.state.in_(["begun", "retry"]),
         ~_s.interrupted,
+        sa.or_(_c.path == _c.name, ~step_around_has_ended),
     )
 
 

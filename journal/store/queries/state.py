@@ -1,19 +1,22 @@
 """The values that belong to subjects. A value's version is the id of the intent that wrote it."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
 from journal.store.database import Tx
 from journal.store.queries import chunks
+from journal.store.queries.catalog import SUBJECT_CHARS
 from journal.store.schema.conversations import state_values
 from journal.store.schema.core import intents, steps
-from journal.store.sql import Statement, among_ids, as_json, assignments, param
+from journal.store.schema.incidents import subjects as by_subject
+from journal.store.sql import Statement, among, among_ids, as_json, assignments, param
 
 ABSENT = 0
 """The version of a name that has no value."""
 
-_c = state_values.c
+_c, _on = state_values.c, by_subject.c
 
 
 def _of_subject() -> sa.ColumnElement[bool]:
@@ -40,6 +43,22 @@ _WITH_NOTE = Statement(
         intents.c.subjects == param("subjects"),
         steps.c.intent_id == intents.c.id,
         steps.c.name == param("note"),
+    )
+)
+_SUBJECTS_OF = Statement(
+    lambda: (
+        sa.select(intents.c.subjects)
+        .where(among_ids(intents.c.id, "ids"), intents.c.subjects.is_not(None))
+        .distinct()
+    )
+)
+_LATEST_OF_KINDS = Statement(
+    lambda: (
+        sa.select(intents.c.id, intents.c.kind)
+        .where(_on.domain == param("domain"), _on.subject == param("subject"))
+        .where(intents.c.id == _on.intent_id, among(intents.c.kind.concat(""), "kinds"))
+        .order_by(_on.intent_id.desc())
+        .limit(param("most"))
     )
 )
 
@@ -90,3 +109,16 @@ def first_with_note(tx: Tx, ids: Sequence[int], subjects: str, note: str) -> int
     """The oldest of these intents that has the same `subjects`, and a record of this name."""
     [(found,)] = tx.all(_WITH_NOTE, ids=as_json(ids), subjects=subjects, note=note)
     return found  # type: ignore[no-any-return]
+
+
+def subjects_of(tx: Tx, ids: Iterable[int]) -> set[str]:
+    found = tx.all(_SUBJECTS_OF, ids=as_json(list(ids)))
+    return {subject for (listed,) in found for subject in json.loads(listed)}
+
+
+def latest_of_kinds(
+    tx: Tx, domain: str, subject: str, kinds: Sequence[str], most: int
+) -> dict[int, str]:
+    """The kinds of the latest intents on a subject that have one of these kinds, by id."""
+    named = {"domain": domain, "subject": subject[:SUBJECT_CHARS], "most": most}
+    return dict(tx.all(_LATEST_OF_KINDS, kinds=as_json(kinds), **named))
