@@ -8,6 +8,7 @@ from crashes import conversation_stories as conversations
 from crashes import file_stories as files
 from crashes import operation_stories as operations
 from crashes import task_stories as tasks
+from crashes.chunk_stories import SharedChunks
 from crashes.story import was_killed
 
 from journal import system
@@ -75,6 +76,7 @@ STORIES = {
     "turns": Staged(conversations.Turns),
     "answers": Staged(conversations.Answers),
     "checkpointed": Staged(Checkpointed),
+    "chunks": Staged(SharedChunks),
     "first_use": Staged(operations.Plain, first_use=True),
     "first_use_killed": Staged(operations.Plain, first_use=True, killed_at_flush=1),
     "pair_write": Staged(files.PairWrite),
