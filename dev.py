@@ -5,6 +5,7 @@
   test --all          every test
   test PYTEST-ARGS    with a path, -k or -m: every test that matches, slow or not
   lint                ruff, mypy and the rules for imports
+  docs [--serve]      build the manual as a site, in site/
   bench [ARGS]        the speed benchmarks
   lock                write the lock files again (needs uv)
 Each job sets up .venv with the locked dependencies. That needs only Python 3.11+ and pip."""
@@ -40,17 +41,18 @@ def become(*command):
     run(*command)
 
 
-def install(name, *arguments):
+def install(name, option, lock):
     """Skipped while the lock and the project's metadata are unchanged."""
     stamp = VENV / f"installed-{name}"
-    wanted = hashlib.sha256(LOCK.read_bytes() + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    inputs = LOCK, lock, ROOT / "pyproject.toml"
+    wanted = hashlib.sha256(b"".join(each.read_bytes() for each in inputs)).hexdigest()
     if stamp.exists() and stamp.read_text() == wanted:
         return
     if not in_venv("pip").exists():
         run(sys.executable, "-m", "venv", VENV)
     print("Installing into .venv ...", file=sys.stderr, flush=True)
     quietly = "--quiet", "--disable-pip-version-check"
-    run(in_venv("python"), "-m", "pip", "install", *quietly, *arguments, "--editable", ROOT)
+    run(in_venv("python"), "-m", "pip", "install", *quietly, option, lock, "--editable", ROOT)
     stamp.write_text(wanted)
 
 
@@ -83,6 +85,17 @@ def lint():
     run(in_venv("lint-imports"))
 
 
+def docs(*arguments):
+    if arguments not in ((), ("--serve",)):
+        sys.exit("The only option of docs is --serve.")
+    install("docs", "--requirement", ROOT / "docs/requirements.lock")
+    os.environ["PATH"] = f"{in_venv('python').parent}{os.pathsep}{os.environ.get('PATH', '')}"
+    python, site = in_venv("python"), ROOT / "site"
+    run(python, ROOT / "docs/build_site.py", site)
+    if arguments:  # A browser does not let a page that it opens as a file search.
+        become(python, "-m", "http.server", "--bind", "127.0.0.1", "--directory", site)
+
+
 def bench(*arguments):
     install("bench", "--requirement", ROOT / "benchmarks/requirements.lock")
     os.chdir(ROOT)
@@ -108,6 +121,7 @@ def lock(*arguments):
         "benchmarks/requirements.lock",
         "--extra postgres --extra langgraph --group bench --constraint requirements.lock",
     )
+    write("docs/requirements.lock", "--group docs --constraint requirements.lock")
     # Each lower bound, as a pin. The two agent SDKs would force a newer Starlette; their own
     # bounds are the versions in requirements.lock.
     project = (ROOT / "pyproject.toml").read_text("utf-8")
@@ -124,7 +138,7 @@ def lock(*arguments):
 if __name__ == "__main__":
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("This needs Python 3.11 or later. For ./dev, name one in the variable PYTHON.")
-    jobs = {job.__name__: job for job in (demo, console, test, lint, bench, lock)}
+    jobs = {job.__name__: job for job in (demo, console, test, lint, docs, bench, lock)}
     name, *rest = sys.argv[1:] or ["help"]
     if name not in jobs or (name == "lint" and rest):
         print(__doc__, file=sys.stderr)

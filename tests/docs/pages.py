@@ -9,7 +9,9 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 _FENCED = re.compile(
-    r"^(?P<indent> *)(?P<fence>`{3,})(?P<language>\w*).*\n(?P<body>(?s:.*?))^ *(?P=fence) *$", re.M
+    r"^(?P<indent> *)(?P<fence>`{3,})(?P<language>\w*)(?P<options>.*)\n"
+    r"(?P<body>(?s:.*?))^ *(?P=fence) *$",
+    re.M,
 )
 _LINK = re.compile(r"\]\(([^)\s]+)|(?:src|href)=\"([^\"]+)\"|^\[[^]]+\]: +(\S+)", re.M)
 
@@ -24,10 +26,15 @@ class Example:
     output: str | None = None
 
 
+def blocks(text):
+    """The fenced blocks, as matches with a `language`, `options` and a `body`."""
+    return _FENCED.finditer(text)
+
+
 def examples(text):
     """The `python` blocks, each with the `text` block that directly follows it, if any."""
     found, code_ended_at = [], None
-    for block in _FENCED.finditer(text):
+    for block in blocks(text):
         body = re.sub(f"(?m)^{block['indent']}", "", block["body"])
         follows_code = code_ended_at and not text[code_ended_at : block.start()].strip()
         if block["language"] == "python":

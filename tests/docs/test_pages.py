@@ -1,13 +1,14 @@
 """The manual's examples run and print what it says, and its links lead somewhere."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
 from docs.pages import broken_links, check_examples, examples
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("docs/api/*.md"))]
 PAGES_WITH_EXAMPLES = [page for page in PAGES if examples(page.read_text())]
 
 
@@ -41,6 +42,14 @@ def test_a_missing_file_or_heading_is_caught(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("## Run `it`\n[a](#run-it) [b](page.md#walk) ![c](gone.png) `f[0](x)`\n")
     assert broken_links(page) == ["page.md#walk", "gone.png"]
+
+
+def test_every_page_is_in_the_navigation_and_every_guide_in_the_readme():
+    pages = {page.relative_to(ROOT / "docs").as_posix() for page in PAGES[1:]}
+    navigation = tomllib.loads((ROOT / "docs" / "site.toml").read_text())["nav"]
+    assert set(re.findall(r"[\w/-]+\.md", str(navigation))) == pages | {"index.md"}
+    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", PAGES[0].read_text().split("## Manual")[1]))
+    assert linked == {page for page in pages if "/" not in page}
 
 
 def test_the_guarantees_name_tests_that_exist():
