@@ -33,6 +33,7 @@ class Owner:
         """This process's owner id; 0 until its first write."""
         self.is_open = False
         self.starting = threading.RLock()
+        enrolment.forget(database)  # After a fork, what the parent settled holds only for it.
         self.notifier = Notifier()
         database.on_commit = self.notifier.wake
         self.heartbeat = Heartbeat(chores, None if database.is_local else lease / 4)
@@ -122,6 +123,7 @@ class Owner:
         try:
             self.id = self.database.write(add, "this process as an owner").id
         except BaseException:
+            enrolment.forget(self.database)
             self.unlock(remove=True)
             raise
 

@@ -10,8 +10,8 @@ import sqlalchemy as sa
 from journal import system
 from journal.model.errors import InvalidInput
 from journal.store.database import Database, Target
-from journal.store.encryption.keyring import Keyring
 from journal.store.encryption.keys import Key
+from journal.store.format import enrolment
 from journal.store.sqlite.database import Sqlite
 
 _POSTGRES_URL = re.compile(r"postgres(ql)?(\+\w+)?://")
@@ -25,7 +25,8 @@ def open_database(
 ) -> Database:
     """The database that a path, a URL or libpq's `key=value` pairs name. Opens nothing."""
     database = _named_by(target, busy_timeout, read_only)
-    database.keys, database.keyring = keys, Keyring(keys, database.dialect)
+    database.keys = keys
+    enrolment.forget(database)
     return database
 
 

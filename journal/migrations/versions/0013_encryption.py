@@ -16,7 +16,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Text, primary_key=True),
         sa.Column("tag", sa.Text, nullable=False),
         sa.Column("added_at", Time, nullable=False),
-        sa.Column("starts", BigId, nullable=False),
+        sa.Column("state", sa.Text, nullable=False),
     )
     op.create_table(
         "journal_key_users",

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import msgspec
 import sqlalchemy as sa
@@ -15,9 +15,7 @@ from journal.store.encryption.plans import Plan, plan_of
 from journal.store.schema.encryption import PLAINTEXT, keys
 from journal.store.sql import ENCRYPTED, DialectName, Statement, as_json
 
-RunSql = Callable[[str, dict[str, Any]], Any]
-
-STORED_KEYS = Statement(lambda: sa.select(keys.c.id, keys.c.tag).order_by(keys.c.id))
+STORED_KEYS = Statement(lambda: sa.select(keys.c.id, keys.c.tag, keys.c.state).order_by(keys.c.id))
 
 _HEADER = re.compile(rf"{ENCRYPTED}([0-9a-f]{{8}}):([0-9a-f]{{8}}):")
 _QUOTED = re.compile(rf"{_HEADER.pattern}[A-Za-z0-9+/]+=*")
@@ -41,15 +39,41 @@ class Locked:
     __eq__ = __hash__ = __str__ = __format__ = __add__ = __radd__ = _refuse
 
 
-class _Known(NamedTuple):
+class Writer(NamedTuple):
+    """How values are stored: under a key, or as they are, or with a `refusal`, not at all."""
+
+    key: Key | None = None
+    header: bytes = b""
+    refusal: str | None = None
+
+    def encrypt(self, value: Any, is_comparable: bool = False) -> Any:
+        if type(value) is Locked:
+            return value.stored
+        if not value or (type(value) is str and value == ERASED):
+            return value  # These tell nothing, and SQL looks for them.
+        if self.key is not None:
+            return self.key.encrypt(self.header, value, is_comparable)
+        if self.refusal is not None:
+            raise StorageError(f"nothing was recorded: {self.refusal}")
+        return value
+
+
+class Transaction(Protocol):
+    @property
+    def dialect(self) -> DialectName: ...
+    @property
+    def memo(self) -> dict[type, Any]: ...
+    @property
+    def run_sql(self) -> Callable[[str, dict[str, Any]], Any]: ...
+
+
+class Known(NamedTuple):
     """What a process has read of `journal_keys`."""
 
-    tag: str = ""
-    ids: tuple[str, ...] = ()
-    writer: Key | None = None
-    header: bytes = b""
-    readers: dict[str | bytes, tuple[Key, bytes]] = {}  # noqa: RUF012
-    """Each key with its header, by that header as text and as bytes."""
+    tag: str
+    states: dict[str, str]
+    readers: dict[str | bytes, tuple[Key, bytes]]
+    """Each of its own keys with its header, by that header as text and as bytes."""
 
 
 class _Rows:
@@ -74,28 +98,41 @@ _plans = _Plans()
 class Keyring:
     """A process's keys for one database. There may be none, for a journal that needs some."""
 
-    def __init__(self, own: Sequence[Key], dialect: DialectName) -> None:
-        self.keys, self._dialect = own, dialect
-        self.known = _Known()
+    def __init__(
+        self, own: Sequence[Key], choose_writer: Callable[[Any], Writer] | None = None
+    ) -> None:
+        self.keys, self.known = own, Known("", {}, {})
+        self.writer: Writer | None = None
+        """An owner's. Any other process has to choose one in each transaction that needs it."""
+        self._choose_writer = choose_writer
 
-    def learn(self, stored: Sequence[Any]) -> None:
+    def learn(self, stored: Sequence[Any]) -> Known:
         """Take in the rows of `STORED_KEYS`."""
-        tag, ids = stored[0][1] if stored else "", tuple(each for each, _ in stored)
-        writer = next((key for key in self.keys if key.id in ids), None)
-        readers: dict[str | bytes, tuple[Key, bytes]] = {}
+        known = Known(stored[0][1] if stored else "", {row[0]: row[2] for row in stored}, {})
         for key in self.keys if stored else ():
-            header = key.header(tag)
-            readers[header] = readers[header.decode()] = key, header
-        self.known = _Known(tag, ids, writer, writer.header(tag) if writer else b"", readers)
+            header = key.header(known.tag)
+            known.readers[header] = known.readers[header.decode()] = key, header
+        self.known = known
+        return known
 
-    def _refresh(self, run_sql: RunSql) -> None:
-        self.learn(run_sql(STORED_KEYS.text[self._dialect], {}).fetchall())
+    def writer_for(self, known: Known) -> Writer:
+        """With the first of its keys that is active."""
+        active = [name for name, state in known.states.items() if state == "active"]
+        if key := next((each for each in self.keys if each.id in active), None):
+            return Writer(key, key.header(known.tag))
+        if not known.states:
+            return Writer()
+        has = f"only {', '.join(key.id for key in self.keys)}" if self.keys else "no key"
+        return Writer(
+            refusal=f"the journal is encrypted with key {' or '.join(active)}, and this process "
+            f"has {has}; give it the journal's key {_HOW_TO_GIVE}"
+        )
 
-    def execute(self, run_sql: RunSql, statement: Statement, params: dict[str, Any]) -> Any:
+    def execute(self, tx: Transaction, statement: Statement, params: dict[str, Any]) -> Any:
         values, objects, results = _plans[statement]
         if values or objects:
-            params = self.encrypted(run_sql, statement, params)
-        cursor = run_sql(statement.text[self._dialect], params)
+            params = self.encrypted(tx, statement, params)
+        cursor = tx.run_sql(statement.text[tx.dialect], params)
         if not results:
             return cursor
         rows, is_fresh = [*map(list, cursor.fetchall())], False
@@ -108,7 +145,8 @@ class Keyring:
                 value = self._if_ours(stored) if not is_quoting else None
                 if value is None:
                     if not is_fresh and _may_be_encrypted(stored, is_quoting):
-                        self._refresh(run_sql)  # It may have been encrypted since we last looked.
+                        # The journal may have been encrypted since we last looked.
+                        self.learn(tx.run_sql(STORED_KEYS.text[tx.dialect], {}).fetchall())
                         is_fresh = True
                     value = decrypt(stored)
                     if type(value) is Locked and reading == "needed":
@@ -117,32 +155,23 @@ class Keyring:
         return _Rows([*map(tuple, rows)])
 
     def encrypted(
-        self, run_sql: RunSql, statement: Statement, params: dict[str, Any]
+        self, tx: Transaction, statement: Statement, params: dict[str, Any]
     ) -> dict[str, Any]:
         """The parameters as the database is to get them."""
         values, objects, _ = _plans[statement]
-        if self.known.writer is None and (values or objects):
-            self._refresh(run_sql)
+        if not (values or objects):
+            return params
+        if (writer := self.writer or tx.memo.get(Writer)) is None:
+            assert self._choose_writer is not None
+            writer = tx.memo[Writer] = self._choose_writer(tx)
         params = params.copy()
         for name, is_comparable in values:
             if (value := params[name]) is not None:
-                params[name] = self.encrypt(value, is_comparable)
+                params[name] = writer.encrypt(value, is_comparable)
         for name, is_comparable in objects:
             entries = msgspec.json.decode(params[name]).items()
-            params[name] = as_json({k: v and self.encrypt(v, is_comparable) for k, v in entries})
+            params[name] = as_json({k: writer.encrypt(v, is_comparable) for k, v in entries})
         return params
-
-    def encrypt(self, value: Any, is_comparable: bool = False) -> Any:
-        known = self.known
-        if type(value) is Locked:
-            return value.stored
-        if not value or (type(value) is str and value == ERASED):
-            return value  # These tell nothing, and SQL looks for them.
-        if known.writer is not None:
-            return known.writer.encrypt(known.header, value, is_comparable)
-        if known.ids:
-            raise StorageError(f"nothing was recorded: {self.why_it_cannot_write()}")
-        return value
 
     def _if_ours(self, stored: Any) -> str | bytes | None:
         reader = self.known.readers.get(stored[:HEADER_CHARS])
@@ -151,14 +180,14 @@ class Keyring:
     def decrypt(self, stored: Any) -> Any:
         """The value, or else a `Locked`. Plaintext, as an operator's SQL writes it, is itself."""
         known = self.known
-        if not (known.ids and _may_be_encrypted(stored, False)):
+        if not (known.states and _may_be_encrypted(stored, False)):
             return stored
         if (value := self._if_ours(stored)) is not None:
             return value
         start = stored[:HEADER_CHARS]
         header = _HEADER.match(start if isinstance(start, str) else start.decode("latin-1"))
         if header is None or header[1] != known.tag:
-            if PLAINTEXT in known.ids:
+            if PLAINTEXT in known.states:
                 return stored
         elif start not in known.readers:
             lacked = f"a value is encrypted with key {header[2]}, which this process lacks"
@@ -172,25 +201,15 @@ class Keyring:
 
         return _QUOTED.sub(shown, words)
 
-    def why_it_cannot_write(self) -> str | None:
-        known = self.known
-        if known.writer is not None or not known.ids:
-            return None
-        needed = " or ".join(each for each in known.ids if each != PLAINTEXT)
-        has = f"only {', '.join(key.id for key in self.keys)}" if self.keys else "no key"
-        return (
-            f"the journal is encrypted with key {needed}, and this process has {has}; "
-            f"give it the journal's key {_HOW_TO_GIVE}"
-        )
-
     def lacked(self) -> list[str]:
         """The ids of the journal's keys that this process does not have."""
-        return sorted({*self.known.ids} - {PLAINTEXT, *(key.id for key in self.keys)})
+        needed = {name for name, state in self.known.states.items() if state != "retired"}
+        return sorted(needed - {PLAINTEXT, *(key.id for key in self.keys)})
 
     def why_it_cannot_run(self, row: Row) -> str | None:
         values: tuple[object, ...] = row.payload, row.error, row.waiting_on
         locked = (each.why for each in values if type(each) is Locked)
-        return self.why_it_cannot_write() or next(locked, None)
+        return (self.writer and self.writer.refusal) or next(locked, None)
 
 
 def _may_be_encrypted(stored: Any, is_quoting: bool) -> bool:

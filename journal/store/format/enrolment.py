@@ -1,35 +1,35 @@
 """Which key a process writes with.
 
 A journal is encrypted once `journal_keys` has a row. A process may add its first key there if it
-also has one that is there already, or if the journal holds no data yet. So a wrong key cannot mix
+also has one that is active there, or if the journal holds no data yet. So a wrong key cannot mix
 its values with the right one's, and a key that is set by accident cannot lock a program out.
 """
 
+import functools
 import os
 from collections.abc import Iterator
+from typing import Any
 
 import sqlalchemy as sa
 
 from journal import system
 from journal.model.errors import SchemaError
 from journal.store.database import Database, Tx
-from journal.store.encryption.keyring import STORED_KEYS, Keyring
+from journal.store.encryption.keyring import STORED_KEYS, Keyring, Writer
 from journal.store.encryption.keys import KEYS_VARIABLE
 from journal.store.encryption.plans import is_private
 from journal.store.format import drift  # noqa: F401  # It declares every table.
 from journal.store.queries import owners
 from journal.store.schema.core import owners as owners_table
 from journal.store.schema.encryption import PLAINTEXT, key_users, keys
-from journal.store.sql import Statement, assignments, metadata, param, unless_present
+from journal.store.sql import Statement, assignments, metadata, unless_present
 
-LOCK = "encryption keys"
-
-_ADD = Statement(
-    lambda: keys.insert().values(assignments(keys, ("id", "tag", "added_at")) | {"starts": 1}),
-    " ON CONFLICT (id) DO UPDATE SET starts = journal_keys.starts + 1",
-)
-_ADD_USER = unless_present(
-    lambda: key_users.insert().values(assignments(key_users, key_users.c.keys()))
+_ADD = unless_present(lambda: keys.insert().values(assignments(keys, keys.c.keys())))
+_HOLD = Statement(lambda: STORED_KEYS.build().with_for_update(read=True))  # type: ignore[attr-defined]
+_LOCK = Statement(lambda: sa.text(f"LOCK TABLE {keys.name} IN ACCESS EXCLUSIVE MODE"))
+_SET_USER = Statement(
+    lambda: key_users.insert().values(assignments(key_users, key_users.c.keys())),
+    " ON CONFLICT (owner_id) DO UPDATE SET key_id = excluded.key_id",
 )
 _USERS = Statement(lambda: sa.select(key_users))
 
@@ -38,7 +38,7 @@ _USERS = Statement(lambda: sa.select(key_users))
 def _DROP_ENDED_USERS() -> sa.ClauseElement:
     c = owners_table.c
     is_present = sa.exists().where(c.id == key_users.c.owner_id, c.ended_at.is_(None))
-    return key_users.delete().where(~is_present, key_users.c.owner_id != param("owner_id"))
+    return key_users.delete().where(~is_present)
 
 
 @Statement
@@ -47,47 +47,73 @@ def _HAS_DATA() -> sa.ClauseElement:
     return sa.select(sa.or_(*each))
 
 
-def private_columns() -> Iterator[sa.Column[object]]:
+def private_columns() -> Iterator[sa.Column[Any]]:
     for table in metadata.sorted_tables:
         yield from (column for column in table.c if is_private(column.type))
 
 
+def lock(tx: Tx) -> None:
+    """Wait for the transactions that have chosen how to write, and keep others from choosing."""
+    if tx.dialect == "postgresql":
+        tx.run(_LOCK)
+
+
+def forget(database: Database) -> Keyring:
+    """From now on, this process is no owner, and takes nothing about the keys for granted."""
+    database.keyring = Keyring(database.keys, functools.partial(choose_writer, database))
+    return database.keyring
+
+
 def enrol(database: Database, tx: Tx, owner_id: int, machine: str) -> None:
-    """Have an owner write as the journal requires: plaintext, with its first key, or nothing."""
-    tx.lock(LOCK)
-    if not database.keys and not tx.all(STORED_KEYS):
-        database.keyring = None  # No one encrypts the journal while this owner lives.
-        return
-    if add_first_key(database, tx, machine, but=owner_id):
-        tx.run(_DROP_ENDED_USERS, owner_id=owner_id)
-        tx.run(_ADD_USER, owner_id=owner_id, key_id=database.keys[0].id)
+    """Settle how an owner writes. No one changes that while it lives."""
+    writer = choose_writer(database, tx, machine, but=owner_id)
+    if writer.key is not None:
+        tx.run(_DROP_ENDED_USERS)
+        tx.run(_SET_USER, owner_id=owner_id, key_id=writer.key.id)
+    if writer == Writer():
+        database.keyring = None
+    else:
+        (database.keyring or forget(database)).writer = writer
 
 
-def add_first_key(
-    database: Database, tx: Tx, machine: str, *, but: int = 0, may_have_data: bool = False
-) -> bool:
-    """False if this process has none of the journal's keys. The caller holds `LOCK`."""
-    keyring = database.keyring = database.keyring or Keyring(database.keys, database.dialect)
-    keyring.learn(tx.all(STORED_KEYS))
-    if keyring.why_it_cannot_write():
-        return False
-    if not (tag := keyring.known.tag):
-        tag = os.urandom(4).hex()
-        if not may_have_data and tx.all(_HAS_DATA)[0][0]:
-            raise SchemaError(
-                f"journal {database.name} is not encrypted, and holds data. Stop its processes and "
-                f"run `journal db encrypt` on it, or give no keys, also not in {KEYS_VARIABLE}"
-            )
-        if running := writers_without(database, tx, machine, None, but):
-            raise SchemaError(
-                f"journal {database.name} cannot be encrypted while a process without keys has it "
-                f"open ({running}); stop that first"
-            )
-        if may_have_data:
-            tx.run(_ADD, id=PLAINTEXT, tag=tag, added_at=tx.now)
-    tx.run(_ADD, id=database.keys[0].id, tag=tag, added_at=tx.now)
-    keyring.learn(tx.all(STORED_KEYS))
-    return True
+def choose_writer(
+    database: Database, tx: Tx, machine: str = "", *, but: int = 0, may_have_data: bool = False
+) -> Writer:
+    """How this transaction must write. Adds the process's first key to the journal's, if it may."""
+    keyring = database.keyring or Keyring(database.keys)
+    known = keyring.learn(tx.all(_HOLD))
+    if database.keys and not known.states:
+        lock(tx)
+        if not (known := keyring.learn(tx.all(_HOLD))).states:
+            _check_may_encrypt(database, tx, machine, but, may_have_data)
+            tag = os.urandom(4).hex()
+            if may_have_data:
+                tx.run(_ADD, id=PLAINTEXT, tag=tag, added_at=tx.now, state="retiring")
+            return _add_first_key(keyring, tx, tag)
+    writer = keyring.writer_for(known)
+    if writer.key is None or database.keys[0].id in known.states:
+        return writer
+    return _add_first_key(keyring, tx, known.tag)
+
+
+def _add_first_key(keyring: Keyring, tx: Tx, tag: str) -> Writer:
+    tx.run(_ADD, id=keyring.keys[0].id, tag=tag, added_at=tx.now, state="active")
+    return keyring.writer_for(keyring.learn(tx.all(_HOLD)))
+
+
+def _check_may_encrypt(
+    database: Database, tx: Tx, machine: str, but: int, may_have_data: bool
+) -> None:
+    if not may_have_data and tx.all(_HAS_DATA)[0][0]:
+        raise SchemaError(
+            f"journal {database.name} is not encrypted, and holds data. Stop its processes and "
+            f"run `journal db encrypt` on it, or give no keys, also not in {KEYS_VARIABLE}"
+        )
+    if running := writers_without(database, tx, machine, None, but):
+        raise SchemaError(
+            f"journal {database.name} cannot be encrypted while a process without keys has it "
+            f"open ({running}); stop that first"
+        )
 
 
 def writers_without(
@@ -105,4 +131,4 @@ def writers_without(
 
 
 def _name_for(owner: owners.Owner, machine: str) -> str:
-    return owner.machine if system.is_this_boot(owner.boot) else machine
+    return owner.machine if system.is_this_boot(owner.boot) else machine or system.machine_name()

@@ -15,17 +15,26 @@ from journal.model import crash_points
 from journal.model.errors import InvalidInput, Refused, StorageError, Unreadable
 from journal.model.redaction import ERASED
 from journal.store.database import Database, Tx
-from journal.store.encryption.keyring import Keyring, Locked
+from journal.store.encryption.keyring import Keyring, Locked, Writer
 from journal.store.encryption.keys import HEADER_CHARS, KEYS_VARIABLE
 from journal.store.format import compatibility, enrolment
 from journal.store.operator import erasing
 from journal.store.schema.encryption import PLAINTEXT, keys
-from journal.store.sql import Comparable, Private, Statement, param
+from journal.store.sql import Comparable, Private, Statement, among, param, text_list
 
 _BATCH_ROWS, _BATCH_BYTES = 500, 4 * 2**20
 
-_OTHER_KEYS = Statement(lambda: sa.select(keys.c.id, keys.c.starts).where(keys.c.id != param("id")))
-_DROP_OTHER_KEYS = Statement(lambda: keys.delete().where(keys.c.id != param("id")))
+_k = keys.c
+_RETIRE_OTHERS = Statement(
+    lambda: (
+        keys.update()
+        .where(_k.state != "retired")
+        .values(state=sa.case((_k.id == param("id"), "active"), else_="retiring"))
+    )
+)
+_RETIRING = Statement(lambda: sa.select(_k.id).where(_k.state == "retiring").order_by(_k.id))
+_END_RETIRING = Statement(lambda: keys.update().where(among(_k.id, "ids")).values(state="retired"))
+_FORGET_PLAINTEXT = Statement(lambda: keys.delete().where(_k.id == PLAINTEXT))
 
 
 class Encrypted(msgspec.Struct, frozen=True):
@@ -50,32 +59,38 @@ def rewrite(database: Database, machine: str, progress: Callable[[int, int], Non
             f"there is no key to encrypt with; set {KEYS_VARIABLE}, or give the Journal its "
             "encryption_keys"
         )
-    first = database.keys[0].id
+    first, keyring = database.keys[0].id, enrolment.forget(database)
 
-    def begin(tx: Tx) -> dict[str, int]:
+    def begin(tx: Tx) -> list[str]:
         compatibility.check_writable(database, tx)
-        tx.lock(enrolment.LOCK)
-        enrolment.add_first_key(database, tx, machine, may_have_data=True)
-        if lacked := database.keyring and database.keyring.lacked():
+        enrolment.lock(tx)
+        enrolment.choose_writer(database, tx, machine, may_have_data=True)
+        if lacked := keyring.lacked():
             raise Refused(
                 f"journal {database.name} has values under key {', '.join(lacked)}; "
                 "give that key after the new one"
             )
+        if keyring.known.states[first] == "retired":
+            raise Refused(f"key {first} was retired from {database.name}; put a new key first")
         if running := enrolment.writers_without(database, tx, machine, first):
             raise Refused(
                 f"a process still writes to {database.name} with another key ({running}); "
                 f"restart it with key {first} first in its list"
             )
-        return dict(tx.all(_OTHER_KEYS, id=first))
+        tx.run(_RETIRE_OTHERS, id=first)
+        return [name for (name,) in tx.all(_RETIRING)]
+
+    def writer_in(tx: Tx) -> Writer:
+        writer = enrolment.choose_writer(database, tx, machine)
+        if writer.key is not database.keys[0]:
+            raise Refused(f"another command has begun to give {database.name} a different key")
+        return writer
 
     def end(tx: Tx) -> None:
-        tx.lock(enrolment.LOCK)
-        if dict(tx.all(_OTHER_KEYS, id=first)) != others:
-            raise Refused(
-                f"a process began to write to {database.name} with another key meanwhile; restart "
-                f"it with key {first} first in its list, and run this again"
-            )
-        tx.run(_DROP_OTHER_KEYS, id=first)
+        enrolment.lock(tx)
+        writer_in(tx)
+        tx.run(_FORGET_PLAINTEXT)
+        tx.run(_END_RETIRING, ids=text_list(others))
 
     others = database.write(begin, "the journal's key")
     columns, total = [*map(_Column, enrolment.private_columns())], 0
@@ -83,7 +98,7 @@ def rewrite(database: Database, machine: str, progress: Callable[[int, int], Non
         before = total
         for number, column in enumerate(columns):
             progress(number, len(columns))
-            total += column.rewrite(database)
+            total += column.rewrite(database, keyring, writer_in)
         if total == before:
             break
     if faults := [fault for column in columns for fault in column.faults.values()]:
@@ -94,7 +109,7 @@ def rewrite(database: Database, machine: str, progress: Callable[[int, int], Non
     crash_points.reached("before removing what was left of the old values")
     _remove_remains(database, columns, had_plaintext=PLAINTEXT in others)
     database.write(end, "the end of the older keys")
-    return Encrypted(first, total, sorted(others.keys() - {PLAINTEXT}), PLAINTEXT in others)
+    return Encrypted(first, total, [e for e in others if e != PLAINTEXT], PLAINTEXT in others)
 
 
 class _Column:
@@ -119,10 +134,10 @@ class _Column:
     def _at(self, place: tuple[Any, ...]) -> dict[str, Any]:
         return {f"at_{name}": each for name, each in zip(self._names, place, strict=False)}
 
-    def rewrite(self, database: Database) -> int:
-        keyring, count, last = database.keyring, 0, ()
-        assert keyring is not None
-        header = keyring.known.header
+    def rewrite(
+        self, database: Database, keyring: Keyring, writer_in: Callable[[Tx], Writer]
+    ) -> int:
+        header, count, last = keyring.keys[0].header(keyring.known.tag), 0, ()
         wanted: dict[str, Any] = {"header": header, "erased": b""}
         if self._is_text:
             wanted = {"header": header.decode(), "erased": ERASED}
@@ -132,14 +147,21 @@ class _Column:
                 places.append(last := tuple(place))
                 if (size := size + length) >= _BATCH_BYTES:
                     break
-            work = functools.partial(self._rewrite_batch, keyring, places)
+            work = functools.partial(self._rewrite_batch, keyring, writer_in, places)
             count += database.write(work, "a batch of encrypted values", flush=False)
         return count
 
     def _stale(self, wanted: dict[str, Any], after: tuple[Any, ...], tx: Tx) -> list[Any]:
         return tx.all(self._next if after else self._first, **wanted, **self._at(after))
 
-    def _rewrite_batch(self, keyring: Keyring, places: list[tuple[Any, ...]], tx: Tx) -> int:
+    def _rewrite_batch(
+        self,
+        keyring: Keyring,
+        writer_in: Callable[[Tx], Writer],
+        places: list[tuple[Any, ...]],
+        tx: Tx,
+    ) -> int:
+        writer = writer_in(tx)
         changes, is_comparable = [], isinstance(self.column.type, Comparable)
         for place in places:
             [stored] = tx.one(self._lock, **(at := self._at(place))) or [None]
@@ -147,7 +169,7 @@ class _Column:
                 where = ", ".join(map("{} = {!r}".format, self._names, place))
                 self.faults[place] = f"{self.column} where {where}: {value.why}"
             elif value is not None:
-                changes.append(at | {"new": keyring.encrypt(value, is_comparable)})
+                changes.append(at | {"new": writer.encrypt(value, is_comparable)})
         return tx.run_each(self._save, changes)
 
 

@@ -35,34 +35,34 @@ class PostgresTx(Tx):
     dialect = "postgresql"
 
     def __init__(self, run_sql: RunSql, writing: bool, now: float, keyring: Keyring | None) -> None:
-        self._run_sql, self.writing, self.now, self.keyring = run_sql, writing, now, keyring
+        self.run_sql, self.writing, self.now, self.keyring = run_sql, writing, now, keyring
         self._locked: set[int] = set()
         self.topics = []
 
     def execute(self, statement: Statement, params: dict[str, Any]) -> Any:
         if self.keyring is not None:
-            return self.keyring.execute(self._run_sql, statement, params)
-        return self._run_sql(statement.text["postgresql"], params)
+            return self.keyring.execute(self, statement, params)
+        return self.run_sql(statement.text["postgresql"], params)
 
     def _stored(self, statement: Statement, params: dict[str, Any]) -> dict[str, Any]:
-        return self.keyring.encrypted(self._run_sql, statement, params) if self.keyring else params
+        return self.keyring.encrypted(self, statement, params) if self.keyring else params
 
     def insert(self, statement: Statement, params: dict[str, Any]) -> int | None:
         return next(iter(self.insert_all(statement, params)), None)
 
     def insert_all(self, statement: Statement, params: dict[str, Any]) -> Sequence[int]:
         sql = statement.text["postgresql"] + " RETURNING id"
-        rows = self._run_sql(sql, self._stored(statement, params)).fetchall()
+        rows = self.run_sql(sql, self._stored(statement, params)).fetchall()
         return sorted(row[0] for row in rows)
 
     def lock(self, *names: str) -> None:
         if len(self._locked) > _MOST_NAMES or not (keys := {*map(lock_key, names)} - self._locked):
             return
         if len(self._locked) + len(keys) > _MOST_NAMES:
-            self._run_sql(_LOCK_ALL, {"all": _ALL_NAMES})
+            self.run_sql(_LOCK_ALL, {"all": _ALL_NAMES})
         else:
             in_order = ",".join(map(str, sorted(keys)))
-            self._run_sql(_LOCK_NAMES, {"all": _ALL_NAMES, "names": f"{{{in_order}}}"})
+            self.run_sql(_LOCK_NAMES, {"all": _ALL_NAMES, "names": f"{{{in_order}}}"})
         self._locked |= keys
 
 
@@ -109,5 +109,5 @@ class CallersTx(PostgresTx):
 
     def announce(self) -> None:
         if not self.has_news:
-            self._run_sql(f"NOTIFY {CHANNEL}", {})
+            self.run_sql(f"NOTIFY {CHANNEL}", {})
         super().announce()

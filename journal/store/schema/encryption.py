@@ -13,9 +13,13 @@ keys = sa.Table(
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("tag", sa.Text, nullable=False),  # The journal's: the same in every row.
     sa.Column("added_at", Time, nullable=False),
-    sa.Column("starts", BigId, nullable=False),  # How often a process has begun to write with it.
+    sa.Column("state", sa.Text, nullable=False),
 )
-"""Empty, unless the journal is encrypted."""
+"""Empty, unless the journal is encrypted.
+
+Processes may write with an `active` key. Values may still have a `retiring` one. A `retired` one
+is remembered, so that a process with an old list of keys cannot bring it back into use.
+"""
 
 key_users = sa.Table(
     "journal_key_users",

@@ -31,7 +31,7 @@ class SqliteTx(Tx, msgspec.Struct, dict=True):
             raise NeedsTransaction
         self.statements_left -= 1
         if self.keyring is not None:
-            return self.keyring.execute(self.run_sql, statement, params)
+            return self.keyring.execute(self, statement, params)
         return self.run_sql(statement.text["sqlite"], params)
 
     def insert(self, statement: Statement, params: dict[str, Any]) -> int | None:
