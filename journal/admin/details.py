@@ -7,7 +7,9 @@ import msgspec
 
 from journal.admin import access
 from journal.admin.access import JournalLike
+from journal.admin.costs import Allowance, allowances
 from journal.admin.explanations import reason_for, troubles
+from journal.admin.large_values import LargeValues
 from journal.admin.overview import Entry, entries
 from journal.admin.progress import LogLine, RunningStep, log_lines, running_steps
 from journal.admin.subject_state import shown_state
@@ -16,9 +18,10 @@ from journal.engine.redactor import Redactor
 from journal.model.errors import InvalidInput
 from journal.model.records import Record, Row, as_datetime, plain
 from journal.model.redaction import ERASED
+from journal.model.usage import Amounts, add_to, as_numbers
 from journal.store.database import Tx
 from journal.store.operator import contents, error_groups, inspection
-from journal.store.queries import families, progress, questions
+from journal.store.queries import families, progress, questions, usage
 
 MOST_EVENTS, MOST_STEPS, MOST_FAILURES, MOST_CHILDREN = 1000, 200, 20, 100
 MOST_QUESTIONS = 20
@@ -47,6 +50,8 @@ class StepEntry(msgspec.Struct, frozen=True):
     tries: int
     timed_out: bool = False
     """It is a receive or a claim to which no message came in time."""
+    usage: dict[str, float] = {}
+    """What all its tries have spent, without the steps inside it."""
 
 
 class Failure(msgspec.Struct, frozen=True):
@@ -111,28 +116,45 @@ class Details(msgspec.Struct, frozen=True):
     subject_state_count: int
     questions: list[OpenQuestion]
     """The first of those that it waits to have answered."""
+    usage: dict[str, float]
+    """What it has spent with its descendants."""
+    own_usage: dict[str, float]
+    """What it has spent itself, in its steps and outside them."""
+    budgets: list[Allowance]
+    """Its own and its ancestors', nearest first."""
 
 
-def show(journal: JournalLike, id: int, *, steps_before: int | None = None) -> Details:
+def show(
+    journal: JournalLike, id: int, *, steps_before: int | None = None, most_bytes: int | None = None
+) -> Details:
     """Read one intent, with everything that has happened to it.
 
     Args:
         journal: The journal, which need not be open.
         id: The intent's id.
         steps_before: For the previous page of steps, the `steps_skipped` of this one.
+        most_bytes: How much to read of values that are stored in chunks: the subject's state,
+            then the latest results. The rest are given by their size, as is any over 16 MiB.
 
     Returns:
         Its details, with the latest 200 steps.
     """
     if steps_before is not None and (type(steps_before) is not int or steps_before < 0):
         raise InvalidInput(f"steps_before must be a whole number, not {steps_before!r}")
+    if most_bytes is not None and (type(most_bytes) is not int or most_bytes < 0):
+        raise InvalidInput(f"most_bytes must be a whole number, not {most_bytes!r}")
     engine = journal._engine
-    return access.look(
-        journal, lambda tx: _details(engine, tx, access.row_of(engine, tx, id), steps_before)
-    )
+
+    def read(tx: Tx) -> Details:
+        row = access.row_of(engine, tx, id)
+        return _details(engine, tx, row, steps_before, LargeValues(tx, most_bytes))
+
+    return access.look(journal, read)
 
 
-def _details(engine: Engine, tx: Tx, row: Row, steps_before: int | None) -> Details:
+def _details(
+    engine: Engine, tx: Tx, row: Row, steps_before: int | None, large: LargeValues
+) -> Details:
     redactor = Redactor(engine, tx)
     scrub = redactor.secrets(row).scrub
     steps, step_count = contents.latest_steps(tx, row.id, MOST_STEPS, steps_before)
@@ -144,7 +166,13 @@ def _details(engine: Engine, tx: Tx, row: Row, steps_before: int | None) -> Deta
     log = log_lines(tx, row, redactor)
     subjects, is_erased = _subjects(row), row.payload == ERASED
     has_state = len(subjects) == 1 and not is_erased
-    state, state_count = shown_state(tx, row, subjects[0], redactor) if has_state else ({}, 0)
+    state, state_count = (
+        shown_state(tx, row, subjects[0], redactor, large) if has_state else ({}, 0)
+    )
+    steps = [each._replace(result=large.shown(each.result)) for each in reversed(steps)][::-1]
+    by_step, own = usage.by_step(tx, row.id), Amounts()
+    for amounts in by_step.values():
+        add_to(own, amounts)
     return Details(
         intent=redactor.record(row),
         reason=scrub(reason_for(engine, tx, row, stuck)),
@@ -156,7 +184,7 @@ def _details(engine: Engine, tx: Tx, row: Row, steps_before: int | None) -> Deta
         waits=list(map(scrub, contents.topics(tx, row.id, MOST_CHILDREN))) if is_parked else [],
         subjects=subjects,
         erased=is_erased,
-        steps=[_step(redactor, tx, row, each) for each in steps],
+        steps=[_step(redactor, tx, row, each, by_step.get(each.name, {})) for each in steps],
         step_count=step_count,
         failures=[
             Failure(
@@ -188,6 +216,9 @@ def _details(engine: Engine, tx: Tx, row: Row, steps_before: int | None) -> Deta
             )
             for each in questions.all_open(tx, row.domain, row.id, most=MOST_QUESTIONS)
         ],
+        usage=as_numbers(usage.totals(tx, [row.id]).get(row.id, {})),
+        own_usage=as_numbers(own),
+        budgets=allowances(tx, row),
     )
 
 
@@ -198,7 +229,9 @@ def _subjects(row: Row) -> list[str]:
         return [str(row.subjects)]
 
 
-def _step(redactor: Redactor, tx: Tx, row: Row, step: contents.StoredStep) -> StepEntry:
+def _step(
+    redactor: Redactor, tx: Tx, row: Row, step: contents.StoredStep, spent: Amounts
+) -> StepEntry:
     result = None
     if step.state == "done":
         is_ours = step.sort in _HOLD_IDS_OR_TIMES
@@ -208,6 +241,7 @@ def _step(redactor: Redactor, tx: Tx, row: Row, step: contents.StoredStep) -> St
         step.error and redactor.text(row, step.error),
         *(as_datetime(step.started_at), as_datetime(step.finished_at), step.tries),
         _timed_out(tx, row, step),
+        as_numbers(spent),
     )
 
 

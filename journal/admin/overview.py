@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from journal.admin import access
 from journal.admin.access import JournalLike
@@ -19,11 +20,12 @@ from journal.engine.redactor import Redactor
 from journal.model import flow
 from journal.model.errors import InvalidInput
 from journal.model.records import Row
+from journal.model.usage import as_numbers
 from journal.store.database import Tx
 from journal.store.format import compatibility
 from journal.store.format.backup import Progress
 from journal.store.operator import error_groups, inspection
-from journal.store.queries import intents, limits, owners, pauses, workers
+from journal.store.queries import intents, limits, owners, pauses, usage, workers
 
 _MOST_SHOWN = 20
 _MOST_LISTED = 1_000_000
@@ -50,6 +52,8 @@ class Entry(msgspec.Struct, frozen=True):
     status: Any = None
     """What its handler last passed to `intent.set_status`."""
     in_flight: list[RunningStep] = []
+    usage: dict[str, float] = {}
+    """What it has spent with its descendants."""
 
 
 class Group(msgspec.Struct, frozen=True):
@@ -129,7 +133,7 @@ def _status(engine: Engine, tx: Tx) -> Status:
         exact,
         groups,
         len(stuck),
-        shown,
+        _with_usage(tx, shown),
         present,
         elsewhere,
         error_groups.failed_count(tx, domain, tx.now - 3600),
@@ -207,7 +211,12 @@ def entries(engine: Engine, tx: Tx, ids: Iterable[int]) -> list[Entry]:
         reason = reason_for(engine, tx, row, trouble)
         return _entry(engine, tx, redactor, row, reason, *(trouble or ())[1:])
 
-    return [entry(row) for row in rows]
+    return _with_usage(tx, [entry(row) for row in rows])
+
+
+def _with_usage(tx: Tx, found: list[Entry]) -> list[Entry]:
+    totals = usage.totals(tx, [entry.id for entry in found]) if found else {}
+    return [replace(e, usage=as_numbers(totals[e.id])) if e.id in totals else e for e in found]
 
 
 def _rows(tx: Tx, ids: Iterable[int]) -> Iterable[Row]:

@@ -60,7 +60,7 @@ def submit(
             retry=RetryPolicy(attempts),
             at_most_once=at_most_once,
         )
-        details = admin.show(journal, record.id)
+        details = admin.show(journal, record.id, most_bytes=0)
     _say_intent(details.intent, f"is {details.intent.state}", as_json)
     if details.trouble == "unhandled":
         typer.echo(printable(details.reason), err=True)
@@ -125,7 +125,7 @@ def answer(
             record = admin.answer(journal, int(to), value, name=name, reason=reason)
         else:
             intent_id = questions.answer(journal, check_token(to), value, reason=reason)
-            record = admin.show(journal, intent_id).intent
+            record = admin.show(journal, intent_id, most_bytes=0).intent
     _say_intent(record, "has its answer", as_json)
 
 
@@ -162,7 +162,7 @@ def follow(
         finally:
             if is_in_a_line:
                 print()
-        ended = admin.show(journal, id).intent
+        ended = admin.show(journal, id, most_bytes=0).intent
     if ended.state != "done":
         typer.echo(printable(f"intent {id} is {ended.state}: {ended.error}"), err=True)
     finish(ended.state == "done")

@@ -7,7 +7,9 @@ import msgspec
 import typer
 
 from journal import admin
+from journal.admin.costs import in_words
 from journal.admin.details import Details, Failure, StepEntry
+from journal.admin.large_values import FOR_A_GLANCE
 from journal.admin.progress import LogLine
 from journal.cli.arguments import Id
 from journal.cli.common import App, Db, Domain, Json, find_journal, say, say_json, say_table
@@ -33,7 +35,8 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show one intent, with its timeline, steps, log, children and latest traceback."""
-    details = admin.show(find_journal(db, domain), id, steps_before=steps_before)
+    journal, most_bytes = find_journal(db, domain), None if full or as_json else FOR_A_GLANCE
+    details = admin.show(journal, id, steps_before=steps_before, most_bytes=most_bytes)
     if as_json:
         return say_json(details)
     _say_intent(details)
@@ -45,12 +48,17 @@ def show(
     if details.steps or details.in_flight:
         say("")
         running = {step.name for step in details.in_flight}
-        rows = [_step_cells(step, full) for step in details.steps if step.name not in running]
+        rows = [
+            (*cells, in_words(step.usage, is_brief=not full), outcome)
+            for step in details.steps
+            if step.name not in running
+            for *cells, outcome in [_step_cells(step, full)]
+        ]
         rows += [
-            (step.name, "step", "running", duration(round(step.running_s, 1)), None)
+            (step.name, "step", "running", duration(round(step.running_s, 1)), None, None)
             for step in details.in_flight
         ]
-        say_table(("STEP", "SORT", "STATE", "TOOK", "RESULT OR ERROR"), rows)
+        say_columns(("STEP", "SORT", "STATE", "TOOK", "USAGE", "RESULT OR ERROR"), rows, ["USAGE"])
         if earlier := details.steps_skipped:
             say(f"and {earlier:,} earlier steps; see them with --steps-before {earlier}")
     _say_questions(details, full)
@@ -84,7 +92,14 @@ def _say_intent(details: Details) -> None:
     fields["waiting_on"] = details.waiting_on
     fields["wakes_on"] = ", ".join(details.waits) if details.waits[1:] else None
     fields["reason"] = None if details.intent.settled_at else details.reason
-    _say_fields(fields | {"stuck": details.trouble, "next": details.remedy})
+    fields["usage"] = in_words(details.usage) or None
+    if details.own_usage != details.usage:
+        fields["without children"] = in_words(details.own_usage) or "nothing"
+    _say_fields(fields)
+    for each in details.budgets:
+        whose = "" if each.intent_id == details.intent.id else f", with intent {each.intent_id}"
+        _say_fields({"budget": f"{each}{whose}{' (spent)' if each.is_spent else ''}"})
+    _say_fields({"stuck": details.trouble, "next": details.remedy})
 
 
 def _as_json(value: Any) -> str:

@@ -7,6 +7,7 @@ import msgspec
 import typer
 
 from journal import admin
+from journal.admin.costs import in_words
 from journal.admin.filters import Filter, parse_age
 from journal.admin.monitoring import ErrorGroup
 from journal.admin.overview import Entry
@@ -83,8 +84,19 @@ def list_intents(
 def say_entries(entries: list[Entry]) -> None:
     """A column that few journals use is left out where it would be empty."""
     rows = [_cells(entry) for entry in entries]
-    headings = "ID", "STATE", "KIND", "KEY", "GROUP", "ATTEMPT", "AGE", "PROGRESS", "REASON"
-    say_columns(headings, rows, optional=("GROUP", "PROGRESS"))
+    headings = (
+        "ID",
+        "STATE",
+        "KIND",
+        "KEY",
+        "GROUP",
+        "ATTEMPT",
+        "AGE",
+        "USAGE",
+        "PROGRESS",
+        "REASON",
+    )
+    say_columns(headings, rows, optional=("GROUP", "USAGE", "PROGRESS"))
 
 
 def _doing(entry: Entry) -> str:
@@ -103,6 +115,7 @@ def _cells(entry: Entry) -> tuple[object, ...]:
         entry.group,
         attempts,
         spell_age(entry.age_s),
+        in_words(entry.usage, is_brief=True),
         _doing(entry),
         entry.reason,
     )

@@ -25,7 +25,7 @@ def _form(action: str, visit: Visit) -> Response:
     scope = {name: name in visit.query for name in ("children", "interrupt")}
     # The preview comes first. If the intent changes between the two, the older token is refused.
     preview = admin.preview(journal, intent_id, action, **scope)
-    details = admin.show(journal, intent_id)
+    details = admin.show(journal, intent_id, most_bytes=0)
     if visit.query.get("steps", str(details.step_count)) != str(details.step_count):
         raise admin.Refused(
             "it has moved on since this page was drawn; read its new question first"

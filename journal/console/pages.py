@@ -10,12 +10,15 @@ from starlette.datastructures import QueryParams
 from starlette.responses import RedirectResponse, Response
 
 from journal import admin
+from journal.admin.costs import in_words
 from journal.admin.filters import parse_age
+from journal.admin.large_values import FOR_A_GLANCE
 from journal.admin.reporting import views
 from journal.console import filters
 from journal.console.progress import Stopped
 from journal.console.visit import Visit, route
 from journal.model.errors import InvalidInput
+from journal.model.usage import spelled
 from journal.schedules import timer
 
 _PAGE_SIZE = 50
@@ -76,6 +79,7 @@ def _intents(visit: Visit) -> Response:
         entries=entries and entries[:_PAGE_SIZE],
         has_more=len(entries or ()) > _PAGE_SIZE,
         problem=problem,
+        in_words=in_words,
     )
 
 
@@ -97,7 +101,7 @@ def _intent(visit: Visit) -> Response:
     journal, intent_id = visit.journal, visit.intent_id
     before = visit.query.get("steps_before")
     steps_before = filters.as_number(before, "a number of steps") if before else None
-    details = admin.show(journal, intent_id, steps_before=steps_before)
+    details = admin.show(journal, intent_id, steps_before=steps_before, most_bytes=FOR_A_GLANCE)
     family = views.family(journal, intent_id)
     emitted = admin.stream(journal, intent_id, last=_MOST_EMITTED) if family.last_cursor else []
     try:
@@ -112,6 +116,8 @@ def _intent(visit: Visit) -> Response:
         is_stream_cut=family.last_cursor > _MOST_EMITTED,
         possible={action for action, refusal in refusals.items() if refusal is None},
         refusals=refusals,
+        in_words=in_words,
+        spelled=spelled,
     )
 
 

@@ -164,3 +164,37 @@ def test_show_has_the_state_and_the_open_questions_but_no_secret(journal, target
     out = cli("show", target, plain).out
     assert '["hello hello' in out and "Refund 20 euros?" in out
     assert len(tokens) == 2 and not any(token in out for token in tokens)
+
+
+def test_show_has_the_usage_of_each_step_and_tree_and_the_budgets_above(journal, target, cli):
+    @journal.operation("part")
+    def part(intent, tokens: int) -> None:
+        intent.step("llm", intent.spend, tokens=tokens, input_tokens=1)
+
+    @journal.operation("whole")
+    def whole(intent, _) -> None:
+        intent.step("plan", intent.spend, tokens=5, usd=0.25)
+        part.run(1200)
+        part.run(30)
+
+    whole.run(None, key="k", budget={"tokens": 2000})
+    top = admin.show(journal, journal.get("whole", "k").id)
+    assert top.usage == {"input_tokens": 2, "tokens": 1235, "usd": 0.25}
+    assert top.own_usage == top.steps[0].usage == {"tokens": 5, "usd": 0.25}
+    assert [child.usage["tokens"] for child in top.children] == [1200, 30]
+    out = cli("show", target, top.children[0].id).out
+    assert f"budget            1,235 of 2,000 tokens, with intent {top.intent.id}\n" in out
+    assert "usage             1 input_tokens, 1,200 tokens\n" in out
+    assert "  1,235 tokens, 0.25 usd" in cli("list", target).out
+
+
+def test_show_reads_only_the_latest_large_results_unless_asked(journal, target, cli):
+    @journal.operation("job")
+    def job(intent, _) -> None:
+        for letter in "ab":
+            intent.step(letter, lambda letter=letter: letter * 700_000)
+
+    job.run(None)
+    out = cli("show", target, 1).out
+    assert '"[a value of 700,000 bytes]"' in out and '"bbb' in out and '"aaa' not in out
+    assert admin.show(journal, 1).steps[0].result == "a" * 700_000
