@@ -27,12 +27,13 @@ from journal.model.redaction import HIDDEN, Scrub, Secrets, scrubber, values_of
 from journal.model.report import RecoveryReport
 from journal.model.transitions import Outcome
 from journal.store.database import Tx
-from journal.store.queries import families, intents, progress, redactions
+from journal.store.queries import chunks, families, intents, progress, redactions, state
 
 _NONE = Secrets()
 _MOST_HOPS = 8
 """From tree to tree. Without a bound, jobs that each await the one before would be one family."""
 _MOST_FOR_A_LOG = 300
+_MOST_TURNS = 300
 
 
 class Redactor:
@@ -41,6 +42,7 @@ class Redactor:
     def __init__(self, engine: Engine, tx: Tx) -> None:
         self._engine, self._tx = engine, tx
         self._roots: dict[int, int] = {}
+        self._carried: dict[str, tuple[set[str], set[str]]] = {}
         self._secrets: dict[tuple[int, bool], Secrets] = {}
 
     @functools.cached_property
@@ -154,9 +156,25 @@ class Redactor:
             roots = set(map(self._root, sources))
         kinds = {kind for kind in members.values() if not _is_message(kind)} | {row.kind}
         fields = set().union(*map(self.fields, kinds))
+        carried = [self._carried_by(each) for each in state.subjects_of(tx, members)]
+        fields = fields.union(*(its_fields for its_fields, _ in carried))
         documents = families.documents(tx, members) if fields else ()
         own = row.payload, row.result, progress.status(tx, row)[0]
-        return fields, values_of(fields, itertools.chain(own, documents)), most > 0 and not sources
+        values = values_of(fields, itertools.chain(own, documents))
+        values = itertools.chain(values, *(its_values for _, its_values in carried))
+        return fields, values, most > 0 and not sources
+
+    def _carried_by(self, subject: str) -> tuple[set[str], set[str]]:
+        """The fields and values that a subject's state may carry from one intent to the next."""
+        tx, domain, kinds = self._tx, self._engine.domain, self.redacting_kinds
+        if subject not in self._carried:
+            stored = state.of_subject(tx, domain, subject)
+            turns = state.latest_of_kinds(tx, domain, subject, kinds, _MOST_TURNS) if stored else {}
+            fields = set().union(*map(self.fields, set(turns.values())))
+            shown = (chunks.shown(tx, each) for each in stored.values())
+            documents = itertools.chain(shown, families.documents(tx, turns)) if fields else ()
+            self._carried[subject] = fields, set(values_of(fields, documents))
+        return self._carried[subject]
 
 
 def _is_message(kind: str) -> bool:
