@@ -25,6 +25,7 @@ from journal.engine.kind import Kind, is_async, stand_in
 from journal.engine.loops import block_on
 from journal.engine.moves import advance, cancel, conclude, save
 from journal.engine.operation import Operation, kind_of, submit
+from journal.engine.questions import store_answer
 from journal.engine.replay.execution import enclosing as _enclosing
 from journal.engine.replay.recording import Write
 from journal.engine.request import Request, prepare
@@ -79,6 +80,7 @@ __all__ = [
     "run_sync",
     "save",
     "stand_in",
+    "store_answer",
     "submit",
     "wake_one",
 ]
