@@ -179,6 +179,8 @@ class Limits:
         if units or row.awaited_limit:
             limits.drop_requests(self._tx, row.id)
             limits.add_requests(self._tx, row.id, units or {})
+            # It now stands behind the others in its partition, where no one would renew these.
+            limits.end_reservations(self._tx, row.id)
 
     def release(self, row: Row, key: str, name: str) -> None:
         limits.release_permit(self._tx, row.id, key, name)

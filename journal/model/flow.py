@@ -143,7 +143,7 @@ class Pool(msgspec.Struct):
             return is_short and request.units > 1
         if held.is_for(request):
             return held.until - now <= RESERVED_S - RENEW_AFTER_S
-        return is_short and not held.comes_before(request)
+        return is_short and (-request.priority, request.since) < (-held.priority, held.since)
 
     def count(self, now: float, request: Request) -> None:
         self.in_use += request.units

@@ -42,7 +42,7 @@ def temporary_journal(journal: Journal, target: Target | None = None) -> Iterato
         stack.callback(engine.become, engine.owner)
         for name in "_target", "_is_redirected":
             stack.callback(setattr, journal, name, getattr(journal, name))
-        engine.become(engine.new_owner(open_database(target)))
+        engine.become(engine.new_owner(open_database(target, keys=engine.settings.encryption_keys)))
         journal._target, journal._is_redirected = target, True
         stack.enter_context(journal)
         for limit in defined:

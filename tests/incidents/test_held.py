@@ -58,7 +58,7 @@ def test_a_pause_is_shown_and_alarms_no_one(cli, journal, target):
         ({"concurrency": 1}, False, "1 of 1 in use"),
         ({"concurrency": 1}, True, "1 of 1 in use"),
         ({"per_group": 1}, False, "1 of 1 in use by group 'acme'"),
-        ({"rate": 1, "per": 100}, False, "1 of 1 starts in 100 s"),
+        ({"rate": 1, "per": 100}, False, "1 of 1 used in 100 s"),
     ],
 )
 def test_a_full_limit_is_named_without_the_app(cli, journal, target, bounds, on_step, words):

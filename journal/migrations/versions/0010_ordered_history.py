@@ -68,6 +68,7 @@ def upgrade() -> None:
         "journal_stuck": _STUCK,
         "journal_timeline": _TIMELINE,
         "journal_paused": _PAUSED,
+        "journal_limited": _limited(),
     }
     _steps()
     _seen()
@@ -83,7 +84,7 @@ def upgrade() -> None:
     else:
         _alter_intents()
         _clear_far_off_due_times(sqlite)
-        # Their columns stay the same, so grants on them and views over them can stay too.
+        # They keep their columns, so grants on them and views over them can stay too.
         for name, query in views.items():
             op.execute(f"CREATE OR REPLACE VIEW {name} AS {query}")
 
@@ -556,6 +557,40 @@ def _open(sqlite: bool) -> str:
                 THEN 'limit ' || coalesce(undefined, limit_name) END
         END AS held_by
     FROM facts
+    """
+
+
+def _limited() -> str:
+    is_due = f"CASE WHEN {_has_come('i.next_attempt_at')} THEN 1 ELSE 0 END"
+    awaited, is_deferred = "coalesce(r.name, i.awaited_limit)", f"NOT {_has_come('deferred_until')}"
+    return f"""
+    WITH uses (domain, name, in_use, waiting) AS (
+        SELECT domain, name, 0, 0 FROM journal_limits
+        UNION ALL
+        SELECT p.domain, p.name, p.units, 0 FROM journal_limit_places p
+        WHERE (SELECT state FROM journal_intents WHERE id = p.intent_id) = 'running'
+        UNION ALL
+        SELECT i.domain, i.limit_name, 0, {is_due}
+        FROM journal_intents i WHERE i.settled_at IS NULL AND i.limit_name IS NOT NULL
+        UNION ALL
+        SELECT i.domain, {awaited}, 0, {is_due}
+        FROM journal_intents i LEFT JOIN journal_limit_requests r ON r.intent_id = i.id
+        WHERE i.settled_at IS NULL AND i.awaited_limit <> ''
+            AND {awaited} <> coalesce(i.limit_name, '')
+    ), named AS (
+        SELECT domain, name, CAST(sum(in_use) AS bigint) AS in_use, sum(waiting) AS waiting
+        FROM uses GROUP BY domain, name
+    )
+    SELECT n.domain, n.name, l.name IS NOT NULL AS defined, n.in_use, l.concurrency, l.per_group,
+        (
+            SELECT CAST(coalesce(sum(s.units), 0) AS bigint) FROM journal_limit_starts s
+            WHERE s.domain = n.domain AND s.name = n.name AND {_is_within("s.at", "l.per")}
+        ) AS recent_starts,
+        l.rate, l.per, n.waiting,
+        CASE WHEN {is_deferred} THEN deferred_until END AS deferred_until,
+        CASE WHEN {is_deferred} THEN deferred_why END AS deferred_why,
+        l.rate_per_group
+    FROM named n LEFT JOIN journal_limits l ON l.domain = n.domain AND l.name = n.name
     """
 
 

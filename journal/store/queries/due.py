@@ -8,6 +8,7 @@ from journal.model.records import Row
 from journal.store.database import Tx
 from journal.store.queries.intents import open_in_domain, select_rows
 from journal.store.schema.core import REVISIONS, intents
+from journal.store.schema.flow import failure_hooks
 from journal.store.sql import Statement, among, epoch, param, text_list, time_param
 
 GATHERING_S = 1.0
@@ -71,11 +72,17 @@ _TIMED_BY_OLD_CLOCK = Statement(
         _later(), sa.or_(_c.backoff_s > 0, _c.created_at > time_param("now"))
     )
 )
-_RELATED = Statement(
-    lambda: sa.select(_c.id, _c.parent_id, _c.scheduled_for.is_not(None)).where(
+
+
+@Statement
+def _RELATED() -> sa.ClauseElement:
+    hooks = sa.select(failure_hooks.c.kind).where(failure_hooks.c.domain == param("domain"))
+    is_own = sa.or_(_c.scheduled_for.is_not(None), _c.kind.in_(hooks))
+    return sa.select(_c.id, _c.parent_id, is_own).where(
         is_due(), sa.or_(_c.linked, _c.parent_id.is_not(None), _c.scheduled_for.is_not(None))
     )
-)
+
+
 _WOKEN = Statement(
     lambda: sa.select(_c.id, _c.parent_id, sa.false()).where(
         _later(), _c.next_attempt_at <= time_param("soon"), _c.woken
@@ -87,7 +94,10 @@ _IN_DOUBT = Statement(
 
 
 def related(tx: Tx, domain: str) -> list[tuple[int, int | None, bool]]:
-    """Due rows that another may have recorded, woken or let in: id, parent, and is it a tick."""
+    """Due rows that another may have recorded, woken or let in.
+
+    Each has its id, its parent, and whether it is a tick or a failure hook.
+    """
     due = tx.all(_RELATED, domain=domain, now=tx.now)
     return due + tx.all(_WOKEN, domain=domain, now=tx.now, soon=tx.now + GATHERING_S)
 

@@ -141,6 +141,9 @@ _RESERVE = Statement(
     + ", ".join(f"{each} = excluded.{each}" for each in Reservation._fields),
 )
 _END_RESERVATION = Statement(lambda: reservations.delete().where(_of_pool()))
+_END_RESERVATIONS = Statement(
+    lambda: reservations.delete().where(_r.intent_id == param("intent_id"))
+)
 
 
 def lock(tx: Tx, domain: str, *names: str) -> None:
@@ -179,7 +182,7 @@ def pool(tx: Tx, domain: str, limit: Limit, group: str, units_in_use: int) -> Po
     found = Pool(limit, group, units_in_use)
     which = {"domain": domain, "name": limit.name, "group_name": group}
     # What is dated far ahead was written before the clock was set back.
-    if found.rate is not None:
+    if found.rate is not None or (limit.rate_per_group and not group):
         window = {"since": tx.now - limit.per, "until": tx.now + 2 * limit.per + 60}
         [values] = tx.all(_GROUP_WINDOW if group else _WINDOW, **which, **window)
         found.started, found.oldest_start = values
@@ -201,6 +204,10 @@ def end_reservation(tx: Tx, domain: str, pool: Pool) -> None:
     tx.run(_END_RESERVATION, domain=domain, name=pool.limit.name, group_name=pool.group)
     pool.reservation = None
     announce_room(tx, pool.limit.name)
+
+
+def end_reservations(tx: Tx, intent_id: int) -> None:
+    tx.run(_END_RESERVATIONS, intent_id=intent_id)
 
 
 def requested(tx: Tx, row: Row) -> Units:

@@ -1,0 +1,3 @@
+from operating.conftest import cli
+
+__all__ = ["cli"]
