@@ -148,7 +148,9 @@ def _say_log(lines: list[LogLine], full: bool) -> None:
     """A message's further lines go under it in its column, so none can pass for another entry."""
     rows: list[tuple[object, ...]] = []
     for line in lines:
-        first, *rest = line.message.split("\n") if full else [shortened(line.message)]
+        first, *rest = line.message.split("\n")
+        if not full:  # The last line of a traceback names the error.
+            first, rest = shortened(first), [f"... {shortened(each)}" for each in rest[-1:]]
         rows.append((plain(line.at), line.attempt, line.level, line.step, first))
         rows += [(None, None, None, None, each) for each in rest]
     if rows:

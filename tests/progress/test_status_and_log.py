@@ -8,7 +8,7 @@ import threading
 import pytest
 from support import eventually, running_python, sql
 
-from journal import Failed, InvalidInput, Journal, RetryPolicy, admin
+from journal import Failed, InvalidInput, Journal, RetryPolicy, Step, admin
 
 AT_ONCE = RetryPolicy(delay=0)
 
@@ -112,6 +112,55 @@ def test_a_replay_repeats_no_line_and_takes_no_status_back(journal, caplog):
     assert {(r.intent_id, r.filename) for r in passed_on(caplog)} == {
         (record.id, "test_status_and_log.py")
     }
+
+
+def test_a_steps_next_try_is_silent_up_to_its_recorded_calls(journal):
+    tries = []
+
+    @journal.operation("job")
+    def job(intent, _) -> None:
+        def outer():
+            intent.log.info("begins")
+            intent.step("inner", int)
+            intent.log.info("try %d", len(tries))
+            tries.append(1)
+            assert len(tries) == 2
+
+        intent.step(Step("outer", retry=AT_ONCE), outer)
+
+    job.run(None)
+    assert kept(journal, 1) == ["begins", "try 0", "try 1"]
+
+
+def test_a_failure_hook_gets_the_last_status_and_an_undo_can_log(journal):
+    told = []
+    journal.on_failure(lambda intent, record: told.append(record.status))
+
+    def undo(intent, _) -> None:
+        intent.log.info("undoing")
+
+    @journal.operation("job", retry=RetryPolicy(1), undo=undo)
+    def job(intent, _) -> None:
+        intent.set_status("half way")
+        raise OSError("no further")
+
+    record = job.submit(None)
+    eventually(lambda: journal.recover() is None or told)
+    assert (told, kept(journal, record.id)) == (["half way"], ["undoing"])
+
+
+def test_they_are_encrypted_with_the_rest(target):
+    with Journal(target, encryption_keys=[b"k" * 32]) as journal:
+
+        @journal.operation("job")
+        def job(intent, _) -> None:
+            intent.set_status("planted")
+            intent.log.info("planted")
+
+        job.run(None)
+        assert (journal.get(1).status, kept(journal, 1)) == ("planted", ["planted"])
+    stored = sql(target, "SELECT value, message FROM journal_statuses, journal_logs")
+    assert len(stored) == 1 and "planted" not in str(stored)
 
 
 def test_each_line_is_logged_once_across_parks(journal):

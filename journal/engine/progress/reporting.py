@@ -31,7 +31,7 @@ def is_replaying(scope: Scope) -> bool:
     execution, home = scope.execution, scope.home or scope
     if execution.rehearsal is not None:
         return True
-    if home.end or not execution.has_past:
+    if home.end or not (execution.loaded or execution.has_past):
         return False
     history = execution.history
     with execution.lock:
