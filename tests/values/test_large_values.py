@@ -189,25 +189,31 @@ def test_doctor_finds_wrong_counts_and_chunks_of_nothing(journal, target):
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_random_edits_and_erasures_lose_nothing_and_leave_nothing(journal, target, seed):
-    draw, versions, kept = random.Random(seed), [noise(60 * KIB, seed)], {}
+    draw, versions, kept, latest = random.Random(seed), [noise(150 * KIB, seed)], {}, {}
 
     @journal.operation("edit")
-    def edit(intent, number):
-        intent.step("version", lambda: versions[number])
+    def edit(intent, subject):
+        assert intent.state.get("text") == latest.get(subject)
+        intent.state.set("text", intent.step("version", lambda: versions[-1]))
         return intent.id
 
     for _ in range(12):
         old = draw.choice(versions)
         start, end = sorted(draw.choices(range(len(old)), k=2))
         new = draw.choice([noise(9000, draw.random()), old[start:end], "x" * 30_000, ""])
-        versions.append((old[:start] + new + old[draw.choice([start, end]) :])[-200 * KIB :] or old)
-        kept[edit.run(len(versions) - 1, subject=draw.choice("aab"))] = versions[-1]
-        if draw.random() < 0.4:
+        versions.append((old[:start] + new + old[draw.choice([start, end]) :])[: 300 * KIB] or old)
+        subject = draw.choice("aab")
+        kept[edit.run(subject, subject=subject)] = latest[subject] = versions[-1]
+        assert journal.state(subject) == {"text": versions[-1]}
+        if draw.random() < 0.3:
             del kept[going := draw.choice(list(kept))]
-            admin.erase(journal, Filter(ids=[going]), reason="r", vacuum=False)
+            erased = admin.erase(journal, Filter(ids=[going]), reason="r", vacuum=False)
+            latest |= dict.fromkeys(erased.state_erased)
     assert {each: journal.steps(each)[0].result for each in kept} == kept
     assert diagnosis(journal).level == "ok"
     admin.prune(journal, 0)
+    for subject in "ab":
+        admin.erase(journal, Filter(subject=subject), reason="r", vacuum=False)
     assert_no_chunks(target)
 
 

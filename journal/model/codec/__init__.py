@@ -77,10 +77,11 @@ class Codec:
         """A codec for a value whose type nobody declared: its records become plain JSON."""
         return _by_example(max_bytes)
 
-    def encode(self, value: Any, what: str, may_cut: bool = False) -> tuple[str, Any]:
+    def encode(self, value: Any, what: str, may_cut: bool | str = False) -> tuple[str, Any]:
         """Return the JSON text, and the value as a replay would read it.
 
-        With `may_cut`, a long text comes as a `Large`, which only `chunks.put` can store.
+        With `may_cut`, a long text comes as a `Large`, which only `chunks.put` can store. For
+        True, pass an earlier version of the value if there is one: that saves work.
         """
         if (
             may_cut
@@ -90,7 +91,7 @@ class Codec:
             with contextlib.suppress(UnicodeEncodeError):
                 data = value.encode() if type(value) is str else value
                 if len(data) <= self._max_bytes:
-                    return large.cut(data, "str" if type(value) is str else "bytes"), value
+                    return large.cut(data, "str" if type(value) is str else "bytes", may_cut), value
         if self._is_plain:
             try:
                 if type(value) in self._return_as_they_are:
@@ -110,18 +111,18 @@ class Codec:
                 is_safe = not level and len(data := _encode(value)) <= self._max_bytes
                 if is_safe and (decoded := self._decode(data)) == value:
                     if may_cut and len(data) >= LARGE_BYTES:
-                        return large.cut(data, "json"), decoded
+                        return large.cut(data, "json", may_cut), decoded
                     return data.decode(), decoded
             except Exception:
                 pass  # The careful way finds the reason.
         try:
-            text, decoded, changes = self._encode(value, may_cut)
+            text, decoded, changes = self._encode(value, bool(may_cut))
             for change in changes:
                 warnings.warn(f"{change} (in a stored {_name(self._declared)})", ValueChanged, 1)
         except Exception as error:
             raise InvalidInput(f"{what} cannot be stored: {_why(error)}") from error
         if may_cut and len(text) >= LARGE_BYTES:
-            return large.cut(text.encode(), "json"), decoded
+            return large.cut(text.encode(), "json", may_cut), decoded
         return text, decoded
 
     def decode(self, text: str, *, whole: bool = False) -> Any:

@@ -4,8 +4,10 @@ The list of a value's chunks is cut in the same way, again and again, until one 
 version of a value costs the chunks that differ and the paths to them, however long the value is.
 """
 
+import bisect
 import functools
 import hashlib
+import operator
 import sys
 from collections.abc import Iterable
 from typing import Any, Literal, Self
@@ -22,6 +24,7 @@ _HUGE_BYTES = 32 * 2**20
 _CHUNK_BYTES, _CHUNK_BYTES_IF_HUGE = 2048, 65536
 _USUAL_CHILDREN, _MOST_CHILDREN = 16, 64
 _UNCOMPRESSED = b"\0"
+_end = operator.attrgetter("end")
 
 Form = Literal["json", "str", "bytes", "json and bytes"]
 """A value that is one string, or one `bytes`, is kept as that and not as JSON."""
@@ -47,9 +50,9 @@ class Chunk(msgspec.Struct, gc=False):
     """A piece of a value, or a list of chunks."""
 
     digest: bytes
+    start: int
+    end: int
     children: "list[Chunk] | None" = None
-    start: int = 0
-    end: int = 0
     compressed: bytes | None = None
     """Set if that was done beforehand. Empty if it gained nothing."""
 
@@ -59,15 +62,15 @@ class Large(str):
 
     reference: Reference
     data: bytes
-    tree: Chunk | None
-    """None in a value that was read."""
+    levels: list[list[Chunk]]
+    """Its pieces, then their lists, and so on up to the root. Empty in a value that was read."""
     stored_as: str
     """The text of the reference with its root, once a transaction has stored it."""
 
     @classmethod
-    def of(cls, reference: Reference, data: bytes, tree: Chunk | None = None) -> Self:
+    def of(cls, reference: Reference, data: bytes, levels: list[list[Chunk]]) -> Self:
         self = cls(reference.text)
-        self.reference, self.data, self.tree = reference, data, tree
+        self.reference, self.data, self.levels = reference, data, levels
         return self
 
     def once_committed(self) -> str:
@@ -80,25 +83,41 @@ class Large(str):
         return compressed or _UNCOMPRESSED + data
 
 
-def cut(data: bytes, form: Form) -> Large:
-    """Most of a usual value is stored already, so only a huge one is compressed here."""
+def cut(data: bytes, form: Form, earlier: object = None) -> Large:
+    """If `earlier` is a `Large` that begins the same, the work on that part is not done again.
+
+    Most of a usual value is stored already, so only a huge one is compressed here.
+    """
     from pyfastcdc import FastCDC
 
     is_huge = len(data) >= _HUGE_BYTES
-    average = _CHUNK_BYTES_IF_HUGE if is_huge else _CHUNK_BYTES
-    level = [
-        Chunk(
-            digest_of_piece(each.data),
-            None,
-            each.offset,
-            each.offset + each.length,
-            _compress(each.data) if is_huge else None,
+    kept = _unchanged(earlier, data) if isinstance(earlier, Large) and not is_huge else []
+    level = kept.pop(0) if kept else []
+    start, size = level[-1].end if level else 0, _CHUNK_BYTES_IF_HUGE if is_huge else _CHUNK_BYTES
+    cutter = FastCDC(size, min_size=size // 2, normalized_chunking=2)
+    for each in cutter.cut_buf(memoryview(data)[start:]):
+        compressed = _compress(each.data) if is_huge else None
+        level.append(
+            Chunk(digest_of_piece(each.data), start, start + each.length, None, compressed)
         )
-        for each in FastCDC(average, min_size=average // 2, normalized_chunking=2).cut_buf(data)
-    ]
+        start += each.length
+    levels = [level]
     while len(level) > 1:
-        level = _grouped(level)
-    return Large.of(Reference(form, len(data), level[0].digest.hex()), data, level[0])
+        above = kept.pop(0) if kept else []
+        done = bisect.bisect_right(level, above[-1].end, key=_end) if above else 0
+        levels.append(level := above + _grouped(level[done:]))
+    return Large.of(Reference(form, len(data), level[0].digest.hex()), data, levels)
+
+
+def _unchanged(earlier: Large, data: bytes) -> list[list[Chunk]]:
+    """For each level, the first chunks that `data` has too. Never the last, whose end is no cut."""
+    old, kept, same = memoryview(earlier.data), [], 0
+    for level in reversed(earlier.levels):
+        count = bisect.bisect_right(level, same, key=_end)
+        while count < len(level) - 1 and data.startswith(old[same : level[count].end], same):
+            same, count = level[count].end, count + 1
+        kept.append(level[:count])
+    return kept[::-1] if same < len(data) else []
 
 
 def cut_with_bytes(text: str, binary: list[bytes]) -> Large:
@@ -116,7 +135,11 @@ def _grouped(chunks: list[Chunk]) -> list[Chunk]:
         is_boundary = chunk.digest[0] % _USUAL_CHILDREN == 0 and len(group) > 1
         if is_boundary or len(group) == _MOST_CHILDREN:
             groups.append([])
-    return [Chunk(digest_of_list(c.digest for c in each), each) for each in groups if each]
+    return [
+        Chunk(digest_of_list(c.digest for c in each), each[0].start, each[-1].end, each)
+        for each in groups
+        if each
+    ]
 
 
 def digest_of_piece(data: bytes | memoryview) -> bytes:

@@ -27,7 +27,7 @@ from journal.store.schema.core import (
     steps,
     waits,
 )
-from journal.store.schema.flow import places
+from journal.store.schema.flow import places, requests
 from journal.store.schema.incidents import failures, kind_blocks, subjects
 from journal.store.schema.progress import logs, statuses, steps_in_flight
 from journal.store.schema.tasks import task_handoffs
@@ -120,7 +120,7 @@ def _FORGET_BLOCKS() -> sa.ClauseElement:
 
 _ATTACHED = (
     *(steps, history, lines, file_changes, messages, events),
-    *(waits, map_members, failures, places, seen),
+    *(waits, map_members, failures, places, requests, seen),
     *(questions, statuses, logs, steps_in_flight),
 )
 _DELETES = [*(_delete_by(table.c.intent_id) for table in _ATTACHED), _delete_by(_c.id)]

@@ -108,10 +108,10 @@ def put(tx: Tx, scope: str, holder: Holder, name: str, stored: str) -> str:
     if not stored.startswith(REFERENCE):
         _release(tx, old)
         return stored
-    if type(stored) is Large and stored.tree is not None:
+    if type(stored) is Large and stored.levels:
         home = _halves(_digest(scope.encode()))[0]
         _lock_scopes(tx, [home, *(each.scope for each in old)])
-        root = _store(tx, home, stored, stored.tree)
+        root = _store(tx, home, stored, stored.levels[-1][0])
         stored.stored_as = msgspec.structs.replace(stored.reference, root=root).text
         stored = stored.stored_as
     elif found := _share(tx, stored, old):
@@ -189,9 +189,11 @@ def get(tx: Tx, text: str) -> str:
         return text
     try:
         reference = Reference.parse(text)
-        return Large.of(reference, _read(tx, reference))
+        found = Large.of(reference, _read(tx, reference), [])
     except (ValueError, TypeError) as error:
         raise Damaged(error) from None
+    found.stored_as = text
+    return found
 
 
 def get_if_small(tx: Tx, text: str) -> str:
