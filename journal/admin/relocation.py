@@ -18,13 +18,12 @@ from journal.files import disk
 from journal.files.names import Names
 from journal.files.writing import KIND, Plan
 from journal.model.errors import InvalidInput
-from journal.store.encryption.keyring import Keyring
+from journal.store.encryption.keyring import STORED_KEYS, Keyring, Writer
 from journal.store.encryption.keys import KEYS_VARIABLE
 from journal.store.queries.catalog import SUBJECT_CHARS
 from journal.store.queries.processes import processes
 from journal.store.queries.subject_queues import _indexable
 from journal.store.schema.core import file_changes, intents, lines, steps
-from journal.store.schema.encryption import keys as stored_keys
 from journal.store.schema.incidents import subjects as catalog
 from journal.store.schema.tasks import task_directories
 
@@ -45,11 +44,13 @@ class Relocation:
         self._old_names, self._new_names = Names(source), Names(target)
         self._labels: dict[str, str] = {}
         keys = source.database.keys or target.database.keys
-        self._keyring = Keyring(keys, target.database.dialect)
+        self._keyring = Keyring(keys)
+        self._writer = Writer()
 
     def check(self, source: sa.Connection) -> None:
         """Refuse unfinished business of other machines, which SQLite would take for this one's."""
-        self._keyring.learn(source.execute(sa.select(*stored_keys.c["id", "tag"])).all())
+        stored = source.exec_driver_sql(STORED_KEYS.text["sqlite"]).all()
+        self._writer = self._keyring.writer_for(self._keyring.learn(stored))
         if lacked := self._keyring.lacked():
             raise InvalidInput(
                 f"the journal is encrypted; give key {' and '.join(lacked)} in {KEYS_VARIABLE}"
@@ -74,7 +75,7 @@ class Relocation:
         page = page.where(is_local(_c.kind), _c.machine == self._from).order_by(_c.id).limit(_PAGE)
         last = 0
         while rows := target.execute(page.where(_c.id > last)).all():
-            changes = _Changes(self._keyring)
+            changes = _Changes(self._keyring, self._writer)
             for row in rows:
                 self._intent(row, changes)
             changes.send(target)
@@ -138,7 +139,7 @@ class Relocation:
         )
         if row.key and _label(old) in row.key:
             self._labels[_label(old)] = _label(new)
-        payload = self._keyring.encrypt(_as_json(new))
+        payload = self._writer.encrypt(_as_json(new))
         return row.key and row.key.replace(_label(old), _label(new)), payload
 
     def _name(self, name: str) -> str:
@@ -154,8 +155,8 @@ class Relocation:
 class _Changes:
     """The updates for one page of intents, sent together."""
 
-    def __init__(self, keyring: Keyring) -> None:
-        self._keyring = keyring
+    def __init__(self, keyring: Keyring, writer: Writer) -> None:
+        self._keyring, self._writer = keyring, writer
         self.results: dict[tuple[int, str], str] = {}
         """New results for steps, by their intent and their old result."""
         self.intents: list[dict[str, Any]] = []
@@ -177,7 +178,7 @@ class _Changes:
         for it, name, stored in target.execute(recorded).all():
             if new := self.results.get((it, self._keyring.decrypt(stored))):
                 update = steps.update().where(steps.c.intent_id == it, steps.c.name == name)
-                target.execute(update.values(result=self._keyring.encrypt(new)))
+                target.execute(update.values(result=self._writer.encrypt(new)))
         if self.filed:
             entry = (column == sa.bindparam(column.name) for column in catalog.c)
             target.execute(catalog.delete().where(*entry), self.unfiled)
