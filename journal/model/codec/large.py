@@ -114,10 +114,11 @@ def _unchanged(earlier: Large, data: bytes) -> list[list[Chunk]]:
     old, kept, same = memoryview(earlier.data), [], 0
     for level in reversed(earlier.levels):
         count = bisect.bisect_right(level, same, key=_end)
-        while count < len(level) - 1 and data.startswith(old[same : level[count].end], same):
+        # A cut also depends on the byte that follows it.
+        while count < len(level) - 1 and data.startswith(old[same : level[count].end + 1], same):
             same, count = level[count].end, count + 1
         kept.append(level[:count])
-    return kept[::-1] if same < len(data) else []
+    return kept[::-1]
 
 
 def cut_with_bytes(text: str, binary: list[bytes]) -> Large:
