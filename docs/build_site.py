@@ -123,6 +123,10 @@ def build(destination: Path) -> None:
             sys.exit("The site was not built.")
         if found := sorted(set(problems(site))):
             sys.exit("\n".join(found))
+        index = site / "llms.txt"  # With relative links, it is right wherever the site is.
+        index.write_text(
+            re.sub(r"<http://localhost:\d+/(.*?)>", r"\1", index.read_text("utf-8")), "utf-8"
+        )
         if destination.exists():
             shutil.rmtree(destination)
         shutil.move(site, destination)
