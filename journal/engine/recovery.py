@@ -100,8 +100,8 @@ class _Recovery(Scheduler):
             related = await self.runner.read(database, lambda tx: due.related(tx, engine.domain))
             ours = {
                 each
-                for each, parent, is_tick in related
-                if is_tick or each in self._left_open or parent in self._ran
+                for each, parent, is_tick_or_hook in related
+                if is_tick_or_hook or each in self._left_open or parent in self._ran
             }
             ids = sorted((self._again & self._left_open) | (ours - self._put_off))
         left_open = sorted(self._left_open)
@@ -184,9 +184,7 @@ class _Recovery(Scheduler):
         self._left_open -= set(self._claiming) - {each.row.id for each in found}
         for decided in (each for each in found if each.attempt is None):
             row, kind = decided.row, self.engine.kinds.get(decided.row.kind)
-            if decided.moved and row.has_ended:  # Its failure hook may be due.
-                self._ran.add(row.id)
-                self._has_moved = True
+            self._has_moved |= decided.moved and row.has_ended  # Its failure hook may be due.
             is_queued = decided.behind is not None and not (kind and kind.passive)
             may_probe = row.state == "uncertain" and row.in_doubt and row.id not in self._probed
             is_ready = is_queued or decided.decision.action == "proceed"
