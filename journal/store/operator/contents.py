@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from journal.store.database import Tx
-from journal.store.queries import chunks
 from journal.store.schema.core import events, intents, steps, waits
 from journal.store.sql import Statement, param, readable
 
@@ -87,12 +86,14 @@ def _OPEN_BELOW() -> sa.ClauseElement:
 def latest_steps(
     tx: Tx, intent_id: int, limit: int, before: int | None = None
 ) -> tuple[list[StoredStep], int]:
-    """The latest of all, or of the first `before`, oldest first; and how many there are in all."""
+    """The latest of all, or of the first `before`, oldest first; and how many there are in all.
+
+    A large result is still the reference to its chunks.
+    """
     [(count,)] = tx.all(_STEP_COUNT, id=intent_id)
     skip = 0 if before is None else max(count - before, 0)
     found = tx.all(_STEPS, id=intent_id, limit=limit, skip=skip)
-    latest = (StoredStep(*values) for values in reversed(found))
-    return [each._replace(result=chunks.shown(tx, each.result)) for each in latest], count
+    return [StoredStep(*values) for values in reversed(found)], count
 
 
 def step_result(tx: Tx, intent_id: int, name: str) -> str | None:
