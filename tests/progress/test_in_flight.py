@@ -86,7 +86,8 @@ HANGS = """
     from journal import Journal
 
     journal = Journal(sys.argv[1])
-    journal.operation("job")(lambda intent, _: intent.step("llm", time.sleep, 60)).run(None, key="k")
+    job = journal.operation("job")(lambda intent, _: intent.step("llm", time.sleep, 60))
+    job.run(None, key="k")
 """
 
 

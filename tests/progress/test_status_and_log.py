@@ -136,14 +136,12 @@ def test_a_failure_hook_gets_the_last_status_and_an_undo_can_log(journal):
     told = []
     journal.on_failure(lambda intent, record: told.append(record.status))
 
-    def undo(intent, _) -> None:
-        intent.log.info("undoing")
-
-    @journal.operation("job", retry=RetryPolicy(1), undo=undo)
+    @journal.operation("job", retry=RetryPolicy(1))
     def job(intent, _) -> None:
         intent.set_status("half way")
         raise OSError("no further")
 
+    job.undo(lambda intent, _: intent.log.info("undoing"))
     record = job.submit(None)
     eventually(lambda: journal.recover() is None or told)
     assert (told, kept(journal, record.id)) == (["half way"], ["undoing"])
