@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import random
 import threading
 from dataclasses import dataclass
 from datetime import date
@@ -17,6 +18,7 @@ from journal import (
     Journal,
     Rejected,
     RetryPolicy,
+    StorageError,
     Uncertain,
     admin,
 )
@@ -174,7 +176,7 @@ def test_a_value_of_another_type_holds_the_intent(journal):
 def test_children_on_the_same_subject_take_turns_with_their_parent(journal):
     append = appender(journal)
 
-    @journal.operation("parent")
+    @journal.operation("parent", retry=ONCE)
     async def parent(intent, then: str):
         await append.arun("child", subject="s")
         words = intent.state.get("words")
@@ -244,6 +246,56 @@ def test_a_value_that_goes_while_a_turn_runs_is_not_written_back(journal, target
     with pytest.raises(Failed, match="has changed since"):
         turn.run(None, subject="s")
     assert journal.state("s") == {}
+
+
+def test_a_damaged_value_holds_the_intent_even_if_it_catches_the_error(journal, target):
+    @journal.operation("turn")
+    async def turn(intent, _):
+        try:
+            text = intent.state.get("text", "")
+        except Exception:
+            text = "other data"
+        intent.state.set("text", text + random.Random(1).randbytes(20_000).hex())
+
+    turn.run(None, subject="s")
+    journal.close()
+    sql(target, "DELETE FROM journal_chunk_data")
+    journal.open(target)
+    held = turn.submit(None, subject="s")
+    journal.recover()
+    held = journal.get(held.id)
+    assert (held.state, held.attempt, "damaged" in held.error) == ("pending", 0, True)
+    with pytest.raises(StorageError, match="damaged"):
+        journal.state("s")
+
+
+def test_the_file_grows_with_the_text(tmp_path):
+    chance, sizes = random.Random(1), []
+    journal = Journal(path := tmp_path / "journal.db")
+    append = appender(journal)
+    for _ in range(2):
+        with journal:
+            for _ in range(30):
+                append.run(chance.randbytes(2000).hex(), subject="s")
+        sizes.append(path.stat().st_size)
+    assert sizes[1] - sizes[0] < 4 * 30 * 4000
+
+
+def test_a_secret_that_the_state_carries_stays_hidden_in_later_turns(journal):
+    @journal.operation("sign up", redact=["card"])
+    def sign_up(intent, form):
+        intent.state.set("notes", f"pays with {form['card']}")
+
+    @journal.operation("turn", retry=ONCE)
+    def turn(intent, _):
+        intent.emit(notes := intent.state.get("notes"))
+        raise ValueError(notes)
+
+    sign_up.run({"card": "4111111111111111"}, subject="s")
+    with pytest.raises(Failed):
+        turn.run(None, subject="s")
+    assert journal.get(2).error.endswith("pays with [redacted]")
+    assert "4111" not in repr((admin.show(journal, 2), admin.stream(journal, 2)))
 
 
 def test_workers_lose_no_update(journal):

@@ -60,8 +60,9 @@ class Answers(Story):
     def act(self):
         self.approve.submit(None, key="a", subject="chat")
         self.journal.recover()
-        self.journal.answer(self.notes("token")[0][0], "yes")
-        self.note("accepted")
+        for question in self.journal.questions():
+            self.journal.answer(question.token, "yes")
+            self.note("accepted")
         self.journal.recover()
 
     def recover(self):

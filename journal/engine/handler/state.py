@@ -97,8 +97,9 @@ class State:
         self._check_change(name)
         max_bytes, what = self._execution.engine.max_bytes, f"the state {name!r}"
         declared = None if returns is UNDECLARED else codec_for(returns, max_bytes)
+        codec, earlier = declared or self._draft.codecs.get(name), self._find(name).text
         try:
-            text = _encode(value, declared or self._draft.codecs.get(name), max_bytes, what)
+            text = _encode(value, codec, max_bytes, what, earlier or True)
         except InvalidInput as error:
             raise misuse(error) from error.__cause__
         self._draft.changes[name] = text
@@ -157,10 +158,12 @@ class State:
         return Suspended()
 
 
-def _encode(value: Any, declared: Codec | None, max_bytes: int, what: str) -> str:
+def _encode(
+    value: Any, declared: Codec | None, max_bytes: int, what: str, may_cut: bool | str
+) -> str:
     if declared is not None:
-        return declared.encode(value, what, may_cut=True)[0]
+        return declared.encode(value, what, may_cut)[0]
     try:  # Records become plain JSON, which any later version of their class can read.
-        return Codec.by_example(value, max_bytes).encode(value, what, may_cut=True)[0]
+        return Codec.by_example(value, max_bytes).encode(value, what, may_cut)[0]
     except InvalidInput:
-        return codec_for(Any, max_bytes).encode(value, what, may_cut=True)[0]
+        return codec_for(Any, max_bytes).encode(value, what, may_cut)[0]

@@ -15,6 +15,7 @@ Changes stay in memory, since a replay makes them again, and are written with `d
 import contextlib
 from typing import NamedTuple
 
+from journal.engine.replay import recent
 from journal.engine.replay.execution import Execution
 from journal.engine.runners import Runner
 from journal.model import paths
@@ -38,6 +39,7 @@ class Draft:
     def __init__(self, execution: Execution) -> None:
         self._execution, self._row = execution, execution.row
         [self.subject] = subject_queues.subjects_of(execution.row)
+        self._recent = recent.of(execution.owner)
         self.found: dict[str, Found] = {}
         self.codecs: dict[str, Codec] = {}
         self.changes: dict[str, str | None] = {}
@@ -49,7 +51,10 @@ class Draft:
         if row.awaited and row.subjects:
             above = intents.with_waiting_ancestors(tx, row.id)[1:]
             used_by = state.first_with_note(tx, above, row.subjects, paths.state_note(name))
-        return Found(*state.get(tx, row.domain, self.subject, name), used_by)
+        at_hand = self._recent.get(self.subject, name)
+        version, text = state.get(tx, row.domain, self.subject, name, at_hand)
+        self._recent.note(self.subject, name, text)
+        return Found(version, text, used_by)
 
     def take_read_ahead(self, name: str) -> Found | None:
         """None once it has called another intent, which may have changed the value."""
@@ -74,6 +79,7 @@ class Draft:
                 state.delete(tx, *where, name)
             else:
                 state.put(tx, *where, name, text, row.id)
+            self._recent.note(self.subject, name, text)
         return None
 
 

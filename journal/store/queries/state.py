@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
+from journal.model.codec.large import Large
 from journal.store.database import Tx
 from journal.store.queries import chunks
 from journal.store.queries.catalog import SUBJECT_CHARS
@@ -77,9 +78,13 @@ def version(tx: Tx, domain: str, subject: str, name: str) -> int:
     return found[0] if found else ABSENT
 
 
-def get(tx: Tx, domain: str, subject: str, name: str) -> tuple[int, str | None]:
-    """A value's version and its stored text."""
+def get(
+    tx: Tx, domain: str, subject: str, name: str, at_hand: Large | None = None
+) -> tuple[int, str | None]:
+    """A value's version and its stored text. If that is the one `at_hand`, no chunk is read."""
     found = tx.one(_GET, domain=domain, subject=subject, name=name)
+    if found and at_hand and at_hand.stored_as == found[1]:
+        return found[0], at_hand
     return (found[0], chunks.get(tx, found[1])) if found else (ABSENT, None)
 
 
