@@ -21,7 +21,7 @@ from journal.store.queries import usage as stored_usage
 
 FIELDS = ("day", "kind", "group", "label")
 _COLUMNS = dict(zip(FIELDS, ("day", "kind", "group_name", "label"), strict=True))
-_MOST_DAYS, _MOST_BUDGETS = 36_600, 10_000
+_MOST_DAYS, _MOST_BUDGETS, _MOST_HELD = 36_600, 10_000, 20
 
 
 class Usage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -117,6 +117,23 @@ def totals(tx: Tx, by: tuple[str, ...], days: int | None, **given: str) -> list[
     return [
         Usage(**dict(zip((*by, "unit"), key, strict=True)), amount=amounts.as_number(found[key]))
         for key in sorted(found)
+    ]
+
+
+def held(tx: Tx, domain: str) -> list[tuple[str, str, int, str]]:
+    """What waits for budgets: a kind, the budget, a count and the reason. The largest few."""
+    found = sorted(stored_budgets.waiting(tx, domain), key=lambda each: -each[2])
+    shown, rest = found[:_MOST_HELD], Counter[str]()
+    spent = stored_budgets.spent(tx, [each[0] for each in shown]) if shown else []
+    words = {each.intent_id: each.words for each in spent}
+    for _, kind, count in found[_MOST_HELD:]:
+        rest[kind] += count
+    return [
+        *(
+            (kind, f"budget {id}", count, f"waiting for {words.get(id, 'a higher budget')}")
+            for id, kind, count in shown
+        ),
+        *((kind, "budget", count, "waiting for other budgets") for kind, count in rest.items()),
     ]
 
 

@@ -23,7 +23,7 @@ from journal.model.usage import (
     in_words,
 )
 from journal.store.database import Tx
-from journal.store.queries import budgets, intents, usage, waits
+from journal.store.queries import budgets, failure_hooks, intents, usage, waits
 
 
 def spent(tx: Tx, row: Row) -> list[Spent]:
@@ -81,11 +81,12 @@ def _change(engine: Engine, tx: Tx, intent_id: int, amounts: Amounts | None, why
 def _bind_tree(tx: Tx, root: Row) -> None:
     """Parents first. A child is recorded under its parent's lock, so none is missed."""
     budgets.bind(tx, [root.id], root.budgets, root.id)
-    endings = {root.id: root.ending}
+    endings, hooks = {root.id: root.ending}, failure_hooks.kinds(tx, root.domain)
     while endings:
         alike, below = defaultdict(list), {}
-        for child_id, parent_id, _, awaited, ending, bound_by in budgets.children(tx, endings):
-            if not (awaited and endings[parent_id]):  # An undo's children are as free as it is.
+        for child_id, parent_id, kind, awaited, ending, bound_by in budgets.children(tx, endings):
+            # What an undo waits for must not be held up, and nor must an alert.
+            if not ((awaited and endings[parent_id]) or kind in hooks):
                 alike[bound_by].append(child_id)
                 below[child_id] = ending
         for bound_by, ids in alike.items():

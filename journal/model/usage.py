@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import threading
 from collections.abc import Mapping
 from decimal import Context, Decimal
@@ -23,6 +24,9 @@ BUDGET_TOPIC = "budget:"
 
 _MOST_SPENT, _MOST_ALLOWED = 10**12, 10**18
 _MOST_UNITS, _LONGEST_NAME_BYTES = 64, 200
+_TYPED = re.compile(
+    r"([1-9][0-9]{0,2}(,[0-9]{3}){1,6}|[0-9]{1,20}(_[0-9]{3}){0,6})(\.[0-9]{1,20})?"
+)
 _EXACT = Context(prec=60, traps=[])
 """The application may have lowered the precision of its own."""
 
@@ -108,6 +112,13 @@ def check_budget(budget: object) -> Amounts:
     return _billionths(budget, _MOST_ALLOWED)
 
 
+def parse_amount(text: str) -> Decimal:
+    """What a person has typed. A comma that might be a decimal point is refused."""
+    if not _TYPED.fullmatch(digits := text.strip()):
+        raise InvalidInput(f"an amount is a number such as 200,000 or 2.50, not {text!r:.80}")
+    return Decimal(digits.replace(",", ""))
+
+
 def check_label(label: str) -> str:
     return _short_name(label if type(label) is str else check_name(label, "a label"), "a label")
 
@@ -126,6 +137,8 @@ def _billionths(amounts: Mapping[str, object], most: int) -> Amounts:
     for unit, amount in amounts.items():
         if type(amount) is int and 0 <= amount <= most:
             found[_short_name(unit, "a unit")] = amount * ONE
+        elif type(amount) is float and 0 <= amount < 1e6:  # Its error is under half a billionth.
+            found[_short_name(unit, "a unit")] = round(amount * ONE)
         else:
             found[_short_name(unit, "a unit")] = round(
                 _decimal(unit, amount, most).scaleb(9, _EXACT)
@@ -136,7 +149,12 @@ def _billionths(amounts: Mapping[str, object], most: int) -> Amounts:
 def _decimal(unit: str, amount: object, most: int) -> Decimal:
     """A float counts as the digits that it prints as."""
     number = amount if isinstance(amount, Decimal) else None
-    if isinstance(amount, Real) and not isinstance(amount, bool) and abs(amount) <= most:
+    if (
+        isinstance(amount, Real)
+        and not isinstance(amount, bool)
+        and not amount < 0
+        and amount <= most
+    ):
         number = Decimal(repr(float(amount)))
     if number is None or not number.is_finite() or not 0 <= number <= most:
         is_huge = isinstance(amount, int) and abs(amount) > 10**30

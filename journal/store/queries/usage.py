@@ -18,7 +18,7 @@ from journal.model.usage import ONE, Amounts, Meter, Spend, add_to
 from journal.store.database import Tx
 from journal.store.queries import steps
 from journal.store.schema.core import intents
-from journal.store.schema.usage import days, recent, spends, trees
+from journal.store.schema.usage import budgets, days, recent, spends, trees
 from journal.store.sql import Statement, among_ids, as_json, assignments, param
 
 _FOLD_EVERY = 128
@@ -50,6 +50,11 @@ def _of_intent(*names: str) -> list[sa.Select[Any]]:
     ]
 
 
+def _deleting(table: sa.Table) -> Statement:
+    return Statement(lambda: table.delete().where(among_ids(table.c.intent_id, "ids")))
+
+
+_FORGET = {table: _deleting(table) for table in (spends, trees, budgets)}
 _ADD = Statement(lambda: recent.insert().values(assignments(recent, recent.c.keys()[1:])))
 _IS_STORED = Statement(
     lambda: sa.union_all(
@@ -144,7 +149,7 @@ def _recent(tx: Tx) -> list[_Recent]:
 
 
 def fold(tx: Tx) -> None:
-    """Move the recent spends into the totals. Do so before deleting an intent or its steps."""
+    """Move the recent spends into the totals."""
     tx.lock("usage")
     if not (found := _recent(tx)):
         return
@@ -164,6 +169,19 @@ def fold(tx: Tx) -> None:
     )
     tx.run(_KEEP, ids=as_json([each.id for each in found if each.intent_id in totals]))
     tx.run(_CLEAR, ids=as_json([each.id for each in found]))
+
+
+def forget_steps(tx: Tx, ids: Collection[int]) -> None:
+    """For an erasure: the names of steps go, and the totals stay."""
+    fold(tx)
+    tx.run(_FORGET[spends], ids=as_json(list(ids)))
+
+
+def drop_of_intents(tx: Tx, ids: Collection[int]) -> None:
+    """Call it before they are deleted. The totals by day stay."""
+    fold(tx)
+    for statement in _FORGET.values():
+        tx.run(statement, ids=as_json(list(ids)))
 
 
 def _by_tree(tx: Tx, found: Sequence[_Recent], least: int) -> dict[int, Amounts]:
