@@ -23,6 +23,7 @@ from journal.cli import (
     show,
     status,
     tasks,
+    usage,
     worker,
 )
 from journal.cli.common import DB_VARIABLE, NOT_DONE
@@ -64,7 +65,7 @@ def build() -> typer.Typer:
         *(actions.erase, console.console),
         *(intents.submit, intents.fork, questions.questions, intents.answer, intents.follow),
         *(deploys.check_deploy, deploys.match),
-        *(flow.schedules, flow.limits, flow.pause, flow.resume),
+        *(flow.schedules, flow.limits, flow.pause, flow.resume, usage.usage, usage.budget),
         *(maintenance.doctor, maintenance.backup, maintenance.prune, worker.worker),
     ):
         app.command()(function)

@@ -255,6 +255,8 @@ class Try(msgspec.Struct):
             permits.begin_try(scope, step.units)
         await call.ready(scope)
         if row.budgets and await spending.is_over_budget(call):
+            for permit in scope.permits:
+                permit.spent = 0  # Its estimate is given back.
             return False
         if step.at_most_once:
             call.stays = True
