@@ -9,7 +9,7 @@ import difflib
 
 from msgspec.structs import replace
 
-from journal.engine import awaited, lifecycle, moves, state
+from journal.engine import awaited, budgets, lifecycle, moves, state
 from journal.engine.core import Engine
 from journal.engine.eligibility import has_undo
 from journal.engine.kind import BUILT_IN_PREFIXES, stand_in
@@ -61,6 +61,7 @@ def fork(engine: Engine, tx: Tx, intent_id: int, from_step: str | None, key: str
         for record in filter(_is_reference, kept):
             waits.note_seen(tx, row.id, int(record.result))
         _copy_events(tx, original.id, row.id, {record.name for record in kept})
+        budgets.copy(tx, original, row)
         intents.add_event(tx, row, "forked", origin)
         intents.add_event(tx, original, "fork made", f"as intent {row.id}")
         for one, other in ((row, original), (original, row)) if shares_steps else ():

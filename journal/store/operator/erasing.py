@@ -17,7 +17,7 @@ from journal.model.errors import StorageError
 from journal.model.redaction import ERASED
 from journal.store.database import Database, Tx
 from journal.store.operator.inspection import unsuccessful_in_domain
-from journal.store.queries import checkpoints, chunks
+from journal.store.queries import checkpoints, chunks, usage
 from journal.store.queries.intents import open_in_domain
 from journal.store.queries.messages import messages
 from journal.store.schema.checkpoints import checkpoint_writes
@@ -163,6 +163,7 @@ def erase(tx: Tx, ids: Collection[int]) -> None:
     for statement in _ERASURES:
         tx.run(statement, ids=as_json(list(ids)), erased=ERASED)
     chunks.drop_of_intents(tx, ids)
+    usage.forget_steps(tx, ids)
 
 
 def unerased(tx: Tx, ids: Collection[int]) -> list[int]:

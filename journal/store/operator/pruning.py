@@ -10,7 +10,7 @@ from journal.store.database import Tx
 from journal.store.operator import retention
 from journal.store.operator.id_lists import IdList
 from journal.store.operator.inspection import unsuccessful_in_domain
-from journal.store.queries import catalog, chunks
+from journal.store.queries import budgets, catalog, chunks, usage
 from journal.store.queries.intents import open_in_domain
 from journal.store.queries.messages import messages, senders
 from journal.store.schema.conversations import questions
@@ -177,7 +177,10 @@ def _children_in(calls: Sequence[tuple[Any, ...]]) -> set[int]:
 def _needed_for_replays(tx: Tx, domain: str, rows: Sequence[Candidate], before: float) -> set[int]:
     children = {row.id for row in rows if row.parent_id is not None}
     by_forks = children and children & lent_to_forks(tx, domain)
-    return by_forks | retention.kept_for_readers(tx, [row.id for row in rows], before)
+    ids = [row.id for row in rows]
+    return (
+        by_forks | retention.kept_for_readers(tx, ids, before) | budgets.in_force(tx, domain, ids)
+    )
 
 
 def is_wanted(tx: Tx, intent_id: int) -> bool:
@@ -196,6 +199,7 @@ def delete(tx: Tx, domain: str, rows: Sequence[Candidate], before: float) -> boo
             filed = subject[: catalog.SUBJECT_CHARS]
             tx.run(_FORGET_SUBJECT, domain=domain, subject=filed, intent_id=row.id)
     chunks.drop_of_intents(tx, [row.id for row in rows])
+    usage.drop_of_intents(tx, [row.id for row in rows])
     for statement in _DELETES:
         tx.execute(statement, batch)
     return True
