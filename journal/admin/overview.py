@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from journal.admin import access
+from journal.admin import access, spending
 from journal.admin.access import JournalLike
 from journal.admin.explanations import Owner, Stuck, corrected, owner_of, reason_for, troubles
 from journal.admin.filters import STATES, Filter
@@ -64,13 +64,17 @@ class Group(msgspec.Struct, frozen=True):
 
 
 class Held(msgspec.Struct, frozen=True):
-    """Intents that are due, and that a pause or a limit holds back."""
+    """Intents that are due, and that a pause, a limit or a budget holds back."""
 
     kind: str
     by: str
-    """"pause", or "limit NAME"."""
+    """"pause", "limit NAME", or "budget ID"."""
     count: int
     reason: str
+
+    @property
+    def is_budget(self) -> bool:
+        return self.by.startswith("budget")
 
 
 class Status(msgspec.Struct, frozen=True):
@@ -137,7 +141,7 @@ def _status(engine: Engine, tx: Tx) -> Status:
         present,
         elsewhere,
         error_groups.failed_count(tx, domain, tx.now - 3600),
-        _held(tx, domain),
+        _held(tx, domain) + [Held(*each) for each in spending.held(tx, domain)],
         compatibility.absence_of(engine.database, tx),
     )
 
@@ -146,7 +150,7 @@ def _held(tx: Tx, domain: str) -> list[Held]:
     paused = pauses.by_kind(tx, domain)
     if not paused and not limits.names(tx, domain):
         return []
-    found = [Held(*values) for values in inspection.held(tx, domain)]
+    found = [Held(*values) for values in inspection.held(tx, domain) if values[1] != "budget"]
     idle = paused.keys() - {each.kind for each in found if each.by == "pause"}
     return found + [
         Held(kind, "pause", 0, flow.paused(paused[kind]).reason) for kind in sorted(idle)

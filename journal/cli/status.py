@@ -53,6 +53,8 @@ def status(db: Db, domain: Domain = None, as_json: Json = False) -> None:
     if found.held:
         say("")
         say_table(("HELD KIND", "DUE", "WHY"), ((h.kind, h.count, h.reason) for h in found.held))
+    if any(each.is_budget for each in found.held):
+        say("to raise a budget: journal budget DB ID --set UNIT=AMOUNT")
     say("", f"{found.stuck_count:,} stuck:" if found.stuck_count else "nothing is stuck")
     for entry in found.stuck:
         keyed = "" if entry.key is None else f" {quoted(entry.key)}"

@@ -13,7 +13,7 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from journal.app import Journal
-from journal.console import actions, bulk, flow, pages, questions
+from journal.console import actions, bulk, flow, pages, questions, usage
 from journal.console.guard import LOOPBACK, Authorize, Guard
 from journal.model.errors import InvalidInput
 
@@ -69,6 +69,7 @@ def app(
             *bulk.ROUTES,
             *flow.ROUTES,
             *questions.ROUTES,
+            *usage.ROUTES,
             Mount("/static", StaticFiles(packages=[(__name__, "static")])),
         ],
         middleware=[Middleware(Guard, hosts=hosts, token=token, authorize=authorize)],
