@@ -17,6 +17,7 @@ from journal.cli.formatting import plain, say_columns, shortened
 from journal.cli.status import say_entries
 from journal.model.records import as_datetime
 from journal.model.text import duration, quoted
+from journal.model.usage import BUDGET_TOPIC
 
 _LAST_LINES = 20
 
@@ -98,7 +99,9 @@ def _say_intent(details: Details) -> None:
     _say_fields(fields)
     for each in details.budgets:
         whose = "" if each.intent_id == details.intent.id else f", with intent {each.intent_id}"
-        _say_fields({"budget": f"{each}{whose}{' (spent)' if each.is_spent else ''}"})
+        is_held = f"{BUDGET_TOPIC}{each.intent_id}" in details.waits and each.is_spent
+        remedy = f"; raise it with `journal budget DB {each.intent_id} --set UNIT=AMOUNT`"
+        _say_fields({"budget": f"{each}{whose}{remedy * is_held}"})
     _say_fields({"stuck": details.trouble, "next": details.remedy})
 
 

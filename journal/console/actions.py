@@ -11,6 +11,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from journal import admin
+from journal.admin.large_values import FOR_A_GLANCE
 from journal.admin.reporting import views
 from journal.console.visit import Visit, route
 
@@ -25,7 +26,7 @@ def _form(action: str, visit: Visit) -> Response:
     scope = {name: name in visit.query for name in ("children", "interrupt")}
     # The preview comes first. If the intent changes between the two, the older token is refused.
     preview = admin.preview(journal, intent_id, action, **scope)
-    details = admin.show(journal, intent_id, most_bytes=0)
+    details = admin.show(journal, intent_id, most_bytes=FOR_A_GLANCE)
     if visit.query.get("steps", str(details.step_count)) != str(details.step_count):
         raise admin.Refused(
             "it has moved on since this page was drawn; read its new question first"

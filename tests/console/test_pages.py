@@ -19,9 +19,11 @@ EMPTY = {
     "Overview": "Nothing needs a person",
     "Failures": "No failures",
     "Intents": "No intents yet",
+    "Questions": "No open questions",
     "Workers": "No worker is running",
     "Schedules": "No schedules",
     "Limits": "Nothing is paused",
+    "Usage": "Nothing was spent",
     "Tasks": "No tasks",
 }
 

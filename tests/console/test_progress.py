@@ -4,7 +4,7 @@ import threading
 
 from playwright.sync_api import expect
 
-from console.serving import HOSTILE, working
+from console.serving import HOSTILE, confirm, press, working
 
 MARKUP = "<img src=x onerror=alert(1) "
 
@@ -40,3 +40,23 @@ def test_a_page_follows_the_status_the_log_and_the_steps_in_flight(page, journal
         journal.answer(journal.questions()[0].token, "granted")
         expect(page.locator("#subject-state")).to_contain_text('"granted"')
         expect(page.locator("#questions")).to_have_count(0)
+
+
+def test_an_intent_shows_its_costs_and_its_budget_is_raised_there(page, journal):
+    @journal.operation("agent")
+    def agent(intent, _) -> None:
+        for name in "first", "second":
+            intent.step(name, intent.spend, tokens=1200)
+
+    record = agent.submit(None, budget={"tokens": 1000})
+    journal.recover()
+    page.goto(f"/intents/{record.id}")
+    expect(page.locator("#steps .usage")).to_have_text(["1,200 tokens"])
+    expect(page.locator("#budgets")).to_contain_text("1,200 of 1,000 tokens")
+    press(page, "Raise")
+    page.locator("dialog [name=amount]").fill("5000")
+    confirm(page, "it is worth it")
+    expect(page.locator("h1")).to_have_text("Usage")
+    journal.recover()
+    page.goto("/intents")
+    expect(page.locator("#picked .usage")).to_have_text(["2,400 tokens"])
