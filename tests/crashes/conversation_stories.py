@@ -1,6 +1,5 @@
 """Stories of state and answers."""
 
-import contextlib
 import random
 
 from crashes.story import Story
@@ -68,17 +67,22 @@ class Answers(Story):
     def recover(self):
         super().recover()
         with self._opened():
-            for (token,) in self.notes("token"):
-                with contextlib.suppress(QuestionClosed):
-                    self.journal.answer(token, "no")
-                    self.note("accepted instead")
+            for question in self.journal.questions():
+                self.journal.answer(question.token, "no")
+                self.note("accepted instead")
             self.journal.recover()
 
     def verify(self):
         if self.state("approve", "a") is None:
             assert not self.notes("token")
             return
-        assert len({token for (token,) in self.notes("token")}) == 1
+        tokens = {token for (token,) in self.notes("token")}
+        assert len(tokens) <= 1
+        for token in tokens:
+            try:
+                self.journal.answer(token, "late")
+            except QuestionClosed as closed:
+                assert closed.reason == "answered"
         assert len(self.notes("accepted") + self.notes("accepted instead")) <= 1
         answer = "no" if self.notes("accepted instead") else "yes"
         assert (set(self.effects), self.journal.state("chat")) == ({answer}, {"answer": answer})

@@ -26,6 +26,8 @@ class Stream:
         self._lock = threading.RLock()
         self._waiting: list[Emitted] = []
         self._sent = self._chars = 0
+        self._follows: int | None = None
+        """The cursor before the first that waits, once a write of that has been tried."""
         self._write: Pending | None = None
         self._earlier, self._unmatched = Counter(earlier), len(earlier)
         self.added = self.stored = 0
@@ -51,9 +53,9 @@ class Stream:
 
     def add(self, event: Emitted) -> None:
         with self._lock:
+            self._waiting.append(event)
             if self.error is not None:
                 raise self.error
-            self._waiting.append(event)
             self._chars += len(event.value)
             self.added += 1
             if self._write is None:
@@ -66,9 +68,17 @@ class Stream:
     def _store(self, tx: Tx) -> None:
         if intents.status(tx, self._row) is None:
             raise Superseded
-        batch = self._waiting[:]
-        self._sent = len(batch)
-        events.append(tx, self._row.id, batch)
+        self.store_waiting(tx)
+
+    def store_waiting(self, tx: Tx) -> None:
+        """After an `error`, the next record's transaction calls this, with the row locked.
+
+        A step whose result is kept never emits again, so its values must be kept with it. The
+        write that failed may have committed all the same, which the last cursor shows.
+        """
+        batch, last = self._waiting[:], events.last_cursor(tx, self._row.id)
+        self._sent, self._follows = len(batch), last if self._follows is None else self._follows
+        events.append(tx, self._row.id, batch[last - self._follows :], last)
 
     def _after_write(self) -> None:
         with self._lock:
@@ -78,7 +88,7 @@ class Stream:
                 write.result()
                 self._chars -= sum(len(each.value) for each in self._waiting[: self._sent])
                 del self._waiting[: self._sent]
-                self.stored += self._sent
+                self.stored, self._follows = self.stored + self._sent, None
                 if self._waiting:
                     self._start()
             except BaseException as error:

@@ -54,12 +54,15 @@ def topic(intent_id: int) -> str:
     return f"stream:{intent_id}"
 
 
-def append(tx: Tx, intent_id: int, emitted: Iterable[Emitted]) -> None:
-    """Add events. The caller must have locked the intent's row, to keep other writers out."""
+def last_cursor(tx: Tx, intent_id: int) -> int:
+    return tx.all(_LAST, intent_id=intent_id)[0][0] or 0
+
+
+def append(tx: Tx, intent_id: int, emitted: Iterable[Emitted], last: int = 0) -> None:
+    """Add events after the cursor `last`. Lock the intent's row, to keep other writers out."""
     tx.announce_progress()
     tx.topics.append(topic(intent_id))
-    [(cursor,)] = tx.all(_LAST, intent_id=intent_id)
-    cursors = itertools.count((cursor or 0) + 1)
+    cursors = itertools.count(last + 1)
     # Insert many rows with one statement, since each statement releases the GIL and waits for it.
     for (scope, in_order, reset), alike in itertools.groupby(emitted, _all_but_value):
         values = msgspec.json.encode({next(cursors): each.value for each in alike}).decode()
