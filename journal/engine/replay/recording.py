@@ -135,6 +135,7 @@ def _store(tx: Tx, writes: Sequence[Write]) -> list[Any]:
         has_more = write.work or write.carried or execution.loaded.unsaved or owes_progress  # type: ignore[union-attr]
         unsaved, meter = execution.attempt.progress, execution.attempt.meter
         has_more = has_more or execution.row.budgets or (meter is not None and meter.unsaved)
+        has_more = has_more or (execution.stream is not None and execution.stream.error)
         if has_more or record is None or (unsaved is not None and unsaved.is_unsaved):
             values.append(_store_with_rest(tx, write))
             continue
@@ -152,6 +153,8 @@ def _store(tx: Tx, writes: Sequence[Write]) -> list[Any]:
 def _store_with_rest(tx: Tx, write: Write) -> Any:
     write.forget_staged()
     write.begin(tx)
+    if (stream := write.execution.stream) is not None and stream.error is not None:
+        stream.store_waiting(tx)
     return write.work and write.work(tx, write)
 
 
@@ -168,6 +171,8 @@ async def commit(write: Write, what: str, flush: bool = True) -> Any:
                 break
             except asyncio.CancelledError as error:
                 cancellation = error
+        if execution.stream is not None and execution.stream.error is not None:
+            batch.is_one_statement = False
         database = execution.owner.database
         [value] = await runner.write(database, batch, what, flush, on_commit=write.committed)
     except BaseException as error:
