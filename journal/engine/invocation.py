@@ -94,7 +94,11 @@ async def run(
             if timer is not None:
                 timer.cancel()
         stopped_by = attempt.stopped_by
-        if root.body is None and type(ran) is Outcome and not execution.loaded and not stopped_by:
+        if (
+            root.body is None
+            and type(ran) is Outcome
+            and not (execution.loaded or execution.broken or stopped_by)
+        ):
             root.end = execution.end = "returned"  # It has made no durable call.
             execution.is_over, execution.intent = True, None
             if ran.verdict == "done" and not attempt.is_cancelled:
