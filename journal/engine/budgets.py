@@ -6,7 +6,7 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from journal.engine import family, moves
-from journal.engine.core import Engine
+from journal.engine.core import Engine, log
 from journal.engine.eligibility import Decided, assess
 from journal.engine.kind import BUILT_IN_PREFIXES
 from journal.model import transitions
@@ -109,6 +109,7 @@ def parks(engine: Engine, tx: Tx, decided: Decided) -> bool:
             row = transitions.parked(replace(row, in_doubt=False, woken=False), (blocked,), tx.now)
             intents.save(tx, row)
             tx.topics.append(row.id)
+            log.warning("%s waits for %s", row.label, blocked.words)
             decided.row, decided.decision = row, assess(engine, tx, row, asked=True).decision
             return True
     return False

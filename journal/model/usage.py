@@ -51,19 +51,18 @@ class Meter:
         self.unsaved: list[Spend] = []
         self.counted: dict[str, int] = {}
         """The numbers in its notes, by their names."""
+        self._unsent: dict[object, Spend] = {}
         self._lock = threading.Lock()
         self._mark = int.from_bytes(os.urandom(8)) >> 2
 
     def add(self, step: str, label: str, amounts: Amounts, note: CallRecord | None) -> None:
         with self._lock:
-            last = self.unsaved[-1] if self.unsaved else None
-            is_alike = last and (last.step, last.label) == (step, label) and not last.was_sent
-            if last and is_alike and (last.note and last.note.name) == (note and note.name):
-                add_to(last.amounts, amounts)
-                last.note = note
-            else:
-                self._mark += 1
-                self.unsaved.append(Spend(step, label, amounts, self._mark, note))
+            if (earlier := self._unsent.get(key := (step, label, note and note.name))) is not None:
+                add_to(amounts, earlier.amounts)
+                self.unsaved.remove(earlier)
+            self._mark += 1
+            self._unsent[key] = spend = Spend(step, label, amounts, self._mark, note)
+            self.unsaved.append(spend)
 
     def send(self) -> list[tuple[Spend, bool]]:
         """All that is unsaved, each with whether an earlier transaction has had it."""
@@ -71,6 +70,7 @@ class Meter:
             found = [(each, each.was_sent) for each in self.unsaved]
             for each in self.unsaved:
                 each.was_sent = True
+            self._unsent.clear()
             return found
 
     def forget(self, last: Spend) -> None:

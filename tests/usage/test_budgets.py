@@ -1,14 +1,16 @@
 """A budget stops new work in a tree, until it is raised."""
 
 import asyncio
+import contextlib
 import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import eventually
+from support import eventually, running_python, sql
 
 from journal import InvalidInput, RetryPolicy, Step, Unsettled, admin
+from journal.cli import main
 
 
 @pytest.fixture
@@ -244,3 +246,120 @@ def test_a_bad_budget_is_refused(journal, agent):
     for call in (journal.usage, lambda id: journal.set_budget(id, {"usd": 1})):
         with pytest.raises(InvalidInput, match="no intent 2"):
             call(2)
+
+
+def test_a_fork_has_the_same_budget_and_has_spent_none_of_it(journal, agent):
+    original = agent.submit(9, budget={"tokens": 20}).id
+    drain(journal)
+    fork = journal.fork(original, from_step="turn 1").id
+    drain(journal)
+    assert [len(journal.steps(each)) for each in (original, fork)] == [2, 3]
+
+
+def test_a_failure_in_a_tree_that_is_over_its_budget_is_still_told_of(journal, pay):
+    @journal.on_failure
+    def alert(intent, record):
+        pay(intent, tokens=1)
+
+    @journal.operation("job", retry=RetryPolicy(attempts=1))
+    def job(intent, _: int):
+        pay(intent)
+        raise OSError
+
+    journal.pause(alert)
+    bound_at_once, bound_later = job.submit(0, budget={"tokens": 1}).id, job.submit(0).id
+    drain(journal)
+    journal.set_budget(bound_later, {"tokens": 1})
+    journal.resume(alert)
+    drain(journal)
+    assert journal.usage(bound_at_once) == journal.usage(bound_later) == {"tokens": 11}
+
+
+def test_prune_keeps_a_budget_while_it_binds_and_the_totals_for_good(journal, agent, target):
+    @journal.operation("root")
+    def root(intent, _: int):
+        agent.submit(3)
+
+    intent_id = root.submit(0, budget={"tokens": 10}).id
+    drain(journal)
+    assert admin.prune(journal, 0).intents == 0
+    journal.set_budget(intent_id, {"tokens": 100})
+    drain(journal)
+    assert admin.prune(journal, 0).intents == 2
+    assert [(each.kind, each.amount) for each in admin.usage(journal)] == [("agent", 30)]
+    for table in ("budgets", "usage_recent", "usage_steps", "usage_trees"):
+        assert sql(target, f"SELECT * FROM journal_{table}") == []
+
+
+def test_an_operator_sees_what_waits_and_raises_the_budget(journal, agent, target, capsys):
+    def command(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main([arguments[0], target, *map(str, arguments[1:])])
+        return ended.value.code, " ".join("".join(capsys.readouterr()).split())
+
+    journal.limit("unrelated", concurrency=1)
+    intent_id = agent.submit(3, group="acme", budget={"tokens": 10, "usd": 0.5}).id
+    drain(journal)
+    _, status = command("status")
+    assert status.count("agent 1 waiting") == 1
+    assert "agent 1 waiting for a higher budget for intent 1, which has spent its 10" in status
+    assert command("budget") == (
+        1,
+        "ID KIND KEY STATE UNIT USED BUDGET WAITING "
+        "1 agent - pending tokens 10 10 1 1 agent - pending usd 0 0.5 1",
+    )
+    for typed in ("tokens", "tokens=-1", "tokens=nan", "usd=0,5", "=1"):
+        assert command("budget", intent_id, "--set", typed)[0] == 2
+    assert command("budget", intent_id, "--set", "tokens=1,000", "--reason", "a long job")[0] == 0
+    assert admin.budgets(journal)[0].budget == {"tokens": 1000, "usd": 0.5}
+    assert admin.show(journal, intent_id).timeline[-1].detail == "1,000 tokens, 0.5 usd; a long job"
+    drain(journal)
+    assert command("usage", "--by", "kind,group") == (
+        0,
+        "KIND GROUP UNIT AMOUNT agent acme tokens 30",
+    )
+    assert command("usage", "--by", "colour")[0] == 2
+    assert command("budget", intent_id, "--remove")[0] == 0
+    assert command("budget") == (0, "no budgets")
+
+
+WORKER = """
+    import os, sys, time
+    from journal import Journal
+
+    journal, log = Journal(sys.argv[1]), os.open(sys.argv[2], os.O_WRONLY | os.O_APPEND)
+
+    @journal.operation("agent")
+    def agent(intent, _: int):
+        def call():
+            os.write(log, b".")
+            time.sleep(0.002)
+            intent.spend(tokens=1)
+
+        for n in range(40):
+            intent.step(f"turn {n}", call)
+
+    @journal.operation("root")
+    def root(intent, count: int):
+        intent.map("agents", agent, range(count))
+
+    print("ready", flush=True)
+    journal.work(concurrency=2, poll=0.05)
+"""
+
+
+@pytest.mark.slow
+def test_four_processes_overshoot_by_no_more_than_the_steps_in_flight(journal, target, tmp_path):
+    (log := tmp_path / "calls").touch()
+    with contextlib.ExitStack() as stack:
+        workers = [stack.enter_context(running_python(WORKER, target, log)) for _ in range(4)]
+        assert [each.stdout.readline() for each in workers] == ["ready\n"] * 4
+        intent_id = journal.submit("root", 12, budget={"tokens": 0}).id
+        for allowed in (50, 200, 300):
+            journal.set_budget(intent_id, {"tokens": allowed})
+            is_idle = "SELECT count(*) = 0 FROM journal_intents WHERE state = 'running'"
+            eventually(lambda: log.stat().st_size >= allowed and sql(target, is_idle)[0][0], 90)  # noqa: B023
+            assert journal.usage(intent_id)["tokens"] == log.stat().st_size < allowed + 4 * 2
+        journal.set_budget(intent_id, None)
+        journal.result(intent_id, timeout=90)
+    assert journal.usage(intent_id)["tokens"] == log.stat().st_size == 12 * 40

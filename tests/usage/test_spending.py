@@ -1,7 +1,9 @@
 """What `spend` counts, and what the totals make of it."""
 
 import asyncio
+import functools
 import math
+import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal, localcontext
@@ -136,6 +138,25 @@ def test_threads_side_by_side_count_once_through_a_replay(journal):
     assert journal.usage(run(journal, job)) == {"parts": 4, "tokens": 6}
 
 
+def test_a_callback_on_a_thread_from_outside_counts_for_each_step(journal):
+    with ThreadPoolExecutor(1) as pool:
+        requests, replies = queue.Queue(), queue.Queue()
+        pool.submit(lambda: [replies.put(each()) for each in iter(requests.get, None)])
+
+        @journal.operation("job", retry=AT_ONCE)
+        def job(intent, _: int):
+            for name in "ab"[: intent.fence]:
+                report = functools.partial(intent.spend, tokens=1)
+                intent.step(name, lambda: requests.put(report) or replies.get(timeout=30))  # noqa: B023
+            if intent.fence == 1:
+                raise OSError
+
+        try:
+            assert journal.usage(run(journal, job)) == {"tokens": 2}
+        finally:
+            requests.put(None)
+
+
 def test_a_fork_counts_only_what_it_runs(journal):
     @journal.operation("job")
     def job(intent, _: int):
@@ -176,25 +197,24 @@ def test_a_tree_holds_children_of_every_sort_and_a_shared_one_once(journal):
 def test_money_adds_up_exactly_in_every_total(journal, target):
     @journal.operation("leaf")
     def leaf(intent, count: int):
-        def call():
+        def call(model):
             with localcontext(prec=2):
-                for n in range(count):
-                    intent.spend(
-                        f"model {n % 2}", usd=0.1, eur=Decimal("1.000000001"), bytes=10**12
-                    )
+                intent.spend(model, usd=0.1, bytes=10**12)
+                intent.spend(model, eur=Decimal("1.000000001"))
 
-        intent.step("call", call)
+        for n in range(count):
+            intent.step(f"call {n}", call, f"model {n % 2}")
 
     @journal.operation("root")
     def root(intent, _: int):
-        for count in (100, 100, 3):  # More than are kept apart from the running totals.
+        for count in (64, 66, 3):  # More than are kept apart from the running totals.
             leaf.run(count)
 
-    expected = {"usd": 20.3, "eur": 203.000000203, "bytes": 203 * 10**12}
+    expected = {"usd": 13.3, "eur": 133.000000133, "bytes": 133 * 10**12}
     assert journal.usage(run(journal, root, group="acme")) == expected
     assert {each.unit: each.amount for each in admin.usage(journal)} == expected
     by_label = admin.usage(journal, by=["group", "label"], kind="leaf", unit="usd", days=2)
-    expected_by_label = [("acme", "model 0", 10.2), ("acme", "model 1", 10.1)]
+    expected_by_label = [("acme", "model 0", 6.7), ("acme", "model 1", 6.6)]
     assert [(each.group, each.label, each.amount) for each in by_label] == expected_by_label
     columns = "group_name, label, sum(amount) FROM journal_usage WHERE unit = 'usd'"
     in_sql = sql(target, f"SELECT {columns} GROUP BY group_name, label ORDER BY label")
@@ -253,3 +273,15 @@ def test_checking_a_deploy_counts_nothing(journal):
     is_deployed = True
     admin.check_deploy(journal)
     assert journal.usage(intent_id) == {"tokens": 11}
+
+
+def test_erasing_keeps_the_totals_and_no_name_of_a_step(journal, target):
+    @journal.operation("job")
+    def job(intent, _: int):
+        intent.step("mail ann@example.com", lambda: intent.spend(tokens=1))
+
+    intent_id = run(journal, job)
+    admin.erase(journal, admin.Filter(ids=[intent_id]), reason="asked for")
+    assert journal.usage(intent_id) == {"tokens": 1}
+    for table in ("recent", "steps"):
+        assert sql(target, f"SELECT step FROM journal_usage_{table}") == []

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
-from journal.engine import budgets
+from journal.engine import budgets, context
 from journal.engine.core import log
 from journal.engine.handler.calls import DurableCall
 from journal.engine.replay import permits
@@ -32,7 +32,7 @@ def spend(scope: Scope, label: str | None, given: Mapping[str, Any]) -> None:
         return
     with execution.lock:
         meter = attempt.meter = attempt.meter or Meter()
-        counts, note = (True, None) if home.end == "returned" else _counts(home, meter)
+        counts, note = _counts(home, meter) if _is_replayable(home) else (True, None)
         if not counts:
             return
         numbers = as_numbers(amounts) if observer or execution.has_permits else {}
@@ -45,6 +45,19 @@ def spend(scope: Scope, label: str | None, given: Mapping[str, Any]) -> None:
         _store_alone(execution, meter)
 
 
+def _is_replayable(home: Scope) -> bool:
+    """Whether a replay of this body would come to the calling code.
+
+    Code that has lost the context, such as a client's callback, is part of any step that runs.
+    """
+    if home.end == "returned" or (home.body is not None and home.body.order is None):
+        return False
+    execution = home.execution
+    if home.call is not None or not execution.in_flight:
+        return True
+    return any(each.execution is execution for each in context.scopes())
+
+
 def _counts(home: Scope, meter: Meter) -> tuple[bool, CallRecord | None]:
     """Whether no earlier run has counted this spend, and the note that tells later ones so.
 
@@ -52,8 +65,6 @@ def _counts(home: Scope, meter: Meter) -> tuple[bool, CallRecord | None]:
     known by their order.
     """
     history, order, step = home.execution.history, home.body and home.body.order, home.call
-    if home.body is not None and order is None:
-        return True, None
     recorded, last = history.bodies.get(home.path), order and order.last_handed
     if last and last.state == "caught":  # If that call is tried again, what follows it is new.
         name = f"{last.name}{_NOTE} {last.fence} {last.ended}"

@@ -5,6 +5,7 @@ looks here. A budget that is removed stays in those lists.
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -78,12 +79,10 @@ def _USE() -> sa.ClauseElement:
     stored = sa.select(budgets, total.scalar_subquery()).where(
         among_ids(budgets.c.intent_id, "ids")
     )
-    bound_by = _of_intent(_c.budgets, recent.c.intent_id).label("budgets")
-    lately = sa.select(bound_by, recent.c.amounts).where(recent.c.intent_id >= param("least"))
-    each = lately.subquery()
-    joined = sa.func.aggregate_strings(each.c.amounts, ",")
-    more = sa.select(sa.null(), each.c.budgets, joined).where(each.c.budgets.is_not(None))
-    return sa.union_all(stored, more.group_by(each.c.budgets))
+    joined = sa.func.aggregate_strings(recent.c.amounts, ",")
+    lately = sa.select(sa.null(), _of_intent(_c.budgets, recent.c.intent_id), joined)
+    lately = lately.where(recent.c.intent_id >= param("least")).group_by(recent.c.intent_id)
+    return sa.union_all(stored, lately)
 
 
 def save(tx: Tx, intent_id: int, amounts: Amounts | None) -> None:
@@ -105,13 +104,18 @@ def latest(tx: Tx, domain: str, most: int) -> list[int]:
 def spent(tx: Tx, ids: Sequence[int]) -> list[Spent]:
     """Those of these intents' budgets that have run out, outermost first."""
     found = tx.all(_USE, ids=as_json(ids), least=min(ids))
-    allowed = {each: decode(text) for each, text, _ in found if each}
-    used = {each: decode(text or "{}") for each, _, text in found if each}
-    for bound_by, text in (values[1:] for values in found if not values[0]):
-        for intent_id in used.keys() & json.loads(bound_by):
-            for amounts in _decode_many(f"[{text}]"):
-                add_to(used[intent_id], amounts)
-    return [*filter(None, (first_spent(each, allowed[each], used[each]) for each in sorted(used)))]
+    lately = defaultdict[str, list[str]](list)
+    for intent_id, bound_by, text in found:
+        if bound_by and not intent_id:
+            lately[bound_by].append(text)
+    more = [(set(json.loads(k)), _decode_many(f"[{','.join(v)}]")) for k, v in lately.items()]
+    run_out = []
+    for intent_id, budget, total in sorted(values for values in found if values[0]):
+        allowed, used = decode(budget), decode(total or "{}")
+        for spends in (each for bound_by, each in more if intent_id in bound_by):
+            add_to(used, {unit: sum(each.get(unit, 0) for each in spends) for unit in allowed})
+        run_out.append(first_spent(intent_id, allowed, used))
+    return [*filter(None, run_out)]
 
 
 def bind(tx: Tx, ids: Sequence[int], bound_by: str | None, intent_id: int) -> str:
