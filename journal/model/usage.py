@@ -47,7 +47,8 @@ class Spend(msgspec.Struct, eq=False):
 class Meter:
     """What an attempt has spent and not yet stored. Its next write carries that, or its outcome."""
 
-    def __init__(self) -> None:
+    def __init__(self, payer_id: int) -> None:
+        self.payer_id = payer_id
         self.unsaved: list[Spend] = []
         self.counted: dict[str, int] = {}
         """The numbers in its notes, by their names."""

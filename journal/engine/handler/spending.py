@@ -31,18 +31,31 @@ def spend(scope: Scope, label: str | None, given: Mapping[str, Any]) -> None:
     if execution.rehearsal is not None:
         return
     with execution.lock:
-        meter = attempt.meter = attempt.meter or Meter()
+        payer = _payer(home) if execution.row.attended else home
+        meter = attempt.meter = attempt.meter or Meter(payer.execution.row.id)
         counts, note = _counts(home, meter) if _is_replayable(home) else (True, None)
         if not counts:
             return
         numbers = as_numbers(amounts) if observer or execution.has_permits else {}
-        meter.add("" if home.call is None else home.path, name, amounts, note)
+        meter.add("" if payer.call is None else payer.path, name, amounts, note)
     if execution.has_permits:
         permits.note_spent(scope, numbers)
     if observer is not None:
-        observer.spent(execution.row, label, numbers)
+        observer.spent(payer.execution.row, label, numbers)
     if execution.is_over or attempt.phase == "probe":  # No write may follow that could carry it.
         _store_alone(execution, meter)
+
+
+def _payer(home: Scope) -> Scope:
+    """An attended handler, such as a graph's node, is its caller's code, though it is no child."""
+    while (row := home.execution.row).attended and not row.budgets:
+        caller, scope = home.execution.attempt.outer, home.outer
+        while scope is not None and scope.execution is not caller:
+            scope = scope.outer
+        if scope is None:
+            break
+        home = scope.home or scope
+    return home
 
 
 def _is_replayable(home: Scope) -> bool:

@@ -118,12 +118,12 @@ def store(tx: Tx, row: Row, meter: Meter, *, is_held: bool = True) -> Spend | No
     for spend, was_sent in meter.send():
         if spend.note and not is_held:
             continue
-        if was_sent and tx.one(_IS_STORED, id=row.id, mark=spend.mark):
+        if was_sent and tx.one(_IS_STORED, id=meter.payer_id, mark=spend.mark):
             continue
         if spend.note:
             steps.save(tx, [(row, spend.note)])
         params = {
-            "intent_id": row.id,
+            "intent_id": meter.payer_id,
             "mark": spend.mark,
             "step": spend.step,
             "label": spend.label,
