@@ -133,8 +133,7 @@ def _store(tx: Tx, writes: Sequence[Write]) -> list[Any]:
         execution, record = write.execution, write.record
         owes_progress = execution.made_progress > execution.progress_is_stored
         has_more = write.work or write.carried or execution.loaded.unsaved or owes_progress  # type: ignore[union-attr]
-        unsaved, meter = execution.attempt.progress, execution.attempt.meter
-        has_more = has_more or execution.row.budgets or (meter is not None and meter.unsaved)
+        unsaved, has_more = execution.attempt.progress, has_more or execution.row.budgets
         has_more = has_more or (execution.stream is not None and execution.stream.error)
         if has_more or record is None or (unsaved is not None and unsaved.is_unsaved):
             values.append(_store_with_rest(tx, write))
@@ -147,6 +146,10 @@ def _store(tx: Tx, writes: Sequence[Write]) -> list[Any]:
     if alone and steps.save(tx, records, if_wanted=True) < len(alone):
         for write in alone:
             _store_with_rest(tx, write)
+        return values
+    for write in alone:
+        if (meter := write.execution.attempt.meter) is not None:
+            write.spent = usage.store(tx, write.execution.row, meter)
     return values
 
 
