@@ -94,6 +94,8 @@ class Journal:
             30 seconds by default.
         machine: On PostgreSQL, this machine's name. The host name by default.
         keep: Workers delete intents that settled longer ago than this. By default they keep all.
+        encryption_keys: Keys of 32 bytes. Stored values are encrypted with the first, and read with
+            any. By default nothing is encrypted.
 
     Attributes:
         files: Writes several files as one.
