@@ -31,6 +31,7 @@ PAGES = [
     "/intents?state=open",
     "/intents?state=failed",
     "/intents?since=1h",
+    "/intents?state=done&since=5m",
     "/intents?kind=rare",
     "/intents?key_like=key77777*",
     "/intents?subject=account9",

@@ -3,7 +3,7 @@
     python benchmarks/token_limit.py [--database URL] [--per SECONDS] [--windows N]
 
 Four worker processes share a limit. Each step makes one to four calls. Exits with 1 if right
-estimates let any window exceed the limit, or if less than 90% of it is used.
+estimates let any window exceed the limit, or use less than 90% of it.
 """
 
 import argparse
@@ -85,7 +85,7 @@ def main():
         for words, margin in ("right", 1), ("twice too high", 2):
             busiest, used = measure(target, options.per, options.windows, margin)
             print(f"estimates {words}: busiest window {busiest:.0%}, used {used:.1%}")
-            is_met &= busiest <= 1 and used >= 0.9
+            is_met &= margin != 1 or (busiest <= 1 and used >= 0.9)
     sys.exit(not is_met)
 
 

@@ -1,5 +1,6 @@
 """What holds back rows that are otherwise ready: pauses, shared limits, and a worker's own."""
 
+import math
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,6 +29,8 @@ class Obstacle(NamedTuple):
     decision: Decision
     stops_others: bool = True
     """It would stop the same requests of any group."""
+    is_groups_own: bool = False
+    """The group has used up its share."""
     must_reserve: bool = False
     """A reservation is to be made or renewed, which only a writing transaction can do."""
 
@@ -124,8 +127,9 @@ class Limits:
         for pool, request in sorted(pools, key=lambda each: not each[0].group):
             shortage = pool.shortage(now, request)
             if why := shortage or pool.precedence(now, request):
-                found = found or Obstacle(request.name, why, bool(shortage and not pool.group))
                 is_own_doing |= bool(pool.group)
+                stops_others = shortage is not None and not is_own_doing
+                found = found or Obstacle(request.name, why, stops_others, is_own_doing)
             is_short = bool(why and (pool.group or not is_own_doing))
             if pool.is_owed_to(now, request, is_short=is_short):
                 wanted.append((pool, request))
@@ -135,9 +139,10 @@ class Limits:
             limits.reserve(self._tx, self._engine.domain, pool, request)
         return found._replace(must_reserve=not self._tx.writing)
 
-    def group_is_full(self, request: Request) -> Decision | None:
-        own = (pool for pool in self.pools(request.name, request.group) if pool.group)
-        return next((pool.shortage(self._tx.now, request) for pool in own), None)
+    def is_full_for(self, name: str, group: str) -> bool:
+        """Whether a group holds all that `per_group` allows."""
+        known = self._load(name) if group else None
+        return known is not None and known.in_use[group] >= (known.limit.per_group or math.inf)
 
     def count(self, request: Request) -> None:
         """Note a request's units as in use, for the rest of this transaction."""

@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Iterator
 from journal.engine.core import Engine
 from journal.engine.limits import Limits, Obstacle, WorkerLimits
 from journal.model import clock
-from journal.model.flow import RENEW_AFTER_S, Request
+from journal.model.flow import RENEW_AFTER_S
 from journal.model.records import Row
 from journal.store.database import Tx
 from journal.store.queries import partitions
@@ -26,6 +26,9 @@ _MOST_ROWS_A_QUERY = 128
 _CHEAP_SEARCH_S, _REST_FACTOR, _LONGEST_REST_S = 0.002, 20, 5.0
 # A row may be committed this long after the time that it is due at.
 _COMMIT_S = 0.05
+
+# The more groups are over their own rate, the less often each is looked at.
+_FEW_GROUPS, _REST_A_GROUP_S, _LONGEST_GROUP_REST_S = 4, 0.004, 3.0
 
 _Groups = OrderedDict[str, float]
 """A queue's groups in the order of their turns, each with the time to read on from."""
@@ -39,6 +42,10 @@ class Partitions:
         self._served: dict[str, int] = {}
         self._names: dict[Queue, list[str]] = {}
         """The limits of each queue, once this search has read one of its rows."""
+        self._resting: dict[tuple[Queue, str], float] = {}
+        """Partitions that are over their group's rate, and when to read each again."""
+        self._over_rate: set[tuple[Queue, str]] = set()
+        """Those that have been so since they last had a turn."""
         self._turns = itertools.count()
         self._listed_at = self._spent = self._looked_at = 0.0
         self.room_in: float | None = None
@@ -67,6 +74,10 @@ class Partitions:
         self.room_in = self.deferral_ends_in = None
         limits, held = Limits(self._engine, tx), set[tuple[Queue, str]]()
         self._names.clear()
+        self._resting = {each: at for each, at in self._resting.items() if at > tx.now}
+        if self._resting:
+            held.update(self._resting)
+            self.room_in = min(self._resting.values()) - tx.now
         for queues in self._queues.values():
             waiting, read = dict(queues), dict[tuple[Queue, str], deque[Row]]()
             while waiting:
@@ -89,6 +100,9 @@ class Partitions:
                     held.add(partition)
                     if obstacle.stops_others:
                         del waiting[queue]
+                    elif obstacle.is_groups_own:
+                        groups.move_to_end(group)
+                        self._rest(tx, partition, obstacle)
                     continue
                 is_alone = len(waiting) == len(groups) == 1 and queue.kind not in own.by_kind
                 size = min(len(rows), count) if is_alone and not is_limited else 1
@@ -96,6 +110,7 @@ class Partitions:
                 groups[group] = (rows[0] if rows else page[-1]).next_attempt_at or 0.0
                 if tx.writing:
                     groups.move_to_end(group)
+                    self._over_rate.discard(partition)
                     self._served[group] = next(self._turns)
                 skipped.update([row.id for row in page])
                 yield page
@@ -136,13 +151,20 @@ class Partitions:
             self._warn(f"intents are held back: {decision.reason}")
         return found
 
+    def _rest(self, tx: Tx, partition: tuple[Queue, str], obstacle: Obstacle) -> None:
+        """Only a corrected estimate or a new bound could give it room before its time."""
+        if (seconds := obstacle.decision.due_in) and not obstacle.must_reserve:
+            self._over_rate.add(partition)
+            crowd = len(self._over_rate) - _FEW_GROUPS
+            seconds = min(seconds, crowd * _REST_A_GROUP_S, _LONGEST_GROUP_REST_S)
+            self._resting[partition] = tx.now + seconds
+
     def _is_full(self, limits: Limits, queue: Queue, group: str) -> bool:
-        """Whether a group has no unit left of its own share, so that its rows need not be read."""
-        for name in self._names.get(queue, ()) if group else ():
-            if why := limits.group_is_full(Request(name, 1, group)):
-                self.room_in = min(self.room_in or math.inf, why.due_in or math.inf)
-                return True
-        return False
+        """Whether a group holds all that it may of a limit, so that its rows need not be read."""
+        if not any(limits.is_full_for(name, group) for name in self._names.get(queue, ())):
+            return False
+        self.room_in = self.room_in or math.inf
+        return True
 
     def _read(
         self, tx: Tx, queue: Queue, group: str, skipped: Collection[int], most: int
@@ -167,6 +189,7 @@ class Partitions:
         if is_afresh:
             present = {group for heads in found.values() for group in heads}
             self._served = {each: turn for each, turn in self._served.items() if each in present}
+            self._over_rate = {(q, each) for q, each in self._over_rate if each in found.get(q, ())}
             known = {
                 queue: OrderedDict((each, math.inf) for each in known[queue] if each in heads)
                 for queue, heads in found.items()

@@ -87,6 +87,13 @@ def upgrade() -> None:
         # They keep their columns, so grants on them and views over them can stay too.
         for name, query in views.items():
             op.execute(f"CREATE OR REPLACE VIEW {name} AS {query}")
+    is_late = "settled_at - created_at >= interval '10 minutes'"
+    if sqlite:
+        is_late = "substr(settled_at, 1, 15) <> substr(created_at, 1, 15)"
+    op.execute(f"""
+        CREATE INDEX journal_intents_late ON journal_intents (domain, settled_at)
+        WHERE settled_at IS NOT NULL AND {is_late}
+    """)
 
 
 def _flag(name: str) -> sa.Column[bool]:

@@ -13,11 +13,13 @@ from journal.store.operator.matching import PAGE
 from journal.store.queries.intents import open_in_domain
 from journal.store.schema.core import intents
 from journal.store.schema.incidents import failures, subjects
+from journal.store.schema.late_rows import IS_LATE, LATE_S
 from journal.store.sql import Statement, epoch, param, time_param
 
 Walk = Literal["subject", "error", "unsuccessful", "unsuccessful of a kind", "settled of a kind"]
 
 _MOST_KEYS = 20_000
+_MOST_LATE = 5_000
 _CLOCK_SLACK_IDS = 2_000
 _LAST_CHARACTER = "\U0010ffff"
 _c = intents.c
@@ -80,6 +82,14 @@ _SETTLED_SINCE = Statement(
         unsuccessful_in_domain(), _is(_c.state), _c.settled_at >= time_param("since")
     )
 )
+
+
+def _late(is_late: sa.TextClause) -> Statement:
+    recent = _is(_c.domain), _c.settled_at >= time_param("since"), is_late
+    return Statement(lambda: sa.select(_c.id).where(*recent).limit(_MOST_LATE))
+
+
+_LATE = {dialect: _late(is_late) for dialect, is_late in IS_LATE.items()}
 _CREATED = Statement(
     lambda: sa.select(epoch(_c.created_at)).where(_c.id >= param("id")).order_by(_c.id).limit(1)
 )
@@ -114,6 +124,15 @@ def open_in_state(tx: Tx, domain: str, state: str) -> list[int]:
 
 def unsuccessful_since(tx: Tx, domain: str, state: str, since: float) -> list[int]:
     return [each for (each,) in tx.all(_SETTLED_SINCE, domain=domain, state=state, since=since)]
+
+
+def settled_since(tx: Tx, domain: str, ids: range, since: float) -> tuple[range, list[int]]:
+    """Where in `ids` the rows are that have settled since then: a range, and some before it."""
+    late = [each for (each,) in tx.all(_LATE[tx.dialect], domain=domain, since=since)]
+    if len(late) == _MOST_LATE:  # With so many, a scan soon finds some.
+        return ids, []
+    recent = recorded_between(tx, ids, max(since - LATE_S, 0), None)
+    return recent, [each for each in late if each not in recent]
 
 
 def recorded_between(tx: Tx, ids: range, since: float | None, before: float | None) -> range:
