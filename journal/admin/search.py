@@ -107,7 +107,15 @@ class _Search:
         return self._walk(index, self._by_age, state=state, kind=kind)
 
     def _done(self, kind: str | None) -> Iterator[Match]:
-        ids = self._by_age
+        ids, wanted = self._by_age, self._wanted
+        if not wanted.settled_since:
+            return self._done_among(ids, kind)
+        ids, earlier = self._read(indexes.settled_since, wanted.domain, ids, wanted.settled_since)
+        late = (match for match in self._among(earlier) if match.state == "done")
+        both = self._done_among(ids, kind), late
+        return heapq.merge(*both, key=lambda match: match.id, reverse=not self._oldest_first)
+
+    def _done_among(self, ids: range, kind: str | None) -> Iterator[Match]:
         if kind is None:
             return self._scan([ids])
         if not self._database.is_local:
