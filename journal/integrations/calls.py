@@ -2,16 +2,19 @@
 
 import asyncio
 import hashlib
+import inspect
 import re
-import secrets
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from journal import Intent, InvalidInput, Step, Suspended
+from journal import Intent, InvalidInput, QuestionClosed, Step, Suspended, current_intent
 from journal.engine import context, loops
+from journal.engine.handler.state import State
 from journal.engine.replay.execution import Scope
+from journal.model import paths
+from journal.model.errors import misuse
 
 T = TypeVar("T")
 
@@ -40,6 +43,17 @@ def step_options(options: object, whose: str) -> Mapping[str, Any]:
     except (TypeError, InvalidInput) as error:
         raise InvalidInput(f"{whose}: {error}") from error
     return options
+
+
+async def awaited(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value
+
+
+def spend(model: object, input_tokens: int | None, output_tokens: int | None) -> None:
+    """Report a model's tokens. Call it in the request's own step, which a replay skips."""
+    used = {"input_tokens": input_tokens or 0, "output_tokens": output_tokens or 0}
+    if (intent := current_intent()) is not None and any(used.values()):
+        intent.spend(str(model or "")[:_LONGEST_LABEL] or None, tokens=sum(used.values()), **used)
 
 
 def block_on(call: Callable[[], Awaitable[T]]) -> T:
@@ -117,15 +131,41 @@ async def beside_others(call: Callable[[], Awaitable[Any]], at_once: Any = ()) -
 
 
 async def ask_and_wait(
-    intent: Intent, name: str, ask: Callable[[str], Awaitable[Any]], timeout: float | None
+    intent: Intent,
+    name: str,
+    ask: Callable[[str], Awaitable[Any]],
+    timeout: float | None,
+    prompt: Any,
+    returns: Any,
 ) -> Any:
-    """Give `ask` a new address, and return its answer, or else the first message sent there."""
-    with intent.scope(name):
-        # A step of its own, so that an `ask` which a crash repeats gives out the same address.
-        token = await intent.astep("token", _new_token)
-        answer = await intent.astep(Step("ask", returns=Any), ask, token)
-        return await intent.areceive(token, timeout=timeout) if answer is None else answer
+    """Put a question, whose token `ask` hands on or answers at once. None if it times out."""
+    history, path = context.current.get().execution.history, paths.join(intent.path, name)
+    if paths.join(path, "token") in history.entered:  # Before format 0010 a message answered it.
+        with intent.scope(name):
+            token = await intent.astep("token", str)
+            answer = await intent.astep(Step("ask", returns=Any), ask, token)
+            return await intent.areceive(token, timeout=timeout) if answer is None else answer
+
+    async def notify(token: str) -> None:
+        if (answer := await ask(token)) is not None:
+            with suppress(QuestionClosed):  # A crash has made it run again.
+                await intent.journal.aanswer(token, answer)
+
+    try:
+        return await intent.aask(name, prompt, returns=returns, timeout=timeout, notify=notify)
+    except TimeoutError as error:
+        if str(error).startswith("no answer to"):  # Any other is `ask`'s own.
+            return None
+        raise
 
 
-async def _new_token() -> str:
-    return f"answer-{secrets.token_hex(16)}"
+def state_for_history(intent: Intent) -> State:
+    """Refuses a run in a step before it has paid for anything, as `set` would afterwards."""
+    if context.current.get().call is not None:
+        raise misuse(
+            InvalidInput(
+                "an agent that keeps its history in intent.state cannot run in a step or a tool, "
+                "which a replay skips; run it from the handler, or give it no history"
+            )
+        )
+    return intent.state

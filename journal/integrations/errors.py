@@ -53,9 +53,11 @@ async def request(
     call: Callable[[], Awaitable[Any]],
     is_providers: Callable[[Exception], bool] = lambda error: True,
     before_each_try: Callable[[], Awaitable[None]] | None = None,
+    *,
+    is_hook: bool = False,
 ) -> Any:
     """Make `call`, which returns JSON, a step. Retry-After is a durable wait, a refusal final."""
-    limit, to_share, waits = options.get("limit"), list[float](), 0
+    limit, to_share, waits = next(iter(Step(label, **options).units), None), list[float](), 0
     if (policy := options.get("retry")) is not None and policy.retry_if is None:
 
         def is_worth_it(error: Exception) -> bool:
@@ -75,6 +77,9 @@ async def request(
                 raise
             to_share.append(seconds)
             return {_WAIT: seconds, "error": str(error)}
+
+    if is_hook:  # A deploy may add or remove one, so it must look like no other call.
+        response_or_wait.__qualname__ = ""
 
     async def hold_the_limit() -> None:
         if to_share:

@@ -23,6 +23,11 @@ def package_of(kind: type) -> str:
     return kind.__module__.partition(".")[0]
 
 
+def is_installed(kind: type) -> bool:
+    source = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+    return "site-packages" in source or "dist-packages" in source
+
+
 def attributes(value: object, own_package: str = "") -> dict[str, Any] | None:
     """An object's state, or None for what is no data: a client, a lock, a function, a secret.
 
@@ -38,10 +43,9 @@ def attributes(value: object, own_package: str = "") -> dict[str, Any] | None:
     if any(name in vars(base) for base in kind.__mro__ for name in _NOT_DATA + _DATABASE_ROW):
         return None
     is_record = isinstance(value, msgspec.Struct) or hasattr(kind, "model_fields")
-    if not (is_record or dataclasses.is_dataclass(kind) or package_of(kind) == own_package):
-        source = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
-        if "site-packages" in source or "dist-packages" in source:
-            return None
+    is_own = is_record or dataclasses.is_dataclass(kind) or package_of(kind) == own_package
+    if not is_own and is_installed(kind):
+        return None
     found = dict(getattr(value, "__dict__", ()))
     for base in kind.__mro__:
         for name, slot in vars(base).items():

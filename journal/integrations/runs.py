@@ -1,41 +1,42 @@
 """Which run of an agent is which. One rule serves every framework.
 
 A run begins with a step that records a digest of its prompt, and its traits. On a replay it can be
-only a recorded run of the same agent, in the same scope, with the same prompt. Among those:
+only a recorded run of the same agent, in the same scope, with the same prompt, and it takes that
+record only if each trait that differs is known to say nothing about whose run it is.
 
-- In the scope's own task, runs come in their recorded order, whatever has changed about them.
-- Tasks and threads may come in any order, so there a run is the one with the same traits. If there
-  is none, it first waits for the runs that are closer to claim theirs. Then it is the closest that
-  is left, provided that only ids and state differ. Otherwise the row is held.
+Whether an id is drawn afresh or names a tenant does not show in the id. So the handler is run once
+more, or twice, before anything new has started. Where the same code comes to the same place, a fresh
+id then differs again, and a tenant's does not.
 
-A run with no such record is new. If it stands where a recorded one has not come, as when a prompt
-has changed, the engine holds the row, as it does for any step.
+A run that fits no record is new if other runs take all the records. Otherwise the row is held.
+Time decides only when to hold, and never who gets a record.
 """
 
 import contextvars
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NoReturn
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import msgspec
 
-from journal import Intent, Step
+from journal import Intent, Step, current_intent
 from journal.engine.context import this_task
 from journal.engine.handler.steps import run_step
-from journal.engine.replay.execution import Body, Scope, current, last_outcome
+from journal.engine.replay.changes import Question
+from journal.engine.replay.execution import Body, Execution, Scope, current, last_outcome
 from journal.engine.runners import ASYNCIO, BLOCKING, Runner, run_sync
-from journal.integrations import calls
-from journal.integrations.traits import DRAWN, FIXED, STATE, Traits, digest_of, is_users, traits_of
+from journal.integrations import calls, lineage, traits
+from journal.integrations.traits import INCIDENTAL, NAME, STATE, Traits, digest_of
 from journal.model import paths
 from journal.model.codec import plain
 
 _OldNames = Callable[[], str | list[str]]
 
 _STEP = "run"
-_RIVALS_S = 0.5
-"""How long a run waits for a closer one. It is less than a replay waits for a recorded call."""
-_BEFORE_HOLDING_S = 1.0
+_BEFORE_HOLDING_S = 2.0
+_MOST_RESTARTS = 50
 
 
 class _Start(msgspec.Struct):
@@ -51,7 +52,8 @@ class _Start(msgspec.Struct):
 class _Recorded:
     start: _Start
     began_s: float
-    taken_by: Traits | None = None
+    fence: int
+    is_taken: bool = False
 
 
 @dataclass
@@ -61,60 +63,93 @@ class _Namesakes:
     by_prompt: dict[str, list[_Recorded]] = field(default_factory=dict)
     names: set[str] = field(default_factory=set)
     number: int = 0
-    waiting: list["Run"] = field(default_factory=list)
-    known_to_vary: set[str] = field(default_factory=set)
+
+
+@dataclass
+class _Evidence:
+    """What an attempt has found out about one agent's traits, by running its handler again."""
+
+    fresh: set[str] = field(default_factory=set)
+    steady: set[str] = field(default_factory=set)
+    earlier: dict[object, tuple[Execution, Traits]] = field(default_factory=dict)
+    """By a run's position: the run of the handler that came to it first, and what it had there."""
+
+
+@dataclass
+class _Carried(lineage.Numbering):
+    by_agent: defaultdict[str, _Evidence] = field(default_factory=lambda: defaultdict(_Evidence))
+    restarts: int = 0
 
 
 _namesakes: WeakKeyDictionary[Body, dict[str, _Namesakes]] = WeakKeyDictionary()
+_declared: defaultdict[object, WeakValueDictionary[int, object]] = defaultdict(WeakValueDictionary)
+
+
+def declare(agent: object, name: object) -> None:
+    """Note an agent that is made outside any operation, and so is part of the program."""
+    if current_intent() is None:
+        _declared[name][id(agent)] = agent
 
 
 class Run:
     """Make it where the user's code starts the run, and in that task. Then `begin` it, in any."""
 
-    def __init__(self, intent: Intent, agent: object) -> None:
+    def __init__(self, intent: Intent, agent: object, *, is_named: bool = False) -> None:
+        """`is_named`: `agent` says whose run it is, as a thread's id does, so no trait matters."""
         scope: Scope | None = current.get()
         assert scope is not None
         self._intent, self._scope, self._label = intent, scope, calls.label(agent)
-        self.is_spawned = this_task() != scope.task
-        self._prompt = ""
+        self.is_spawned, self._is_named = this_task() != scope.task, is_named
+        self.is_old = False
+        """Whether it was begun before format 0010, which recorded less of a run."""
+        self._prompt, self._execution = "", scope.execution
         self._traits = {"after": STATE + digest_of(last_outcome.get())}
+        self._place: object = None
+        """Where it is in the handler's tree of tasks, if those are being numbered."""
+        if self.is_spawned and lineage.is_numbered(self._execution):
+            self._place = self._execution.carried.next(self._execution, scope.path, self._label)
+        traits.forget_unused()
         for variable, value in contextvars.copy_context().items():
-            if is_users(value) and not variable.name.startswith("journal_"):
-                self._traits |= traits_of({f"${variable.name}": value})
+            is_handlers = self._execution.callers_context.get(variable, ...) is not value
+            if is_handlers and traits.is_users(value) and not variable.name.startswith("journal_"):
+                self._add(f"${variable.name}", value)
 
-    def begin(self, prompt: object, was: _OldNames | None = None, **traits: object) -> str:
+    def made_of(self, agent: object, name: object, /, **parts: object) -> None:
+        """Give it the agent's own traits. A deploy may edit those of the only agent of its name."""
+        is_only = list(_declared.get(name, ())) == [id(agent)]
+        for path, part in parts.items():
+            self._add(path, part, INCIDENTAL if is_only else None)
+
+    def begin(self, prompt: object, was: _OldNames | None = None, **given: object) -> str:
         """The name of the scope for the run's steps, the same on every replay.
 
-        `prompt` is what the run is asked, with no clock or fresh id in it. `traits` is all else
+        `prompt` is what the run is asked, with no clock or fresh id in it. `given` is all else
         that may tell it from a look-alike. `was` gives its name in a row from before format 0010.
         """
-        return run_sync(self._begin(BLOCKING, prompt, was, traits))
+        return run_sync(self._begin(BLOCKING, prompt, was, given))
 
-    async def abegin(self, prompt: object, was: _OldNames | None = None, **traits: object) -> str:
-        return await self._begin(ASYNCIO, prompt, was, traits)
+    async def abegin(self, prompt: object, was: _OldNames | None = None, **given: object) -> str:
+        return await self._begin(ASYNCIO, prompt, was, given)
 
     async def _begin(
-        self,
-        runner: Runner,
-        prompt: object,
-        was: _OldNames | None,
-        traits: dict[str, object],
+        self, runner: Runner, prompt: object, was: _OldNames | None, given: dict[str, object]
     ) -> str:
-        execution = self._scope.execution
+        execution = self._execution
         if was is not None and execution.history.read_at:
             for name in [old] if isinstance(old := was(), str) else old:
                 if self._has_no_start(name):
+                    self.is_old = True
                     return name
-        self._prompt = digest_of(prompt)
-        for name, value in traits.items():
-            self._traits |= self._traits_of(name, value)
+        self._prompt, outer_runs = digest_of(prompt), calls.kept_for_attempt("runs around")
+        around = [*paths.surrounding(self._scope.path), self._scope.path]
+        passed_on = {id(value) for path in around for value in outer_runs.get(path, ())}
+        for name, value in given.items():  # A sub-agent's run belongs to the run around it.
+            is_outer = id(value) in passed_on and name in ("deps", "context") and value is not None
+            self._add(name, value, STATE if is_outer else None)
         with execution.lock:
             namesakes = self._namesakes()
-        if recorded := await self._find(runner, namesakes):
-            name = recorded.start.name
-        else:
-            with execution.lock:
-                name = self._new_name(namesakes)
+        name = await self._find(runner, namesakes)
+        outer_runs[paths.join(self._scope.path, name)] = list(given.values())
         start = _Start(name, self._prompt, self.is_spawned, self._traits)
 
         async def begin_run() -> _Start:
@@ -127,18 +162,13 @@ class Run:
             stored: _Start = await run_step(scope, runner, step, function, (), {})
         return stored.name
 
-    def _traits_of(self, name: str, value: object) -> Traits:
-        """What has changed since the attempt first saw an object is state: tools change it."""
-        traits, seen = traits_of({"": value}), calls.kept_for_attempt("first traits")
-        _, first = seen.setdefault(id(value), (value, traits))  # The value keeps its id from reuse.
-        return {
-            name + path: trait if first.get(path) == trait else STATE + trait[1:]
-            for path, trait in traits.items()
-        }
+    def _add(self, name: str, value: object, mark: str | None = None) -> None:
+        for path, trait in traits.traits_of(name, value, self._execution.began_at).items():
+            self._traits[path] = mark + trait[1:] if mark and trait[0] != STATE else trait
 
     def _has_no_start(self, name: str) -> bool:
         """Whether steps were recorded under this name before runs had a step of their own."""
-        history, path = self._scope.execution.history, paths.join(self._scope.path, name)
+        history, path = self._execution.history, paths.join(self._scope.path, name)
         return path in history.entered and paths.join(path, _STEP) not in history.records
 
     def _namesakes(self) -> _Namesakes:
@@ -148,108 +178,141 @@ class Run:
         return _namesakes[body].setdefault(paths.join(scope.path, self._label), _Namesakes())
 
     def _new_name(self, namesakes: _Namesakes) -> str:
-        has_past = self._scope.execution.history.read_at
+        has_past = self._execution.history.read_at
         while True:
             namesakes.number += 1
             name = f"{self._label}#{namesakes.number}"
             if name not in namesakes.names and not (has_past and self._has_no_start(name)):
                 return name
 
-    async def _find(self, runner: Runner, namesakes: _Namesakes) -> _Recorded | None:
-        execution, alike = self._scope.execution, namesakes.by_prompt.get(self._prompt, [])
+    async def _find(self, runner: Runner, namesakes: _Namesakes) -> str:
+        execution, alike = self._execution, namesakes.by_prompt.get(self._prompt, [])
+        for has_waited in False, True:
+            with execution.lock:
+                free = [each for each in alike if not each.is_taken]
+                # In this task, no run that is still to come could say that this one is new.
+                in_order = [e for e in free if not (e.start.spawned or self.is_spawned)]
+                if not free:
+                    return self._new_name(namesakes)
+                if found := self._choose(free, in_order, len(alike)):
+                    found.is_taken = True
+                    execution.changed()
+                    return found.start.name
+                if not (doubted := [each for each in free if not self._is_declared_other(each)]):
+                    name = self._name_in_question(free[0])
+                    if name in namesakes.names:
+                        return self._new_name(namesakes)
+                    namesakes.names.add(name)
+                    return name
+                if has_waited or in_order:
+                    break
+            seconds = _BEFORE_HOLDING_S + max(each.began_s for each in alike)
+            await execution.until(
+                runner, lambda: execution.is_halted or all(e.is_taken for e in alike), seconds
+            )
+        self._hold(min(doubted, key=lambda each: len(self._obstacles(each))))
 
-        def are_all_taken() -> bool:
-            return all(each.taken_by is not None for each in alike)
-
-        with execution.lock:
-            found = self._at_once(alike, namesakes.known_to_vary)
-            if found or are_all_taken():
-                return self._take(found, alike)
-            namesakes.waiting.append(self)
-        try:
-            longest = _BEFORE_HOLDING_S + max(each.began_s for each in alike)
-            for seconds in _RIVALS_S, longest:
-                await execution.until(runner, are_all_taken, seconds)
-                with execution.lock:
-                    found = self._closest(alike, namesakes.waiting)
-                    if found or are_all_taken():
-                        namesakes.known_to_vary |= self._differences(found) if found else set()
-                        return self._take(found, alike)
-            self._hold(next((each for each in alike if each.taken_by is None), alike[0]))
-        finally:
-            namesakes.waiting.remove(self)
-
-    def _at_once(self, alike: list[_Recorded], known_to_vary: set[str]) -> _Recorded | None:
-        free = [each for each in alike if each.taken_by is None]
-        in_order = [each for each in free if not each.start.spawned]
-        if self.is_spawned or not in_order:
-            found = self._closest(alike, [])
-            return found if found and self._differences(found) <= known_to_vary else None
-        # Its position yields only to a better match, as when a loop goes over a set.
-        found, differences = in_order[0], self._differences(in_order[0], FIXED + DRAWN)
-        for each in in_order[1:] if differences else ():
-            if (others := self._differences(each, FIXED + DRAWN)) < differences:
-                found, differences = each, others
-        is_overtaken = any(e.taken_by and not e.start.spawned for e in alike[alike.index(found) :])
-        if is_overtaken and self._differences(found, FIXED):
-            self._hold(found)
-        return found
-
-    def _closest(self, alike: list[_Recorded], rivals: list["Run"]) -> _Recorded | None:
-        """The free record that differs least, if any other differs in all the same ways or more."""
-        fitting = {}
-        for each in alike:
-            if each.taken_by is None and not self._differences(each, FIXED):
-                if not (differences := self._differences(each)):
-                    return each
-                fitting[each] = differences
-        for each, differences in sorted(fitting.items(), key=lambda pair: len(pair[1])):
-            others = (run for run in rivals if run._prompt == self._prompt)
-            if not any(run._differences(each) < differences for run in others):
-                return each if all(differences <= other for other in fitting.values()) else None
-            del fitting[each]
+    def _choose(
+        self, free: list[_Recorded], in_order: list[_Recorded], recorded: int
+    ) -> _Recorded | None:
+        if self._is_named:
+            return free[0]
+        if in_order and recorded == 1 and self._scope.home is not None:
+            return free[0]  # The scope around it is its name.
+        if found := self._fitting(free):
+            return found
+        for each in sorted(in_order or free, key=lambda each: len(self._obstacles(each))):
+            if NAME not in self._obstacles(each).values():
+                self._look_again(each, len(in_order))
+                if found := self._fitting(free):
+                    return found
+        for each in free:
+            said = self._execution.history.alias(self._path(self._name_in_question(each)))
+            if said == self._path(each.start.name):
+                return each
         return None
 
-    def _take(self, found: _Recorded | None, alike: list[_Recorded]) -> _Recorded | None:
-        """Claim a record, or none, unless a look-alike turns out to have claimed this run's."""
-        own = self._differences(found, FIXED + DRAWN) if found else None
-        for each in alike if own or not found else ():
-            if each.taken_by is not None:
-                mine = self._differences(each, FIXED + DRAWN)
-                theirs = _differences(each.taken_by, each.start.traits, FIXED + DRAWN)
-                if mine < theirs and (own is None or mine < own):
-                    self._hold(each)
-        if found:
-            found.taken_by = self._traits
-            self._scope.execution.changed()
-        return found
+    def _fitting(self, free: list[_Recorded]) -> _Recorded | None:
+        """Of the records that nothing speaks against, the closest, or else the first."""
+        best: tuple[set[str], _Recorded] | None = None
+        for each in free:
+            if not self._obstacles(each):
+                differing = set(traits.differences(self._traits, each.start.traits))
+                if best is None or differing < best[0]:
+                    best = differing, each
+                if differing <= self._evidence.fresh:
+                    break
+        return best[1] if best else None
 
-    def _differences(self, recorded: _Recorded, marks: str = FIXED + DRAWN + STATE) -> set[str]:
-        return _differences(self._traits, recorded.start.traits, marks)
+    def _obstacles(self, recorded: _Recorded) -> dict[str, str]:
+        fresh, found = self._evidence.fresh, traits.differences(self._traits, recorded.start.traits)
+        return {p: m for p, m in found.items() if m != STATE and (m == NAME or p not in fresh)}
+
+    @property
+    def _evidence(self) -> _Evidence:
+        carried: _Carried | None = self._execution.carried
+        return carried.by_agent[self._label] if carried else _Evidence()
+
+    def _look_again(self, recorded: _Recorded, position: int) -> None:
+        """Find out which of these traits are drawn afresh. The first time, that unwinds the run.
+
+        `position` counts the runs in this task that are still to come. It is 0 in a spawned one.
+        """
+        execution, doubted = self._execution, self._obstacles(recorded).keys()
+        execution.carried = execution.carried or _Carried()
+        carried, evidence = execution.carried, self._evidence
+        if doubted & evidence.steady:
+            return
+        place = (self._scope.path, position) if position else self._place
+        if position and recorded.fence == execution.row.fence:
+            earlier = recorded.start.traits  # The step around it is being tried again.
+        else:
+            now = execution, self._traits
+            seen_by, earlier = evidence.earlier.setdefault((place, self._prompt), now)
+            if place is None and seen_by is not execution:
+                return  # Its task is made in some way that gives it no number.
+            if seen_by is execution:
+                lineage.number_tasks()
+                carried.restarts += not execution.instead
+                may_restart = carried.restarts < _MOST_RESTARTS and not execution.row.at_most_once
+                execution.starts_again |= may_restart and not execution.instead
+                self._hold(recorded)
+        for path in doubted:
+            is_same = earlier.get(path, " ")[1:] == self._traits[path][1:]
+            (evidence.steady if is_same else evidence.fresh).add(path)
+
+    def _path(self, name: str) -> str:
+        return paths.join(self._scope.path, name)
+
+    def _name_in_question(self, recorded: _Recorded) -> str:
+        """By which an operator's answer knows this run. It is the same on the next replay."""
+        marked = self._traits.items()
+        steady = {path: trait[1:] for path, trait in marked if trait[0] == NAME}
+        ids = self._obstacles(recorded).keys() & self._evidence.steady
+        return f"{self._label}#{digest_of([self._prompt, steady, {self._traits[p][1:] for p in ids}])}"
+
+    def _question(self, recorded: _Recorded) -> Question:
+        names = self._name_in_question(recorded), recorded.start.name
+        return Question(*(paths.join(self._path(name), _STEP) for name in names))
+
+    def _is_declared_other(self, recorded: _Recorded) -> bool:
+        changes, question = self._execution.history.changes, self._question(recorded)
+        return changes is not None and changes.differ(question.call, question.recorded)
 
     def _hold(self, recorded: _Recorded) -> NoReturn:
-        parts = self._differences(recorded, FIXED) or self._differences(recorded)
-        differing = f" (they differ in {', '.join(sorted(parts)[:3])})" if parts else ""
-        why = (
+        execution, question = self._execution, self._question(recorded)
+        with execution.lock:
+            if execution.instead is None:
+                note = execution.history.note(question.path, question.as_json())
+                note.fence = execution.row.fence
+        differing = ", ".join(sorted(self._obstacles(recorded))[:3])
+        self._intent.hold(
             f"the journal cannot tell whether a run of {self._label!r} is the recorded run "
-            f"{paths.join(self._scope.path, recorded.start.name)!r} or a look-alike{differing}, so "
-            "nothing new was started. Give each run what it had the first time and retry the "
-            "intent, or cancel it. For new intents, give each such run its own intent.scope()"
+            f"{self._path(recorded.start.name)!r} or a look-alike (they differ in {differing}), so "
+            "nothing new was started. Give the run what it had the first time, or say which it "
+            "is with `journal match`. For new intents, put each run in its own intent.scope(), or "
+            "give what does not matter compare=False"
         )
-        self._intent.hold(why)
-
-
-def _differences(ours: Traits, theirs: Traits, marks: str) -> set[str]:
-    """The paths that differ, counting those whose weaker mark is among `marks`."""
-    found = set()
-    for path in ours.keys() | theirs.keys():
-        one, other = ours.get(path, STATE), theirs.get(path, STATE)
-        if one[1:] != other[1:] and max(one[0], other[0], key=_WEAKNESS) in marks:
-            found.add(path)
-    return found
-
-
-_WEAKNESS = (FIXED + DRAWN + STATE).index
 
 
 def _recorded_in(scope: Scope) -> dict[str, _Namesakes]:
@@ -264,6 +327,6 @@ def _recorded_in(scope: Scope) -> dict[str, _Namesakes]:
                 continue  # A step of the user's has the same name.
             namesakes = found.setdefault(record.name.rpartition("#")[0], _Namesakes())
             namesakes.names.add(start.name)
-            recorded = _Recorded(start, record.began_s)
+            recorded = _Recorded(start, record.began_s, record.fence)
             namesakes.by_prompt.setdefault(start.prompt, []).append(recorded)
     return found

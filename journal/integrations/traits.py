@@ -1,7 +1,7 @@
 """What tells one agent run from a look-alike: digests of the parts of its deps, context or agent.
 
 A part that differs on a replay may belong to another run, or may just have changed. The mark
-before its digest says which is likely.
+before its digest says what evidence it takes to believe the second.
 """
 
 import contextlib
@@ -11,52 +11,100 @@ import hashlib
 import itertools
 import re
 import sys
+import threading
+import time as clock
 import types
+import weakref
 from collections import deque
 from collections.abc import Iterator, Mapping, Set
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import msgspec
 
 from journal.integrations import objects as stored
 
-FIXED, DRAWN, STATE = "=", "#", "~"
-"""A name or a number; an id that may be drawn afresh; what changes by itself, such as a cache."""
+NAME = "="
+"""A name or a number. No evidence is enough."""
+DRAWN = "#"
+"""It may be drawn afresh, as an id may."""
+INCIDENTAL = "*"
+"""A reading of the clock, or part of the only agent of its name. Two such may differ."""
+STATE = "~"
+"""It has `compare=False`, or has been seen to change in place, as a cache does. It may differ."""
 
 Traits = dict[str, str]
 
-_MOST_PARTS, _MOST_FIELDS, _MOST_WORK = 150, 50, 20_000
-_DEEPEST, _DEEPEST_OBJECT = 12, 3
+_MOST_PARTS, _MOST_FIELDS, _MOST_WORK, _MOST_SEEN = 150, 50, 1_000_000, 1000
+_DEEPEST, _DEEPEST_OBJECT = 12, 4
 _ATOMS = (str, bytes, int, float, Decimal, UUID, PurePath, Enum, date, time, timedelta, type(None))
 _DRAWN_TEXT = re.compile(r"[0-9a-f]{8}|(?=[\w-]*\d)[\w-]{20}|\d\d:\d\d", re.IGNORECASE)
 _DRAWN_INT = 10**9
 _LIBRARIES = re.compile(
     r"journal|pydantic_\w+|agents|openai|lang(chain\w*|graph|smith)|anyio|opentelemetry|sentry_sdk"
 )
+_ADDRESS = re.compile(
+    r"(key|url|host|name|path|client|provider|database|project|organization|(?<![a-z])id)$"
+    r"|tenant|user$|account|header"
+)
+"""The attributes of a library's client that say whom it talks to, and for whom."""
 
 
-def traits_of(values: Mapping[str, object]) -> Traits:
-    """One entry for each field, key or variable in `values`, however deep, by its path."""
+class _Part(NamedTuple):
+    path: str
+    value: object
+    objects: int = 0
+    """How many live objects it is inside."""
+    is_ignored: bool = False
+    owner: object = None
+
+
+def traits_of(name: str, value: object, since: float) -> Traits:
+    """One entry for each field, key or variable, by its path. The handler has run `since` then."""
     found: Traits = {}
-    unseen = deque((name, value, 0, False) for name, value in values.items())
+    unseen = deque([_Part(name, value)])
     while unseen:
-        path, value, objects, is_private = unseen.popleft()
+        path, value, objects, is_ignored, owner = unseen.popleft()
         parts, is_object = _parts(value)
+        if not parts and isinstance(value, list | tuple) and len(value) <= _MOST_FIELDS:
+            parts = {str(n): part for n, part in enumerate(value)}
         has_room = len(found) + len(unseen) + len(parts) <= _MOST_PARTS
         is_shallow = objects < _DEEPEST_OBJECT and path.count(".") < _DEEPEST
         if 0 < len(parts) <= _MOST_FIELDS and has_room and is_shallow:
-            unshown = stored.hidden(value)
-            for name, part in parts.items():
-                is_own = name.startswith("_") or name in unshown
-                hidden = is_private or is_own or objects + is_object > 2
-                unseen.append((f"{path}.{name}", part, objects + is_object, hidden))
+            uncompared = _uncompared(value)
+            for field, part in parts.items():
+                ignored = is_ignored or field in uncompared
+                unseen.append(_Part(f"{path}.{field}", part, objects + is_object, ignored, value))
+            # A class may gain a field or another name, but the keys of a dict are data.
+            is_container = isinstance(value, Mapping | list) or type(value) is tuple
+            digest = digest_of(sorted(parts) if is_container else "fields")
         else:
-            found[path] = (STATE if is_private else _mark(value)) + digest_of(value, objects)
+            digest = digest_of(value, objects)
+        own, is_text = _mark(value, since), isinstance(value, str | UUID | Enum | PurePath)
+        field = path.rpartition(".")[2]
+        if own == NAME and owner is not None and field in stored.hidden(owner):
+            own = DRAWN
+        if _has_changed(owner, field, digest, since, is_text) | (
+            not isinstance(value, _ATOMS) and _has_changed(value, "", digest, since, False)
+        ):
+            own = STATE
+        found[path] = (STATE if is_ignored else own) + digest
+    return found
+
+
+def differences(ours: Traits, theirs: Traits) -> dict[str, str]:
+    """Each path that differs, with the mark that decides what that means."""
+    found = {}
+    for path in ours.keys() | theirs.keys():
+        one, other = ours.get(path, STATE), theirs.get(path, STATE)
+        if one[1:] != other[1:]:
+            marks = {one[0], other[0]}
+            is_excused = STATE in marks or marks == {INCIDENTAL}
+            found[path] = STATE if is_excused else min(marks, key=_WEAKNESS)
     return found
 
 
@@ -64,9 +112,7 @@ def is_users(value: object) -> bool:
     """Whether a context variable with this value may name a tenant, or is a library's own."""
     if type(value) is dict:
         return all(isinstance(each, _ATOMS) for each in list(value.values()))
-    package = type(value).__module__.partition(".")[0]
-    is_librarys = package in sys.stdlib_module_names or _LIBRARIES.fullmatch(package)
-    return isinstance(value, str | int | UUID) or not is_librarys
+    return isinstance(value, str | int | UUID) or not _is_frameworks(type(value))
 
 
 def digest_of(value: object, objects: int = 0) -> str:
@@ -74,12 +120,68 @@ def digest_of(value: object, objects: int = 0) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-def _mark(value: object) -> str:
-    if isinstance(value, float | datetime | time) or not isinstance(value, _ATOMS):
-        return STATE
-    is_id = isinstance(value, str) and _DRAWN_TEXT.search(value)
-    is_large = isinstance(value, int) and value > _DRAWN_INT
-    return DRAWN if is_id or is_large or isinstance(value, UUID | bytes) else FIXED
+_WEAKNESS = (NAME + DRAWN + INCIDENTAL + STATE).index
+
+
+def _mark(value: object, since: float) -> str:
+    with contextlib.suppress(ValueError, OverflowError, OSError):
+        at = datetime.fromisoformat(value) if isinstance(value, str) and ":" in value else value
+        at = at.timestamp() if isinstance(at, datetime) else at
+        if isinstance(at, int | float) and (since if at % 1 else since // 1) <= at <= clock.time():
+            return INCIDENTAL
+    if isinstance(value, str):
+        return DRAWN if _DRAWN_TEXT.search(value) else NAME
+    if isinstance(value, int):
+        return DRAWN if value > _DRAWN_INT else NAME
+    return NAME if isinstance(value, Enum | Decimal | None) else DRAWN
+
+
+def _uncompared(value: Any) -> set[str]:
+    if dataclasses.is_dataclass(value):
+        return {field.name for field in dataclasses.fields(value) if not field.compare}
+    fields = getattr(type(value), "model_fields", {})
+    return {name for name, field in fields.items() if field.exclude}
+
+
+class _Seen(NamedTuple):
+    keep: object
+    """The object or a weak reference to it, so that no other gets its id."""
+    since: float
+    digests: dict[str, str]
+
+
+_lock = threading.RLock()
+_weakly: dict[int, _Seen] = {}
+_strongly: dict[int, _Seen] = {}
+"""Lists and the like, which allow no weak reference."""
+
+
+def _has_changed(owner: object, field: str, digest: str, since: float, is_text: bool) -> bool:
+    """Whether this process has seen the same place hold something else.
+
+    A handler that puts each tenant's name in the same place is telling them apart, though.
+    """
+    if owner is None:
+        return False
+    with _lock:
+        if (seen := _weakly.get(key := id(owner)) or _strongly.get(key)) is None:
+            try:
+                reference = weakref.ref(owner, lambda _: _weakly.pop(key, None))
+                seen = _weakly[key] = _Seen(reference, since, {})
+            except TypeError:
+                seen = _strongly[key] = _Seen(owner, since, {})
+        has_changed = seen.digests.setdefault(field, digest) != digest
+    return has_changed and not (is_text and seen.since == since)
+
+
+def forget_unused() -> None:
+    """Let go of the objects that nothing else refers to, and of the oldest if there are many."""
+    with _lock:
+        _strongly[0] = _Seen([], 0.0, {})
+        users = {key: sys.getrefcount(seen.keep) for key, seen in _strongly.items()}
+        for number, key in enumerate(reversed(users)):
+            if users[key] <= users[0] or number > _MOST_SEEN:
+                del _strongly[key]
 
 
 def _content(value: object, depth: int, objects: int, around: set[int], work: Iterator[int]) -> Any:
@@ -116,18 +218,36 @@ def _parts(value: Any) -> tuple[dict[str, Any], bool]:
         given = {str(n): part for n, part in enumerate(value.args)}
         return {"function": value.func, **given, **value.keywords}, False
     if isinstance(value, types.FunctionType):
+        while hasattr(value, "journal_wrapper"):
+            value = value.__wrapped__  # type: ignore[attr-defined]
+        if not isinstance(value, types.FunctionType):
+            return _parts(value)
         parts = {str(n): part for n, part in enumerate(value.__defaults__ or ())}
         for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # It is not assigned yet.
                 parts[name] = cell.cell_contents
         return parts | (value.__kwdefaults__ or {}), True
-    if type(value).__module__.partition(".")[0] in ("journal", "asyncio", "threading", "logging"):
+    kind = type(value)
+    if stored.package_of(kind) in ("journal", "asyncio", "threading", "logging"):
         return {}, True
     parts = {str(name): part for name, part in list(getattr(value, "__dict__", {}).items())}
-    for each in type(value).__mro__:
+    for each in kind.__mro__:
         for name, slot in vars(each).items():
             if isinstance(slot, types.MemberDescriptorType) and not name.startswith("__"):
                 with contextlib.suppress(AttributeError):
                     parts[name] = slot.__get__(value)
-    is_data = isinstance(value, msgspec.Struct) or hasattr(type(value), "model_fields")
-    return parts, not (is_data or dataclasses.is_dataclass(value))
+    is_data = isinstance(value, msgspec.Struct) or hasattr(kind, "model_fields")
+    is_data = is_data or dataclasses.is_dataclass(value) or kind is types.SimpleNamespace
+    if _is_client(kind) or (_is_frameworks(kind) and not is_data):
+        return {name: part for name, part in parts.items() if _ADDRESS.search(name)}, True
+    return parts, not is_data
+
+
+def _is_frameworks(kind: type) -> bool:
+    package = stored.package_of(kind)
+    return package in sys.stdlib_module_names or bool(_LIBRARIES.fullmatch(package))
+
+
+def _is_client(kind: type) -> bool:
+    can_close = any(hasattr(kind, name) for name in ("close", "aclose", "dispose", "__aenter__"))
+    return can_close and stored.is_installed(kind)

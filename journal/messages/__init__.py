@@ -53,7 +53,7 @@ class Messages:
         """Store a message, for `claim` or `Intent.receive` to take.
 
         Args:
-            to: The recipient, which is any name.
+            to: The recipient, which is any name. A message to a question's token answers it.
             body: A JSON value or a model. It is copied now.
             key: An idempotency key. A known one sends nothing new.
             slot: A name. The message replaces the undelivered one with this recipient and slot.

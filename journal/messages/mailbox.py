@@ -14,6 +14,7 @@ from journal.engine import extension
 from journal.engine.extension import Caller, Decided, Engine, Intent, Kind, Request, prepare
 from journal.messages import senders
 from journal.messages.records import KIND, Envelope, Message, Sender, message_of
+from journal.model.questions import QuestionClosed, id_of, is_token
 from journal.model.records import Row
 from journal.model.report import RecoveryReport
 from journal.model.transitions import MESSAGE_TOPIC
@@ -86,9 +87,21 @@ def request_for(
 def send(engine: Engine, tx: Tx, request: Request) -> Row:
     """Record a request from `request_for`. A message that lost its slot is cancelled at once."""
     row = extension.record(tx, request).row
+    if is_token(request.value.to) and row.state == "pending":
+        return _answer(engine, tx, request.value, row)
     if request.value.slot is not None and row.state == "pending" and (why := _stale(tx, row)):
         return withdraw(engine, tx, row.id, why) or row
     return row
+
+
+def _answer(engine: Engine, tx: Tx, envelope: Envelope, row: Row) -> Row:
+    """A message to a question's token is its answer, and is cancelled if it comes too late."""
+    text = msgspec.json.encode(envelope.body).decode()
+    try:
+        extension.store_answer(engine, tx, id_of(envelope.to), text)
+    except QuestionClosed as closed:
+        return withdraw(engine, tx, row.id, str(closed)) or row
+    return extension.conclude(engine, tx, row, "done")
 
 
 def post(engine: Engine, tx: Tx, to: str, body: Any, *, key: str | None = None) -> Row:

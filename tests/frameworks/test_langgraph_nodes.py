@@ -337,7 +337,7 @@ def test_tokens_reach_the_operations_followers(local, saver, invoke, is_checkpoi
     def speak(state):
         text = "".join(chunk.content for chunk in model.stream("speak"))
         if text == "cut short":
-            raise ConnectionError
+            raise ValueError(text)
         return {"log": [text]}
 
     graph = durable(chain(saver if is_checkpointed else None, speak, speak))

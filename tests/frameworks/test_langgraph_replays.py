@@ -190,8 +190,8 @@ def test_look_alike_runs_keep_their_own_answers(local, told_by):
 
     @local.operation("run", retry=AT_ONCE)
     async def run(intent, _):
-        answers = await asyncio.gather(*map(ask, orders.pop(0)))
-        if orders:
+        answers = await asyncio.gather(*map(ask, orders[intent.attempt - 1]))
+        if intent.attempt == 1:
             raise ConnectionError
         return answers
 

@@ -1,6 +1,7 @@
 """Pydantic AI agents inside operations, with the real framework and scripted models."""
 
 import asyncio
+import uuid
 import itertools
 import json
 import threading
@@ -133,7 +134,7 @@ def test_a_replay_calls_nothing_and_has_the_same_ids(journal):
     agent = durable_agent(scripted([("look_up", {"city": "Oslo"})], bill=paid.append), look_up)
 
     async def run(intent):
-        result = await agent.run("go", deps=f"at attempt {intent.attempt}")
+        result = await agent.run("go", deps=uuid.uuid4())
         return result.output, result.run_id, result.conversation_id, result.usage.requests
 
     first, replay = twice(journal, run)

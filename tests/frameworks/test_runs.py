@@ -4,14 +4,16 @@ import asyncio
 import contextvars
 import dataclasses
 import gc
+import secrets
 import threading
 import uuid
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pytest
 
-from journal import RetryPolicy, Unsettled
+from journal import RetryPolicy, Unsettled, admin
 from journal.integrations.runs import Run
 
 TENANT = contextvars.ContextVar("tenant")
@@ -42,12 +44,7 @@ TELLING_APART = [
     pytest.param(lambda who: lambda: who, id="a closure"),
     pytest.param(lambda who: TENANT.set(who) and None, id="a context variable"),
     pytest.param(lambda who: {"rows": [*range(999), who]}, id="the end of a list"),
-    pytest.param(Fresh, id="a name beside a fresh id", marks=pytest.mark.slow),
-    pytest.param(
-        lambda who: Fresh(uuid.uuid5(uuid.NAMESPACE_OID, who)),
-        id="an id beside a fresh id",
-        marks=pytest.mark.slow,
-    ),
+    pytest.param(lambda who: Plain({"who": who, "trace": uuid.uuid4().hex}), id="a fresh id"),
 ]
 
 
@@ -86,7 +83,7 @@ def test_threads_get_their_own(local, paid):
     @local.operation("digest", retry=AT_ONCE)
     def digest(intent, _: None) -> list[str]:
         def one(who):
-            with intent.scope(Run(intent, "clerk").begin("Summarise", deps=Plain(who))):
+            with intent.scope(Run(intent, "clerk").begin("Summarise", deps=Fresh(who))):
                 return intent.step("model", lambda: paid.append(who) or who)
 
         with ThreadPoolExecutor(2) as pool:
@@ -99,10 +96,28 @@ def test_threads_get_their_own(local, paid):
     assert sorted(paid) == ["ann", "bob"]
 
 
-def test_runs_in_the_handlers_own_task_are_the_same_whatever_changed(local, ask, paid):
+@dataclasses.dataclass
+class Signed:
+    token: str = dataclasses.field(compare=False)
+
+
+CACHE = []
+CHANGING = [
+    pytest.param(lambda _: Plain(uuid.uuid4()), id="a fresh id"),
+    pytest.param(lambda _: {"trace": [secrets.token_hex()]}, id="a fresh id in a list"),
+    pytest.param(lambda _: Plain(datetime.now(UTC)), id="the time"),
+    pytest.param(lambda attempt: Signed(f"token {attempt}"), id="what is not compared"),
+    pytest.param(lambda _: CACHE.append(1) or Plain(CACHE), id="a cache"),
+]
+
+
+@pytest.mark.parametrize("deps_of", CHANGING)
+def test_a_run_in_the_handlers_own_task_is_the_same_though_its_deps_change(
+    local, ask, paid, deps_of
+):
     @local.operation("chat", retry=AT_ONCE)
     async def chat(intent, _: None) -> list[int]:
-        answers = [await ask(intent, n, Fresh(f"token {intent.attempt}")) for n in range(3)]
+        answers = [await ask(intent, n, deps_of(intent.attempt)) for n in range(3)]
         if intent.attempt == 1:
             raise OSError
         return answers
@@ -138,6 +153,79 @@ def test_a_run_that_may_be_another_tenants_holds_the_row(local, ask, paid):
     with pytest.raises(Unsettled, match=r"'clerk#1' or a look-alike \(they differ in deps\.who\)"):
         digest.run(None, key="k")
     assert (local.get("digest", "k").state, paid) == ("pending", ["ann"])
+
+
+IDS = {who: uuid.uuid4() for who in ("ann", "bob", "cy")}
+ROWS = {who: [who] for who in IDS}
+ONLY_IN = [
+    pytest.param(Plain, id="a name"),
+    pytest.param(lambda who: Plain(IDS[who]), id="an id"),
+    pytest.param(lambda who: Fresh(IDS[who]), id="an id beside a fresh id"),
+    pytest.param(lambda who: Fresh(None, IDS[who]), id="an id that could have been drawn"),
+    pytest.param(lambda who: Plain(ROWS[who]), id="a list"),
+    pytest.param(lambda who: {who: 1}, id="a key"),
+    pytest.param(lambda who: Plain(ord(who[0]) / 2), id="a float"),
+    pytest.param(Slotted, id="a private slot"),
+]
+
+
+@pytest.mark.parametrize("deps_of", ONLY_IN)
+def test_a_look_alike_that_never_began_waits_for_the_one_that_did(local, ask, paid, deps_of):
+    @local.operation("digest", retry=AT_ONCE)
+    async def digest(intent, _: None) -> list[str]:
+        others_came = asyncio.Event()
+
+        async def one(who):
+            if who == "ann" and intent.attempt > 1:
+                await others_came.wait()
+            others_came.set()
+            return await ask(intent, who, deps_of(who))
+
+        answers = await asyncio.gather(*map(one, ["ann"] if intent.attempt == 1 else IDS))
+        if intent.attempt == 1:
+            raise OSError
+        return answers
+
+    assert digest.run(None) == sorted(paid) == list(IDS)
+
+
+@pytest.mark.slow
+def test_a_look_alike_gets_nothing_however_late_the_recorded_run_is(local, ask, paid):
+    @local.operation("digest", retry=AT_ONCE)
+    async def digest(intent, _: None) -> str:
+        who = "ann" if intent.attempt == 1 else "bob"
+        answer = await asyncio.create_task(ask(intent, who, Fresh(IDS[who])))
+        if intent.attempt == 1:
+            raise OSError
+        return answer
+
+    with pytest.raises(Unsettled, match="look-alike"):
+        digest.run(None)
+    assert paid == ["ann"]
+
+
+@pytest.mark.parametrize("deps_of", ONLY_IN)
+@pytest.mark.parametrize(
+    ("answer", "tenants", "expected"),
+    [("new", ["cy", "ann"], ["ann", "cy"]), ("same", ["cy"], ["ann"])],
+)
+def test_a_tenant_that_a_deploy_adds_is_held_until_someone_says_who_it_is(
+    local, ask, paid, deps_of, answer, tenants, expected
+):
+    @local.operation("digest", retry=AT_ONCE)
+    async def digest(intent, _: None) -> list[str]:
+        deployed = tenants if intent.fence > 1 else ["ann"]
+        answers = [await ask(intent, who, deps_of(who)) for who in deployed]
+        if intent.fence == 1:
+            raise OSError
+        return answers
+
+    with pytest.raises(Unsettled, match="look-alike"):
+        digest.run(None, key="k")
+    assert paid == ["ann"]
+    admin.match(local, local.get("digest", "k").id, answer, reason="checked")
+    assert digest.run(None, key="k") == expected[::-1]
+    assert paid == expected
 
 
 def test_nothing_of_a_runs_prompt_or_deps_is_stored(local, ask):

@@ -13,6 +13,7 @@ JOURNAL_AGENT_SEEDS sets how many stories are tried.
 """
 
 import asyncio
+import contextlib
 import json
 import math
 import multiprocessing
@@ -23,9 +24,9 @@ import time
 from collections import Counter
 
 import pytest
-from providers.server import Call, Refusal
+from providers.server import INPUT_TOKENS, OUTPUT_TOKENS, Call, Refusal
 
-from journal import Journal, RetryPolicy
+from journal import Journal, QuestionClosed, RetryPolicy
 from journal.testing import FakeClock
 
 WAYS = ("run", "recover", "work", "awork")
@@ -112,6 +113,13 @@ def check(provider, directory, seed, build, *, tools=TOOLS, tools_fail=True):
     paid = Counter(map(tuple, scene.noted("paid")))
     assert paid.keys() == calls.keys()
     assert paid - calls - _cut_off(scene.log()) == Counter()
+    # So the server has billed what it did without a journal, and the calls that were cut off.
+    assert scene.noted("used") == [[tokens_of(requests)]]
+
+
+def tokens_of(requests):
+    used = {"input_tokens": requests * INPUT_TOKENS, "output_tokens": requests * OUTPUT_TOKENS}
+    return {"tokens": sum(used.values()), **used}
 
 
 def _cut_off(log):
@@ -176,7 +184,11 @@ def _live(scene, build):
 
         def answer_questions():
             for token, answer in scene.noted("asked"):
-                journal.messages.send(token, answer, key=token)
+                if not token.startswith("ask_"):  # A graph's interrupt, which the handler passes on.
+                    journal.messages.send(token, answer, key=token)
+                    continue
+                with contextlib.suppress(QuestionClosed):
+                    journal.answer(token, answer)
 
         def keep_answering():
             while not has_ended.wait(0.05):
@@ -199,4 +211,5 @@ def _live(scene, build):
                 journal.work(until_idle=True)
             else:
                 loop.run(journal.awork(until_idle=True))
+        scene.note("used", journal.usage(record.id))
         scene.note("ended", record.state, record.result or record.error)

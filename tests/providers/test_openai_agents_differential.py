@@ -109,7 +109,7 @@ def build(scene, journal):
 
 
 class Chat:
-    """A session in a file. It drops a write that a kill made it get twice, as a store may."""
+    """A session in a file."""
 
     session_settings = None
 
@@ -121,9 +121,9 @@ class Chat:
         return items[-limit:] if limit else items
 
     async def add_items(self, items):
-        if (stored := await self.get_items())[-len(items) :] != items:
-            (new := self._path.with_suffix(".new")).write_text(json.dumps(stored + items))
-            new.replace(self._path)
+        stored = await self.get_items()
+        (new := self._path.with_suffix(".new")).write_text(json.dumps(stored + items))
+        new.replace(self._path)
 
     pop_item = clear_session = None
 

@@ -42,6 +42,9 @@ def test_the_private_names_are_in_one_file_and_the_sdk_still_has_them():
 def test_agents_are_found_behind_tools_and_handoffs():
     agent = Agent("expert")
     assert internals.sub_agent(agent.as_tool("ask", "Ask.")) is agent
+    given = dict.fromkeys(["custom_output_extractor", "input_builder", "on_stream"], print)
+    cells = internals.callbacks_of_sub_agent(agent.as_tool("ask", "Ask.", **given))
+    assert {name: cell.cell_contents for name, cell in cells.items()} == given
     assert internals.target(agents.handoff(agent)) is agent
 
 

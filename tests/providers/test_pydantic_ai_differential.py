@@ -12,8 +12,8 @@ from journal.integrations.pydantic_ai import JournalDurability
 
 
 class Customer:
-    def __init__(self, name, has_fresh_id):
-        self.name, self.request, self.seen = name, has_fresh_id and uuid.uuid4(), {}
+    def __init__(self, name, request):
+        self.name, self.request, self.seen = name, request, {}
 
 
 def build(scene, journal):
@@ -64,7 +64,7 @@ def build(scene, journal):
     )
 
     async def talk(tenant, prompt):
-        customer = Customer(tenant, has_fresh_id)
+        customer = Customer(tenant, has_fresh_id and uuid.uuid4())
         history = histories.get(tenant) if has_sessions and prompt != "ask 0" else None
         result = await clerk.run(prompt, deps=customer, message_history=history)
         if prompt == "ask 0":

@@ -99,7 +99,7 @@ class Changes:
         """A skipped call that this new one may be, and why."""
         for look in _looks(function, once, about) if self._suspects else ():
             for record, skipped in self._suspects.get(look, ()):
-                if not self._stands(record, skipped, is_direct) or self._differ(path, record.name):
+                if not self._stands(record, skipped, is_direct) or self.differ(path, record.name):
                     continue
                 if look == function:
                     is_unnamed = about is not None and record.about is not None
@@ -123,7 +123,8 @@ class Changes:
             for each, text in errors
         )
 
-    def _differ(self, path: str, recorded: str) -> bool:
+    def differ(self, path: str, recorded: str) -> bool:
+        """Whether an operator has said that a call is not a recorded one."""
         return any(
             (new is None or paths.is_within(path, new)) and paths.is_within(recorded, old)
             for new, old in self._distinct

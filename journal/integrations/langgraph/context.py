@@ -40,6 +40,15 @@ class OnceTool(NamedTuple):
     """The name of the model that checks its arguments."""
 
 
+@dataclasses.dataclass
+class Answers:
+    """What models have told a task, over the tries of its `retry_policy`."""
+
+    kept: dict[object, Any] = dataclasses.field(default_factory=dict)
+    rejected: int = 0
+    """How often it has had them, and raised `ValueError`."""
+
+
 @dataclasses.dataclass(eq=False)
 class Running:
     """A durable node, while it runs."""
@@ -53,6 +62,7 @@ class Running:
     emit: Callable[[str], object] | None = None
     """Where its tokens go, if not to the current intent."""
     once: OnceTool | None = None
+    answers: Answers = dataclasses.field(default_factory=Answers)
     doubt: Uncertain | None = None
     """Set once it has failed in a way that leaves its effect unknown."""
 

@@ -43,7 +43,7 @@ class GraphRun:
         caller = [context.place_in_graph(inherited)] if self.is_nested else []
         words = [*caller, graph.name] if thread_id is None else ["thread", thread_id]
         self._label = " ".join(map(str, words))
-        self._run, data = Run(intent, self._label), _data(input)
+        self._run, data = Run(intent, self._label, is_named=thread_id is not None), _data(input)
         self._prompt = _steady(data)
         self._traits: dict[str, Any] = {
             "input": data,
@@ -51,8 +51,9 @@ class GraphRun:
             "config": _own(config["configurable"]),
             "metadata": _own(config["metadata"]),
             "tags": config["tags"],
-            "nodes": _code(graph) if thread_id is None else None,
         }
+        if thread_id is None:
+            self._run.made_of(graph, name_of(graph), nodes=_code(graph))
 
     def begin(self) -> str:
         return self._run.begin(self._prompt, self._earlier_name, **self._traits)
@@ -73,6 +74,11 @@ class GraphRun:
             return self.intent.unique_name(label(self._label))
         about = digest(json.dumps(self._input, default=data, skipkeys=True))
         return self.intent.unique_name(label(self._label), about=about)
+
+
+def name_of(graph: Pregel[Any, Any, Any, Any]) -> object:
+    """Most graphs have the default name."""
+    return graph.name, *graph.nodes
 
 
 def _data(value: Any) -> Any:

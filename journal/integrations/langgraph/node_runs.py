@@ -28,6 +28,7 @@ from journal.integrations.calls import digest, label
 from journal.integrations.langgraph import (
     context,
     errors,
+    models,
     outcomes,
     private,
     storage,
@@ -51,6 +52,7 @@ class _Tries:
     latest: int = 0
     results: dict[str, Any] = dataclasses.field(default_factory=dict)
     """Of its finished steps. A retry after its conditional edge has failed starts at the node."""
+    answers: context.Answers = dataclasses.field(default_factory=context.Answers)
 
 
 _tries = WeakKeyDictionary[object, _Tries]()
@@ -235,7 +237,8 @@ class NodeRun:
         if self._tries.latest > 1:  # As in any loop around a step, it would start afresh.
             with intent.scope(name):
                 inside = f"{intent.path} > "
-            steps = intent.journal.steps(intent.id)
+            steps = [s for s in intent.journal.steps(intent.id) if s.running_s is None]
+            steps = [s for s in steps if models.STEP not in s.name]
             if self._at_most_once or any(s.name.startswith(inside) and not s.error for s in steps):
                 raise errors.refusal(
                     f"with no checkpointer, the retry_policy of {self._name!r} would repeat what "
@@ -273,7 +276,7 @@ class NodeRun:
         own_intent, returned = current_intent() if self._saver else None, list[Any]()
         namespace, step = self._given["checkpoint_ns"], storage.innermost_step()
         node = context.Running(
-            namespace, current_intent(), step, own_intent, self._emit, self._once
+            namespace, current_intent(), step, own_intent, self._emit, self._once, self._tries.answers
         )
         if self._counters is None:
             self._counters = private.Counters(self._config, watching.refuse_inside_step)
@@ -288,6 +291,8 @@ class NodeRun:
         except ParentCommand as command:
             returned.append(command)
         except Exception as error:
+            if isinstance(error, ValueError):
+                models.reject_answers(node)
             if self._at_most_once and not node.doubt:
                 node.doubt = errors.doubt(error)
             if not node.doubt:

@@ -14,7 +14,7 @@ from langgraph.constants import TAG_NOSTREAM
 from pydantic import ValidationError
 
 from journal import InvalidInput, current_intent
-from journal.integrations.langgraph import context, errors, storage
+from journal.integrations.langgraph import context, errors, models, storage
 
 _WHY = "since LangGraph finds it again by its position, which a finished step would shift"
 
@@ -26,7 +26,8 @@ class _Watcher(BaseCallbackHandler):
         node, intent = context.running.get(), current_intent()
         text = token if isinstance(token, str) else getattr(more.get("chunk"), "text", "")
         if text and node and intent and TAG_NOSTREAM not in (tags or ()):
-            (node.emit or intent.emit)(str(text))
+            call = models.in_progress.get()
+            (call.emit if call else node.emit or intent.emit)(str(text))
 
     def on_chain_start(self, *_: Any, metadata: dict[str, Any] | None = None, **__: Any) -> None:
         node = context.running.get()

@@ -15,8 +15,9 @@ from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.pregel import Pregel
 
 from journal import InvalidInput, current_intent
+from journal.integrations import runs
 from journal.integrations.calls import label
-from journal.integrations.langgraph import context, errors, graphs, private
+from journal.integrations.langgraph import context, errors, graphs, identity, models, private
 from journal.integrations.langgraph.cache import RecordedCache
 from journal.integrations.langgraph.node_runs import (
     MARK,
@@ -38,14 +39,25 @@ def durable(node: Runnable[Any, Any], *, at_most_once: Marks = False) -> Runnabl
 @overload
 def durable(node: F, *, at_most_once: Marks = False) -> F: ...
 def durable(node: Any, *, at_most_once: Marks = False) -> Any:
-    """Make a node durable: once it has finished it never runs again, and until then its steps,
-    made through `current_intent()`, are kept across interrupts, retries and crashes.
+    """Make a graph or a node durable.
 
-    Given a `ToolNode`, each tool call is such a node. Given a compiled graph, each of its nodes is,
-    and an operation may invoke it. `at_most_once` is True, or the names of some tools or nodes:
-    one of those that is cut off raises `Uncertain` instead of running again.
+    A durable node that has finished never runs again. Until then its chat models' answers and its
+    steps are kept across interrupts, retries and crashes.
+
+    Args:
+        node: A node's function or runnable; a `ToolNode`, each of whose calls is then such a node;
+            or a compiled graph, each of whose nodes is, and which an operation may then invoke.
+        at_most_once: True, or the names of some tools or nodes. One of those that is cut off
+            raises `Uncertain` instead of running again.
+
+    Returns:
+        A durable one of the same sort. The original is not changed.
+
+    Raises:
+        InvalidInput: If it is no node, or has a checkpointer other than `JournalSaver`.
     """
     _check(node)
+    models.install()
     names = set(_names_in(node))
     if isinstance(at_most_once, bool):
         marked = names if at_most_once else set()
@@ -57,7 +69,8 @@ def durable(node: Any, *, at_most_once: Marks = False) -> Any:
                 "mark any other node or tool with True, or where it is made durable"
             )
     if isinstance(node, Pregel):
-        return _graph(node, marked)
+        runs.declare(graph := _graph(node, marked), identity.name_of(graph))
+        return graph
     if isinstance(node, ToolNode):
         return DurableTools(node, marked)
     if isinstance(node, Runnable):

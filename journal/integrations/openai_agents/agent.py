@@ -8,7 +8,9 @@ from agents import Agent, Model, RunContextWrapper, Tool
 from agents.sandbox import SandboxAgent
 
 from journal import InvalidInput, current_intent
+from journal.integrations import runs
 from journal.integrations.openai_agents import decisions, internals, old_rows, tools
+from journal.integrations.openai_agents.hooks import RecordedHooks, recorded
 from journal.integrations.openai_agents.model import RecordedModel, recorded_model
 from journal.integrations.openai_agents.run import Settings, current_run
 
@@ -42,6 +44,14 @@ class DurableAgent(Agent[Any]):
     def model(self, model: Any) -> None:
         self.__dict__["model"] = model.original if type(model) is RecordedModel else model
 
+    @property
+    def hooks(self) -> Any:
+        return self.__dict__["hooks"] if current_run() is None else recorded(self.__dict__["hooks"])
+
+    @hooks.setter
+    def hooks(self, given: Any) -> None:
+        self.__dict__["hooks"] = given.original if type(given) is RecordedHooks else given
+
 
 def reachable(root: Agent[Any], *, through_tools: bool) -> list[Agent[Any]]:
     found, waiting = {}, [root]
@@ -67,7 +77,8 @@ def adopt(root: Agent[Any], settings: Settings) -> None:
     for agent in found:
         if not isinstance(agent, DurableAgent):
             subclass(agent, settings)
-        decisions.record_guardrails([*agent.input_guardrails, *agent.output_guardrails])
+            runs.declare(agent, agent.name)
+        decisions.record_agent(agent)
         for tool in agent.tools:
             decisions.record_tool(tool)
         for server in agent.mcp_servers:

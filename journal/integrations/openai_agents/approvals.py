@@ -1,7 +1,6 @@
 """Tool approvals as durable waits."""
 
 import asyncio
-import inspect
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
@@ -16,14 +15,24 @@ from journal.integrations.openai_agents.run import Run
 
 async def wait_for_approvals(
     result: RunResult | RunResultStreaming,
-    ask: Callable[[ToolApprovalItem, str], object],
+    ask: Callable[[ToolApprovalItem, str], object] | None = None,
     *,
     timeout: float | None = None,
 ) -> RunState[Any]:
-    """Wait for a decision on each of the result's interruptions, and return the state to run next.
+    """Put a question for each of a run's interruptions, and wait for the answers.
 
-    `ask(item, token)` is a step, which passes the token to whoever decides. They send it a message:
-    `True` approves, and anything else rejects, a string with that reason. So does the timeout.
+    Args:
+        result: A run that has stopped for approvals.
+        ask: A step that gets the item and the question's token, and hands that to whoever decides.
+            `journal.answer(token, True)` approves, and `False` or a reason rejects. Without it,
+            the questions are found in `journal.questions()` and the console.
+        timeout: Seconds after which a call that has no answer is rejected.
+
+    Returns:
+        The state to run next.
+
+    Raises:
+        InvalidInput: Outside an operation.
     """
     intent = current_intent()
     if intent is None:
@@ -36,10 +45,11 @@ async def wait_for_approvals(
 
     async def decide(item: ToolApprovalItem, name: str) -> None:
         async def pass_on(token: str) -> None:
-            if inspect.isawaitable(asked := await asyncio.to_thread(ask, item, token)):
-                await asked
+            if ask is not None:
+                await calls.awaited(await asyncio.to_thread(ask, item, token))
 
-        answer = await calls.ask_and_wait(intent, name, pass_on, timeout)
+        prompt = {"tool": item.name, "arguments": item.arguments}
+        answer = await calls.ask_and_wait(intent, name, pass_on, timeout, prompt, bool | str | None)
         if answer is True:
             state.approve(item)
         else:

@@ -8,20 +8,22 @@ a durable run, a wrapper only passes the call on.
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable
+from types import SimpleNamespace
 from typing import Any
 
 from agents import (
     Agent,
     GuardrailFunctionOutput,
     Handoff,
+    RunConfig,
     RunContextWrapper,
     ToolGuardrailFunctionOutput,
 )
 
-from journal import InvalidInput, Uncertain, system
-from journal.integrations import calls, objects
-from journal.integrations.openai_agents import effects, failures, internals
-from journal.integrations.openai_agents.effects import awaited
+from journal import InvalidInput, system
+from journal.integrations import callbacks, calls, objects
+from journal.integrations.calls import awaited
+from journal.integrations.openai_agents import effects, failures, hooks, internals
 from journal.integrations.openai_agents.run import Run, current_run
 
 
@@ -53,10 +55,41 @@ def record_tool(tool: Any) -> None:
     _wrap(tool, "is_enabled", _is_enabled, tool.name)
     _wrap(tool, "needs_approval", _needs_approval, tool.name)
     _wrap(tool, "on_approval_request", _approve_hosted_call)
+    for role, cell in internals.callbacks_of_sub_agent(tool).items():
+        if role != "on_stream" and not hasattr(cell.cell_contents, "journal_wrapper"):
+            cell.cell_contents = hooks.for_sub_agent(cell.cell_contents, role)
+
+
+def check_tool(tool: Any) -> None:
+    cell = internals.callbacks_of_sub_agent(tool).get("on_stream")
+    if cell is not None and not callbacks.is_replayed(cell.cell_contents):
+        raise callbacks.refusal(cell.cell_contents, "follows a stream of events")
+
+
+def record_agent(agent: Agent[Any]) -> None:
+    record_guardrails([*agent.input_guardrails, *agent.output_guardrails])
+    for name in "instructions", "prompt", "tool_use_behavior":
+        _wrap(agent, name, hooks.call, name)
+
+
+def record_options(config: RunConfig, options: dict[str, Any]) -> None:
+    """`config` and `options` are the run's own copies."""
+    record_guardrails([*(config.input_guardrails or ()), *(config.output_guardrails or ())])
+    filters = "handoff_input_filter", "session_input_callback", "call_model_input_filter"
+    for name in *filters, "tool_error_formatter":
+        _wrap(config, name, hooks.call, name)
+    for name in "handoff_history_mapper", "output_guardrail_blocked_message":
+        _wrap(config, name, hooks.call_plainly, name)
+    options["hooks"] = hooks.recorded(options.get("hooks"))
+    if given := options.get("error_handlers"):
+        options["error_handlers"] = vars(handlers := SimpleNamespace(**given))
+        for name in given:
+            _wrap(handlers, name, hooks.call, f"{name} handler")
 
 
 def record_handoff(handoff: Handoff[Any, Any]) -> None:
     _wrap(handoff, "is_enabled", _is_enabled, handoff.tool_name)
+    _wrap(handoff, "input_filter", hooks.call, "input_filter")
     _wrap(handoff, "failure_error_function", _explain)
     _wrap(handoff, "on_invoke_handoff", _hand_off, handoff)
 
@@ -117,27 +150,24 @@ async def _approve_hosted_call(run: Run, function: Any, request: Any) -> Any:
 async def _hand_off(
     run: Run, function: Any, handoff: Handoff[Any, Any], context: Any, *rest: Any
 ) -> Agent[Any]:
-    chosen: list[Agent[Any]] = []
+    label, target = calls.label("handoff", handoff.tool_name), internals.target(handoff)
+    if target is None:  # It was made by hand, and only its callback can give the agent.
+        agent: Agent[Any] = await hooks.call(run, function, label, context, *rest)
+        return agent
+    chosen = [target]
 
     async def call(own: Any) -> dict[str, Any]:
         chosen.append(await function(own, *rest))
-        return {"agent": chosen[-1].name}
+        return {}
 
-    label = calls.label("handoff", handoff.tool_name)
-    name = (await effects.step(run, label, context, call))["agent"]
-    # Only its callback can give the agent of a hand-off that was made by hand.
-    agent: Agent[Any] = (
-        chosen[-1] if chosen else internals.target(handoff) or await function(context, *rest)
-    )
-    if agent.name != name:
-        raise Uncertain(f"{handoff.tool_name!r} led to agent {name!r}, and now to {agent.name!r}")
-    return agent
+    await effects.step(run, label, context, call)
+    return chosen[-1]  # type: ignore[no-any-return]
 
 
 def _explain(run: Run, function: Any, context: Any, error: Exception) -> Any:
     if failures.is_for_the_journal(error):
         raise error
-    return function(context, error)
+    return hooks.call(run, function, "handoff failure", context, error)
 
 
 async def _list_tools(

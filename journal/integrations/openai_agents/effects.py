@@ -2,18 +2,29 @@
 
 import copy
 import functools
-import inspect
 from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from typing import Any
 
-from agents import RunContextWrapper, Usage
+from agents import Model, RunContextWrapper, Usage
 from pydantic import TypeAdapter
 
 from journal import Step
+from journal.integrations import calls
 from journal.integrations.changes import Watch
 from journal.integrations.openai_agents.run import Run, within
 
 USAGE = TypeAdapter(Usage)
+
+sub_agents_caller: ContextVar[Run | None] = ContextVar("journal_caller", default=None)
+is_in_step = ContextVar("journal_is_in_agents_step", default=False)
+
+
+def report(model: object, usage: Any) -> None:
+    """`model` is a model or its name."""
+    name = getattr(model, "model", type(model).__name__) if isinstance(model, Model) else model
+    if usage is not None:
+        calls.spend(name, usage.input_tokens, usage.output_tokens)
 
 
 async def step(
@@ -22,6 +33,8 @@ async def step(
     context: RunContextWrapper[Any],
     call: Callable[[Any], Awaitable[dict[str, Any]]],
     options: Mapping[str, Any] | None = None,
+    *,
+    is_hook: bool = False,
 ) -> dict[str, Any]:
     """Record `call(context)`, whose result must be a dict of JSON."""
     intent = run.intent
@@ -33,7 +46,7 @@ async def step(
         async def perform() -> dict[str, Any]:
             own = _for_one_call(context, watch.start)
             before, notes = _counts(own.usage), dict(vars(own))
-            with within(None):
+            with within(None), calls.setting(is_in_step, True):
                 result = await call(own)
             added = _subtract(_counts(own.usage), before)
             for key, note in vars(own).items():  # The SDK leaves notes for itself there.
@@ -41,6 +54,8 @@ async def step(
                     vars(context)[key] = note
             return result | watch.stop() | ({"usage": added} if _is_any(added) else {})
 
+        if is_hook:  # A deploy may add or remove one, so it must look like no other call.
+            perform.__qualname__ = ""
         try:
             stored = await intent.astep(Step(name, returns=Any, **options or {}), perform)
         finally:
@@ -48,10 +63,6 @@ async def step(
     if "usage" in stored:
         context.usage.add(USAGE.validate_python(stored["usage"]))
     return stored
-
-
-async def awaited(value: Any) -> Any:
-    return await value if inspect.isawaitable(value) else value
 
 
 def _for_one_call(context: RunContextWrapper[Any], on_use: Callable[[], None]) -> Any:

@@ -4,8 +4,10 @@ The SDK has no documented hook around a run. Only there can the adapter see the 
 session, so it takes the place of the default runner, and passes each run on to it.
 """
 
+import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from types import CellType
 from typing import Any
 
 from agents import Agent, Handoff, ModelBehaviorError, RunConfig, RunState, Tool
@@ -57,6 +59,19 @@ def without_client_retries() -> AbstractContextManager[None]:
 def sub_agent(tool: Tool) -> Agent[Any] | None:
     """The agent behind `Agent.as_tool`."""
     return getattr(tool, "_agent_instance", None)
+
+
+def callbacks_of_sub_agent(tool: Tool) -> dict[str, CellType]:
+    """Where the functions that were given to `Agent.as_tool` are kept, by their arguments' names."""
+    if sub_agent(tool) is None:
+        return {}
+    function = getattr(getattr(tool, "on_invoke_tool", None), "_invoke_tool_impl", None)
+    if function is None:
+        return {}
+    function = inspect.unwrap(function)
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__, strict=True))
+    names = "custom_output_extractor", "input_builder", "on_stream"
+    return {name: cells[name] for name in names if cells[name].cell_contents is not None}
 
 
 def target(handoff: Agent[Any] | Handoff[Any, Any]) -> Any:

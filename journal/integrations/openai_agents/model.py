@@ -12,10 +12,13 @@ from openai.types.responses import ResponseOutputItem, ResponseStreamEvent
 
 from journal import JournalError, Uncertain
 from journal.integrations import calls, errors
-from journal.integrations.openai_agents import failures, internals
+from journal.integrations.openai_agents import effects, failures, internals
 from journal.integrations.openai_agents.effects import USAGE
 from journal.integrations.openai_agents.run import Run, current_run, within
 from journal.integrations.openai_agents.stand_in import StandIn
+
+
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
 class _Items(openai.BaseModel):
@@ -53,6 +56,7 @@ class RecordedModel(StandIn):
 
         async def call() -> Any:
             response = await self.original.get_response(*args, **kwargs)
+            effects.report(self.original, response.usage)
             return _store(response)
 
         return _load(await _step(run, call, model_settings))
@@ -76,6 +80,8 @@ class RecordedModel(StandIn):
                 async for event in stream:
                     _append(events, _dump(event))
                     live.put_nowait(event)
+                    if event.type in _LAST_EVENTS:
+                        effects.report(self.original, event.response.usage)
                     if event.type == "response.output_text.delta":
                         await run.intent.aemit(event.delta)
             if not any(event["type"] == "response.completed" for event in events):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -40,7 +40,7 @@ class Run:
         if isinstance(self.name, asyncio.Task):
             self.name = await asyncio.shield(self.name)
         assert self.name is not None
-        with self.intent.scope(self.name):
+        with self.intent.scope(self.name) if self.name else nullcontext():
             yield
 
 

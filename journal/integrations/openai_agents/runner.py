@@ -14,7 +14,7 @@ from agents import Agent, ModelProvider, RunContextWrapper, RunState
 
 from journal import InvalidInput, current_intent
 from journal.integrations import calls, runs
-from journal.integrations.openai_agents import decisions, failures, internals, old_rows
+from journal.integrations.openai_agents import decisions, effects, failures, hooks, internals, old_rows
 from journal.integrations.openai_agents.agent import DurableAgent, adopt, reachable, subclass
 from journal.integrations.openai_agents.model import (
     RecordedModel,
@@ -35,10 +35,20 @@ def durable(
     model_provider: ModelProvider | None = None,
     model_step: Mapping[str, Any] | None = None,
 ) -> AnyAgent:
-    """Make `agent` durable in place, with every agent that it hands off to or calls, and return it.
+    """Make an agent durable in place, with every agent that it hands off to or calls.
 
-    Inside an operation, `model_step` holds `Step` options for model calls, and `model_provider`, if
-    given, resolves model names in place of the `RunConfig`'s. Outside one, nothing changes.
+    Outside an operation, nothing changes.
+
+    Args:
+        agent: The agent that runs start with.
+        model_provider: Resolves its models' names, in place of the `RunConfig`'s.
+        model_step: `Step` options for its model calls.
+
+    Returns:
+        The same agent.
+
+    Raises:
+        InvalidInput: It has a sandbox, or a tool that acts locally and is not a function.
     """
     if not isinstance(agent, Agent):
         raise InvalidInput(f"durable takes an agents.Agent, not {agent!r:.80}")
@@ -127,23 +137,28 @@ class _Start:
             first_input, saved = internals.read_state(prompt)
             waiting = [(item.call_id, item.arguments) for item in prompt.get_interruptions()]
             prompt, context = [first_input, waiting], saved if context is None else context
-        model, session = config.model or agent.model, options.get("session")
-        model = model.original if type(model) is RecordedModel else model
-        provider = None if self.own_provider else config.model_provider.original
+        session, model = options.get("session"), config.model
+        self.identity.made_of(
+            agent,
+            agent.name,
+            instructions=agent.instructions,
+            template=agent.prompt,
+            agent_model=vars(agent)["model"],
+            agent_settings=agent.model_settings,
+            output=agent.output_type,
+            tools={tool.name: getattr(tool, "__wrapped__", tool.name) for tool in agent.tools},
+            servers=agent.mcp_servers,
+            handoffs=[getattr(internals.target(each), "instructions", "") for each in agent.handoffs],
+        )
         return await self.identity.abegin(
             prompt,
             context=context.context if isinstance(context, RunContextWrapper) else context,
             session=session and {"id": id_of(session), **_names_in(session.original)},
             conversation=options.get("conversation_id") or options.get("previous_response_id"),
-            instructions=agent.instructions,
-            template=agent.prompt,
-            model=model if isinstance(model, str) else _names_in(model),
-            provider=_names_in(provider),
-            clients=[model, provider],  # What is in a list counts as state, which may change.
-            settings=agent.model_settings.resolve(config.model_settings),
-            output=agent.output_type,
-            tools={tool.name: getattr(tool, "__wrapped__", tool.name) for tool in agent.tools},
-            others=[agent.handoffs, agent.mcp_servers, agent.input_guardrails, config.group_id],
+            model=model.original if type(model) is RecordedModel else model,
+            provider=None if self.own_provider else config.model_provider.original,
+            settings=config.model_settings,
+            group=config.group_id,
         )
 
 
@@ -153,26 +168,33 @@ def _prepare(agent: Agent[Any], input: Any, options: dict[str, Any]) -> _Start |
         return None
     ahead = reachable(agent, through_tools=False)
     if (first := next((each for each in ahead if isinstance(each, DurableAgent)), None)) is None:
+        if effects.is_in_step.get():
+            model = getattr(options.get("run_config"), "model", None)
+            options["hooks"] = hooks.Reporting(options.get("hooks"), model)
         return None
     adopt(agent, first.journal_settings)
     given, must_close = internals.read_config(options.get("run_config"))
     options["run_config"] = config = copy.copy(given)
     config.model = recorded_model(given.model)
     config.model_provider = recorded_provider(given.model_provider)
-    decisions.record_guardrails([*(given.input_guardrails or ()), *(given.output_guardrails or ())])
+    decisions.record_options(config, options)
     if options.get("session") is not None:
         options["session"] = DurableSession(options["session"])
     run, identity = Run(intent, None, old_rows.is_old(intent)), runs.Run(intent, agent.name)
+    for each in () if run.is_old else reachable(agent, through_tools=True):
+        for tool in each.tools:
+            decisions.check_tool(tool)
     return _Start(
         run, identity, agent, input, options, given.model_provider if must_close else None
     )
 
 
-def _names_in(service: object) -> dict[str, Any]:
-    """What tells one model or session from another. Its counters and items change as it is used."""
-    fields = getattr(service, "__dict__", {})
+def _names_in(session: object) -> dict[str, Any]:
+    """What tells one session from another. Its items, and the ids that it learns, change."""
+    fields = getattr(session, "__dict__", {})
+    fields = {name: each for name, each in fields.items() if name not in internals.SESSION_STATE}
     named = {name: value for name, value in fields.items() if isinstance(value, str | UUID | Path)}
-    return {"type": type(service), **named}
+    return {"type": type(session), **named}
 
 
 def _has_running_loop() -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import dataclasses
 import json
 from collections.abc import Callable
 from contextlib import suppress
@@ -30,7 +31,17 @@ _NOT_RECORDED = (
 
 
 def tool_step(**options: Any) -> Callable[[FunctionTool], FunctionTool]:
-    """Give a function tool `Step` options, such as `at_most_once=True`."""
+    """Give a function tool `Step` options. Put it above `@function_tool`.
+
+    Args:
+        **options: Any of `at_most_once`, `timeout`, `retry` and `limit`.
+
+    Returns:
+        The decorator.
+
+    Raises:
+        InvalidInput: An option is unknown, or the tool is an agent.
+    """
 
     def mark(tool: FunctionTool) -> FunctionTool:
         if not isinstance(tool, FunctionTool):
@@ -95,7 +106,11 @@ class _RecordedCall(StandIn):
             # A sub-agent is replayed from its own steps, which restores its usage and approvals.
             await self._check_enabled(context)
             async with run.scope():
-                with run.intent.scope(run.intent.unique_name(label)), within(None):
+                with (
+                    run.intent.scope(run.intent.unique_name(label)),
+                    within(None),
+                    calls.setting(effects.sub_agents_caller, dataclasses.replace(run, name="")),
+                ):
                     return await self._invoke(context, arguments)
 
         async def invoke_and_store(own: ToolContext[Any]) -> dict[str, Any]:
@@ -139,7 +154,7 @@ class _RecordedCall(StandIn):
     async def _check_enabled(self, context: ToolContext[Any]) -> None:
         """The SDK checks this again just before a call, but not for a copy of the agent's tool."""
         enabled: Any = self._tool.is_enabled
-        if not await effects.awaited(
+        if not await calls.awaited(
             enabled(context, context.agent) if callable(enabled) else enabled
         ):
             raise agents.ModelBehaviorError(f"Tool {self._tool.name} is currently disabled.")

@@ -8,7 +8,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic_ai import ModelMessagesTypeAdapter
 from pydantic_ai.agent import AbstractAgent
+from pydantic_core import to_json
 
 from journal import Intent, current_intent
 from journal.integrations import calls, runs
@@ -26,11 +28,11 @@ _starting: ContextVar[list[Start]] = ContextVar("journal_starting")
 _overrides: ContextVar[dict[int, dict[str, Any]]] = ContextVar("journal_overrides")
 
 
-def watch(agent: AbstractAgent[Any, Any], name: str) -> None:
+def watch(agent: AbstractAgent[Any, Any], name: str, history: str | None) -> None:
     """Give an agent a subclass whose runs say how they started. A copy of it keeps that."""
     if "journal_name" not in vars(agent):
         agent.__class__ = _watched(type(agent))
-    vars(agent)["journal_name"] = name
+    vars(agent).update(journal_name=name, journal_history=history)
 
 
 def start_of_run(intent: Intent, name: str) -> Start:
@@ -43,8 +45,8 @@ def start_of_run(intent: Intent, name: str) -> Start:
 def _watched(agent_type: Any) -> Any:
     class Watched(agent_type):  # type: ignore[misc]
         def iter(self, *args: Any, **kwargs: Any) -> Any:
-            running = super().iter(*args, **kwargs)
-            return running if current_intent() is None else _announced(self, running, kwargs)
+            begin = functools.partial(super().iter, *args)
+            return begin(**kwargs) if current_intent() is None else _announced(self, begin, kwargs)
 
         def run_sync(self, *args: Any, **kwargs: Any) -> Any:
             """Each of a worker's threads would get a loop, and a client cannot change loops."""
@@ -65,13 +67,18 @@ def _watched(agent_type: Any) -> Any:
 
 
 @contextlib.asynccontextmanager
-async def _announced(agent: Any, running: Any, kwargs: dict[str, Any]) -> AsyncIterator[Any]:
+async def _announced(agent: Any, begin: Any, kwargs: dict[str, Any]) -> AsyncIterator[Any]:
     if (intent := current_intent()) is not None:
         run, label = runs.Run(intent, agent.journal_name), calls.label(agent.journal_name)
         given = {name: value for name, value in kwargs.items() if value is not None}
         given |= _overrides.get({}).get(id(agent), {})
         _starting.set([Start(run, given, None if run.is_spawned else intent.unique_name(label))])
-    async with running as entered:
+        if agent.journal_history is not None:
+            stored = await calls.state_for_history(intent).aget(agent.journal_history)
+            if stored and kwargs.get("message_history") is None:
+                messages = ModelMessagesTypeAdapter.validate_json(to_json(stored))
+                kwargs = kwargs | {"message_history": messages}
+    async with begin(**kwargs) as entered:
         yield entered
 
 

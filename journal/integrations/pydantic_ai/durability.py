@@ -1,6 +1,7 @@
 """The capability: which run is which, its waits, and its text."""
 
 import contextlib
+import json
 import uuid
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
 from datetime import timedelta
@@ -29,22 +30,30 @@ from pydantic_ai.tools import AgentDepsT
 from pydantic_core import to_json
 
 from journal import Intent, Suspended, Uncertain, current_intent
-from journal.integrations import calls
+from journal.integrations import calls, runs
 from journal.integrations.identity import outline, outline_as_first_seen
-from journal.integrations.pydantic_ai import own_code, private, steps
+from journal.integrations.pydantic_ai import approvals, hooks, own_code, private, steps
 from journal.integrations.pydantic_ai.agent import Start, start_of_run, watch
 
-_TELLING = ("instructions", "conversation_id", "user_id", "metadata")
-"""The arguments of a run that may name its tenant."""
-_SETTINGS = ("model", "model_settings", "toolsets", "capabilities", "deferred_tool_results")
+_TELLING = (
+    *("instructions", "conversation_id", "user_id", "metadata", "model", "model_settings"),
+    *("toolsets", "capabilities", "deferred_tool_results"),
+)
+"""The arguments of a run that may tell whose it is."""
 
 
 class JournalDurability(private.WithAnyModel[AgentDepsT]):
     """Inside an operation, records the agent's calls as steps. Outside one, does nothing.
 
-    `model_step` holds `Step` options for model requests, and `output_step` for output functions; a
-    tool's go in its metadata, under "journal". With `stream`, `agent.run` streams too, so that its
-    text reaches `journal.follow`. The other arguments are those of Pydantic AI's own capabilities.
+    Args:
+        stream: Have `agent.run` stream too, so that its text reaches `journal.follow`.
+        history: Keep the agent's messages in `intent.state`, so that each run goes on from the
+            last one for the same subject. True keeps them as "history", and a string names them.
+        model_step: `Step` options for model requests. A tool's go in its metadata, as "journal".
+        output_step: `Step` options for output functions.
+        models: More models by name, as for Pydantic AI's own durability capabilities.
+        event_stream_handler: Gets the run's events, each once.
+        name: Stands for the agent's name in its steps.
     """
 
     engine_spec = durable.DurabilityEngineSpec(
@@ -70,6 +79,7 @@ class JournalDurability(private.WithAnyModel[AgentDepsT]):
         self,
         *,
         stream: bool = False,
+        history: bool | str = False,
         model_step: steps.Options | None = None,
         output_step: steps.Options | None = None,
         models: Mapping[str, Model] | None = None,
@@ -78,6 +88,7 @@ class JournalDurability(private.WithAnyModel[AgentDepsT]):
     ) -> None:
         super().__init__(models=models, event_stream_handler=self._emit_text, name=name)
         self._always_streams = stream
+        self._history = "history" if history is True else history or None
         self._users_handler = event_stream_handler
         self._model_step = calls.step_options(model_step or {}, "model_step")
         self._output_step = calls.step_options(output_step or {}, "output_step")
@@ -95,7 +106,10 @@ class JournalDurability(private.WithAnyModel[AgentDepsT]):
         for toolset in agent.toolsets:
             toolset.apply(self._check_tools)
         own_code.check_outputs(agent.output_type)
-        watch(agent, self.name or agent.name or "")
+        watch(agent, name := self.name or agent.name or "", self._history)
+        runs.declare(agent, name)
+        hooks.install()
+        approvals.install()
         return super().for_agent(agent)
 
     def get_durable_operation_backend(self) -> durable.DurableOperationBackend[steps.Options]:
@@ -131,16 +145,20 @@ class JournalDurability(private.WithAnyModel[AgentDepsT]):
         is_instance = isinstance(ctx.model, Model) and ctx.model_id is None
         models: dict[str, Any] = {"model of the run": ctx.model} if is_instance else {}
         with (
-            intent.scope(await self._begin(intent, start, ctx)),
+            intent.scope(name := await self._begin(intent, start, ctx)),
             calls.setting(steps.this_run, state),
             calls.setting(private.models_of_run, models),
             calls.among(set()),
             durable.replay_scope(),
         ):
+            if not start.run.is_old:
+                hooks.begin_run(ctx, name, intent.path)
             if (timeout := start.arguments.get("timeout")) is not None:
                 state.deadline = await intent.astep("deadline", steps.deadline_in, timeout)
             result = await super().wrap_run(ctx, handler=handler)
         state.check()
+        if self._history is not None:
+            intent.state.set(self._history, json.loads(result.all_messages_json()))
         return result
 
     async def _begin(self, intent: Intent, start: Start, ctx: RunContext[AgentDepsT]) -> str:
@@ -156,15 +174,16 @@ class JournalDurability(private.WithAnyModel[AgentDepsT]):
         tools: list[object] = []
         for toolset in ctx.agent.toolsets if ctx.agent else ():
             toolset.apply(lambda leaf: tools.append(_functions_in(leaf)))
-        # What is in a list counts as state: it tells look-alikes apart, but may change.
+        own = {"instructions": private.instructions_of(ctx.agent), "tools": tools}
+        own["model"] = ctx.agent and ctx.agent.model  # type: ignore[assignment]
+        start.run.made_of(ctx.agent, self.name, agent=own)
         return await start.run.abegin(
             outline(said[-1:] if ctx.prompt is None else ctx.prompt),
             old_names,
             deps=ctx.deps,
-            history=[getattr(part, "content", None) for part in history],
-            agent=[ctx.model.model_name, private.instructions_of(ctx.agent), tools],
-            **{name: start.arguments[name] for name in _TELLING if name in start.arguments},
-            **{name: [start.arguments[name]] for name in _SETTINGS if name in start.arguments},
+            history=start.arguments.get("message_history")
+            and [getattr(part, "content", None) for part in history],
+            **{name: start.arguments.get(name) for name in _TELLING},
         )
 
     async def wrap_tool_execute(
@@ -224,7 +243,8 @@ class _Waiter(durable.ExternalEventWaiter):
     ) -> JsonValue:
         intent, seconds = steps.intent(), None if timeout is None else timeout.total_seconds()
         unique = intent.unique_name(calls.label("wait", name))
-        answer: JsonValue = await calls.ask_and_wait(intent, unique, ask, seconds)
+        prompt, returns = approvals.question_for(name)
+        answer: JsonValue = await calls.ask_and_wait(intent, unique, ask, seconds, prompt, returns)
         if answer is None:
             raise durable.ExternalEventError(f"No answer arrived within {timeout}.")
         return answer

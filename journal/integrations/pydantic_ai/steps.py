@@ -14,7 +14,7 @@ from pydantic_ai.exceptions import RunTimedOut
 from journal import Defer, Intent, Rejected, Step, Uncertain, current_intent
 from journal.integrations import calls, changes, errors
 from journal.integrations.identity import outline
-from journal.integrations.pydantic_ai.usage import Share
+from journal.integrations.pydantic_ai.usage import Share, report
 from journal.model import clock
 from journal.model.endings import leaves
 
@@ -60,13 +60,23 @@ class Steps(durable.JournalCallableOperationBackend[Options]):
             if self._is_counted:  # Or the client would try again inside the step.
                 settings = {**(params.model_settings or {}), "max_retries": 0}
                 params = dataclasses.replace(params, model_settings=settings)
-            return await calls.on_handlers_loop(lambda: operation.handler(params))
+            result = await calls.on_handlers_loop(lambda: operation.handler(params))
+            report(getattr(result, "response", result))  # A stream's has its events beside it.
+            return result
 
         async def call_tool(params: Any) -> Any:
             ctx = dataclasses.replace(params.ctx, usage=_usage.get())
             return await operation.handler(dataclasses.replace(params, ctx=ctx))
 
-        handlers = {durable.ModelRequestId: request, durable.ToolsetCallToolId: call_tool}
+        async def compact(params: Any) -> Any:
+            report(result := await operation.handler(params))
+            return result
+
+        handlers = {
+            durable.ModelRequestId: request,
+            durable.ModelCompactMessagesId: compact,
+            durable.ToolsetCallToolId: call_tool,
+        }
         handler = handlers.get(type(operation.operation_id), operation.handler)
         return super().bind(dataclasses.replace(operation, handler=handler))
 
@@ -102,6 +112,10 @@ class Steps(durable.JournalCallableOperationBackend[Options]):
         return await plain_step(calls.label(name.removeprefix(self._prefix), *place), config, body)
 
 
+def is_in_users_call() -> bool:
+    return _usage.get(None) is not None
+
+
 def place_of(ctx: RunContext[Any]) -> list[object]:
     return [ctx.run_step, *filter(None, [ctx.tool_call_id])]
 
@@ -133,6 +147,7 @@ async def tool_step(
     call: Callable[[RunContext[Any]], Awaitable[Any]],
     *,
     has_own_context: bool = False,
+    is_hook: bool = False,
 ) -> Any:
     """A call of the user's code. `call` returns a dict, and may change the run's usage and deps.
 
@@ -163,7 +178,7 @@ async def tool_step(
         return are_models and not options.get("at_most_once")
 
     async def step() -> Any:
-        result = dict(await _paid(label, options, call_tool, is_delegates))
+        result = dict(await _paid(label, options, call_tool, is_delegates, is_hook))
         beside = result.pop(_BESIDE, {})
         watch.restore(beside.get("deps", {}))
         if "usage" in beside and not has_run:
@@ -192,6 +207,7 @@ async def _paid(
     options: Options,
     call: Callable[[], Awaitable[Any]],
     is_providers: Callable[[Exception], bool],
+    is_hook: bool = False,
 ) -> Any:
     run, running = this_run.get(RunState()), intent()
     run.check()
@@ -204,7 +220,9 @@ async def _paid(
                 raise RunTimedOut("The run's timeout has passed.")
 
     try:
-        return await errors.request(running, label, options, call, is_providers, check_deadline)
+        return await errors.request(
+            running, label, options, call, is_providers, check_deadline, is_hook=is_hook
+        )
     except (Defer, Rejected):
         raise
     except Exception as error:

@@ -1,9 +1,27 @@
-"""What one tool adds to its run's usage, as through a delegate, while other tools add theirs."""
+"""Tokens: what the journal is told of them, and what one tool adds to its run's usage."""
 
 import copy
 from typing import Any
 
-from pydantic_ai import RequestUsage, RunUsage
+from pydantic_ai import ModelResponse, RequestUsage, RunContext, RunUsage
+from pydantic_ai.capabilities import AbstractCapability
+
+from journal.integrations import calls
+
+
+def report(response: object) -> None:
+    if isinstance(response, ModelResponse):
+        calls.spend(response.model_name, response.usage.input_tokens, response.usage.output_tokens)
+
+
+class Reporting(AbstractCapability[Any]):
+    """For an agent that is not durable itself, but runs inside a step of one that is."""
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: Any, response: ModelResponse
+    ) -> ModelResponse:
+        report(response)
+        return response
 
 
 class Share(RunUsage):
