@@ -282,9 +282,9 @@ class _Receipts:
 
     def take(self, tx: Tx, name: str) -> tuple[int, str] | None:
         decided = _first(self._engine, tx, name)
-        if decided is None or decided.row.state != "pending" or decided.unhandled:
+        if decided is None or decided.row.state != "pending":
             return None
-        if not (message := message_of(decided.row)):
+        if not (message := message_of(decided.row)) or decided.unhandled:
             return None
         extension.conclude(self._engine, tx, decided.row, "done")
         return message.id, msgspec.json.encode(message.body).decode()
