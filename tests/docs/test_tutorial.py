@@ -15,7 +15,7 @@ PROGRAMS = {"python": [sys.executable, "-u"], "journal": [sys.executable, "-u", 
 TOKEN = r"ask_[0-9a-f]{32}"
 # What differs from one reader to the next.
 _IDS = r"^\d+  |(?<=intent )\d+|  \d+  (?= *support)"
-VARYING = rf"{TOKEN}|{_IDS}|(?<=kill -9 )\d+|pid \d+ on [^)]+|^.*/agent\.db|\b\d+[sm]\b"
+VARYING = rf"{TOKEN}|{_IDS}|(?<=kill -9 )\d+|pid \d+ on [^)]+|^.*/agent\.db|( \d+[smh]\b)+"
 
 
 def comparable(output):
