@@ -117,7 +117,9 @@ class Outcome:
             result, error = (self._unpack(stored.get(name)) for name in ("result", "raised"))
         except LookupError as missing:
             why = "it is given other objects than the first time"
-            raise Uncertain(f"cannot restore what {name_of(self._function)} did: {why}") from missing
+            raise Uncertain(
+                f"cannot restore what {name_of(self._function)} did: {why}"
+            ) from missing
         return result, error
 
     def _edits(self) -> list[Any]:

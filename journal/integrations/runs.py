@@ -5,8 +5,8 @@ only a recorded run of the same agent, in the same scope, with the same prompt, 
 record only if each trait that differs is known to say nothing about whose run it is.
 
 Whether an id is drawn afresh or names a tenant does not show in the id. So the handler is run once
-more, or twice, before anything new has started. Where the same code comes to the same place, a fresh
-id then differs again, and a tenant's does not.
+more, or twice, before anything new has started. Where the same code comes to the same place, a
+fresh id then differs again, and a tenant's does not.
 
 A run that fits no record is new if other runs take all the records. Otherwise the row is held.
 Time decides only when to hold, and never who gets a record.
@@ -289,11 +289,14 @@ class Run:
         marked = self._traits.items()
         steady = {path: trait[1:] for path, trait in marked if trait[0] == NAME}
         ids = self._obstacles(recorded).keys() & self._evidence.steady
-        return f"{self._label}#{digest_of([self._prompt, steady, {self._traits[p][1:] for p in ids}])}"
+        return (
+            f"{self._label}#{digest_of([self._prompt, steady, {self._traits[p][1:] for p in ids}])}"
+        )
 
     def _question(self, recorded: _Recorded) -> Question:
         names = self._name_in_question(recorded), recorded.start.name
-        return Question(*(paths.join(self._path(name), _STEP) for name in names))
+        new, old = (paths.join(self._path(name), _STEP) for name in names)
+        return Question(new, old)
 
     def _is_declared_other(self, recorded: _Recorded) -> bool:
         changes, question = self._execution.history.changes, self._question(recorded)

@@ -1,10 +1,10 @@
 """Pydantic AI agents inside operations, with the real framework and scripted models."""
 
 import asyncio
-import uuid
 import itertools
 import json
 import threading
+import uuid
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import timedelta

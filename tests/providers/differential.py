@@ -184,7 +184,9 @@ def _live(scene, build):
 
         def answer_questions():
             for token, answer in scene.noted("asked"):
-                if not token.startswith("ask_"):  # A graph's interrupt, which the handler passes on.
+                if not token.startswith(
+                    "ask_"
+                ):  # A graph's interrupt, which the handler passes on.
                     journal.messages.send(token, answer, key=token)
                     continue
                 with contextlib.suppress(QuestionClosed):

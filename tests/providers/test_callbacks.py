@@ -1,4 +1,4 @@
-"""Hooks, instructions, filters and sessions: each runs once, and what it did is there on a replay."""
+"""Hooks, instructions, filters and sessions: each runs once, and a replay has what it did."""
 
 import asyncio
 import dataclasses
@@ -265,7 +265,9 @@ class Verdict(BaseModel):
 
 def graph_of(journal, node, has_saver=True, **options):
     builder = StateGraph(MessagesState).add_node("ask", node, **options).add_edge(START, "ask")
-    return langgraph.durable(builder.compile(langgraph.JournalSaver(journal) if has_saver else None))
+    return langgraph.durable(
+        builder.compile(langgraph.JournalSaver(journal) if has_saver else None)
+    )
 
 
 @pytest.mark.parametrize("is_async", [False, True])
@@ -284,7 +286,9 @@ def test_a_node_that_is_interrupted_asks_no_model_again(provider, local, is_asyn
 
     graph = graph_of(local, awaited if is_async else plain)
     for input in {"messages": []}, Command(resume="ok"):
-        output = asyncio.run(graph.ainvoke(input, THREAD)) if is_async else graph.invoke(input, THREAD)
+        output = (
+            asyncio.run(graph.ainvoke(input, THREAD)) if is_async else graph.invoke(input, THREAD)
+        )
     assert "'one two', '', 'one ', 'two'" in output["messages"][-1].text
     assert output["messages"][-1].text.endswith("Verdict(is_fine=True) ok")
     assert [each.prompt for each in provider.billed] == ["a", "b", "c"]

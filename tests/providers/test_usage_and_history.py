@@ -55,7 +55,9 @@ def graph_talk(journal, has_saver=True):
     builder = StateGraph(MessagesState).add_node(ask).add_node("tools", ToolNode([consult]))
     builder.add_edge(START, "ask").add_edge("tools", "ask")
     builder.add_conditional_edges("ask", tools_condition)
-    graph = langgraph.durable(builder.compile(langgraph.JournalSaver(journal) if has_saver else None))
+    graph = langgraph.durable(
+        builder.compile(langgraph.JournalSaver(journal) if has_saver else None)
+    )
     return lambda prompt: graph.ainvoke({"messages": prompt}, {"configurable": {"thread_id": "1"}})
 
 

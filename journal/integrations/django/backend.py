@@ -56,8 +56,17 @@ _lock = threading.RLock()
 
 
 class JournalBackend(BaseTaskBackend):
-    """Its `OPTIONS` are `DATABASE`, an alias; `RETRY`, a `RetryPolicy`; and `JOURNAL`, the dotted
-    path of the application's own `Journal`, if tasks and operations are to share a worker."""
+    """A backend for Django's `TASKS` setting, which makes it.
+
+    Args:
+        alias: Its name in `TASKS`.
+        params: Its settings there. Their `OPTIONS` are `DATABASE`, an alias; `RETRY`, a
+            `RetryPolicy`; and `JOURNAL`, the dotted path of the application's own `Journal`, if
+            tasks and operations are to share a worker.
+
+    Raises:
+        ImproperlyConfigured: An option is unknown.
+    """
 
     supports_defer = supports_async_task = supports_get_result = supports_priority = True
 

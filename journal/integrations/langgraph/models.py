@@ -134,7 +134,9 @@ def _rejections(node: context.Running) -> int:
 def _operation() -> Execution | None:
     """The one with a budget around a node that is an intent of its own, if it may start again."""
     call, around = context.invocation.get(), list(scopes())
-    if call is None or any(s.execution.row.at_most_once or (s.call and s.call.stays) for s in around):
+    if call is None or any(
+        s.execution.row.at_most_once or (s.call and s.call.stays) for s in around
+    ):
         return None
     found = (s.execution for s in around if s.execution.intent is call.intent)
     return next((each for each in found if each.row.budgets and each.may_be_stopped), None)

@@ -276,7 +276,13 @@ class NodeRun:
         own_intent, returned = current_intent() if self._saver else None, list[Any]()
         namespace, step = self._given["checkpoint_ns"], storage.innermost_step()
         node = context.Running(
-            namespace, current_intent(), step, own_intent, self._emit, self._once, self._tries.answers
+            namespace,
+            current_intent(),
+            step,
+            own_intent,
+            self._emit,
+            self._once,
+            self._tries.answers,
         )
         if self._counters is None:
             self._counters = private.Counters(self._config, watching.refuse_inside_step)

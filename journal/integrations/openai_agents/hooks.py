@@ -54,7 +54,10 @@ def call_plainly(run: Run, function: Any, role: str, *arguments: Any) -> Any:
 
 def _context_in(arguments: tuple[Any, ...]) -> RunContextWrapper[Any]:
     first = arguments[0]
-    for each in first, *(getattr(first, n, None) for n in ("run_context", "context_wrapper", "context")):
+    for each in (
+        first,
+        *(getattr(first, n, None) for n in ("run_context", "context_wrapper", "context")),
+    ):
         if isinstance(each, RunContextWrapper):
             return each
     return RunContextWrapper(

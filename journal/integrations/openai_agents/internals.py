@@ -62,7 +62,7 @@ def sub_agent(tool: Tool) -> Agent[Any] | None:
 
 
 def callbacks_of_sub_agent(tool: Tool) -> dict[str, CellType]:
-    """Where the functions that were given to `Agent.as_tool` are kept, by their arguments' names."""
+    """Where `Agent.as_tool` keeps the functions that it was given, by their arguments' names."""
     if sub_agent(tool) is None:
         return {}
     function = getattr(getattr(tool, "on_invoke_tool", None), "_invoke_tool_impl", None)

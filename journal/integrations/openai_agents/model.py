@@ -17,7 +17,6 @@ from journal.integrations.openai_agents.effects import USAGE
 from journal.integrations.openai_agents.run import Run, current_run, within
 from journal.integrations.openai_agents.stand_in import StandIn
 
-
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 

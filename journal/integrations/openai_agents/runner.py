@@ -14,7 +14,14 @@ from agents import Agent, ModelProvider, RunContextWrapper, RunState
 
 from journal import InvalidInput, current_intent
 from journal.integrations import calls, runs
-from journal.integrations.openai_agents import decisions, effects, failures, hooks, internals, old_rows
+from journal.integrations.openai_agents import (
+    decisions,
+    effects,
+    failures,
+    hooks,
+    internals,
+    old_rows,
+)
 from journal.integrations.openai_agents.agent import DurableAgent, adopt, reachable, subclass
 from journal.integrations.openai_agents.model import (
     RecordedModel,
@@ -148,7 +155,9 @@ class _Start:
             output=agent.output_type,
             tools={tool.name: getattr(tool, "__wrapped__", tool.name) for tool in agent.tools},
             servers=agent.mcp_servers,
-            handoffs=[getattr(internals.target(each), "instructions", "") for each in agent.handoffs],
+            handoffs=[
+                getattr(internals.target(each), "instructions", "") for each in agent.handoffs
+            ],
         )
         return await self.identity.abegin(
             prompt,

@@ -60,7 +60,11 @@ def id_of(session: Any) -> str | None:
 
 async def _use(session: Any, verb: str, method: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     intent, run = current_intent(), current_run()
-    if intent is None or isinstance(session, StateSession) or (run and run.is_old and "compact" in verb):
+    if (
+        intent is None
+        or isinstance(session, StateSession)
+        or (run and run.is_old and "compact" in verb)
+    ):
         return await awaited(method(*args, **kwargs))
     is_old = old_rows.is_old(intent)
     call = functools.partial(method, *args)
@@ -89,7 +93,9 @@ async def _adding_once(session: Any, add: Any, items: list[Any], kwargs: dict[st
         if not is_first_try:
             now = await end(size + _MOST_SINCE, **{name: given[name] for name in reading})
             at = _last_place(before, now) if len(before) == size else 0
-            since = now if at is None or now[at:][: len(before)] != before else now[at + len(before) :]
+            since = (
+                now if at is None or now[at:][: len(before)] != before else now[at + len(before) :]
+            )
             if _last_place([digest_of(item) for item in items], since) is not None:
                 return None
             if since:

@@ -16,7 +16,7 @@ from journal.integrations import calls
 _waiting: ContextVar[tuple[str, DeferredToolRequests] | None] = ContextVar(
     "journal_deferred_calls", default=None
 )
-_record: Any = functools.partial(TypedDict, total=False)  # type: ignore[arg-type]
+_record: Any = functools.partial(TypedDict, total=False)  # type: ignore[arg-type, operator, misc]
 
 
 def question_for(name: str) -> tuple[Any, Any]:

@@ -1,7 +1,7 @@
 """Hooks, instructions and the functions that prepare tools, as steps.
 
 Pydantic AI calls these outside its durable units, and a capability cannot surround another's. So
-the methods that call them are wrapped, once. Outside a durable run a wrapper only passes the call on.
+the methods that call them are wrapped, once. Outside a durable run they act as before.
 """
 
 import contextlib
@@ -60,7 +60,11 @@ def _adopt(capability: Any) -> None:
         owner = next(each for each in type(capability).__mro__ if name in vars(each))
         method = vars(owner)[name]
         if _is_users(method) and not private.is_durable_operation(method):
-            _record(owner, name, lambda self, name=name: [getattr(self, name)])
+            _record(owner, name, functools.partial(_method_of, name))
+
+
+def _method_of(name: str, capability: Any) -> list[Any]:
+    return [getattr(capability, name)]
 
 
 def _record(kind: type, name: str, functions_of: Callable[[Any], list[Any]]) -> None:

@@ -48,7 +48,8 @@ def listeners_of(capability: Any) -> list[Any]:
     """What it passes the run's events to, other than through `on_event`."""
     if isinstance(capability, capabilities.ProcessEventStream):
         return [capability.handler]
-    return [each.func for each in collect_on_event_methods(type(capability))]
+    kind: type = type(capability)
+    return [each.func for each in collect_on_event_methods(kind)]
 
 
 def inline_in(deferred: Any) -> list[Any]:
