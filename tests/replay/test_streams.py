@@ -220,3 +220,24 @@ def test_a_stream_takes_nothing_once_its_handler_has_ended(journal):
 def test_a_cursor_that_is_none_is_refused(journal, after):
     with pytest.raises(InvalidInput, match="cursor"):
         journal.follow(journal.submit("chat", None).id, after=after)
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_step_whose_result_is_kept_keeps_the_values_whose_write_failed(
+    tmp_path, monkeypatch, moment
+):
+    runs, failures = [], [OSError("the disk has a hiccup")]
+
+    def fail_once(label):
+        if label == f"{moment} committing what 'chat' emitted" and failures:
+            raise failures.pop()
+
+    with Journal(tmp_path / "journal.db") as journal:
+
+        @journal.operation("chat", retry=AT_ONCE)
+        def chat(intent, _):
+            intent.step("reply", lambda: runs.append(intent.emit("word")))
+
+        monkeypatch.setattr(crash_points, "watcher", fail_once)
+        chat.run(None)
+        assert (kept(journal.follow(1)), len(runs), failures) == (["word"], 1, [])
