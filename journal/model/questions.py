@@ -20,9 +20,10 @@ Closure = Literal["answered", "timed out", "cancelled"]
 
 
 class QuestionClosed(JournalError):
-    """A question takes no answer any more. Nothing was changed.
+    """A question takes no answer any more. Nothing was changed. `reason` is an attribute too.
 
-    Attributes:
+    Args:
+        why: The message.
         reason: "answered" if another answer came first, "timed out" if this one is late, or
             "cancelled" if the workflow has ended or has stopped waiting.
     """
