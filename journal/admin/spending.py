@@ -145,6 +145,9 @@ def budgets(journal: JournalLike, id: int | None = None, *, limit: int = 50) -> 
         id: List only this intent, whether or not it has a budget.
         limit: The most to list.
 
+    Returns:
+        Each budget, with how much of it is spent.
+
     Raises:
         InvalidInput: There is no such intent, or `limit` is out of range.
     """
