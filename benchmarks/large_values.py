@@ -25,7 +25,7 @@ from pathlib import Path
 from journal import Defer, Intent, Journal
 
 MIB = 2**20
-TARGETS = {"state": 4, "JournalSaver": 10, "bytes": 3, "text": 3}
+TARGETS = {"JournalSaver": 10, "bytes": 3, "text": 3, "bytes in a dict": 3}
 ASKED, ANSWERED = 1000, 3000
 
 _random = random.Random(0)
@@ -37,21 +37,6 @@ WEIGHTS = list(itertools.accumulate(1 / rank for rank in range(1, len(WORDS) + 1
 
 def prose(size):
     return " ".join(_random.choices(WORDS, cum_weights=WEIGHTS, k=size // 4))[:size].ljust(size)
-
-
-def with_state(path):
-    with Journal(path) as journal:
-
-        @journal.operation("turn")
-        def turn(intent: Intent, said: str) -> str:
-            history = intent.state.get("history", [])
-            reply = intent.step("reply", prose, ANSWERED)
-            new = [{"role": "user", "content": said}, {"role": "assistant", "content": reply}]
-            intent.state.set("history", history + new)
-            return reply
-
-        while True:
-            yield turn.run(prose(ASKED), subject="chat")
 
 
 def with_steps(path):
@@ -95,7 +80,6 @@ def with_sqlite_saver(path):
 
 
 CONVERSATIONS = {
-    "state": with_state,
     "steps": with_steps,
     "JournalSaver": with_journal_saver,
     "SqliteSaver": with_sqlite_saver,

@@ -187,6 +187,31 @@ def test_doctor_finds_wrong_counts_and_chunks_of_nothing(journal, target):
     assert diagnosis(journal).level == "warning"
 
 
+def test_encrypted_chunks_are_pruned_without_keys_and_damage_still_holds(target):
+    pytest.importorskip("cryptography")
+    keys = [os.urandom(32)]
+    with Journal(target) as journal:
+        replaying(journal, lambda _: TEXT)[0].run(0, subject="a")
+    once = stored_bytes(target)
+    admin.encrypt(Journal(target, encryption_keys=keys))
+    with Journal(target, encryption_keys=keys) as journal:
+        work, seen, _ = replaying(journal, lambda _: TEXT)
+        work.run(1, subject="a")
+        assert (seen, diagnosis(journal).level) == ([TEXT, TEXT], "ok")
+        assert stored_bytes(target) < 1.1 * once
+        assert "not checked" in diagnosis(Journal(target)).detail
+        sql(target, f"UPDATE journal_chunk_data SET data = substr(data, 1, 99) WHERE id = {LEAF}")
+        assert diagnosis(journal).level == "problem"
+        held = work.submit(2, subject="a")
+        journal.recover()
+        journal.recover()
+        assert (journal.get(held.id).state, seen) == ("pending", [TEXT] * 3)
+        assert admin.show(journal, held.id).steps[0].result != TEXT
+        journal.cancel(held.id)
+    admin.prune(Journal(target), 0)
+    assert_no_chunks(target)
+
+
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_random_edits_and_erasures_lose_nothing_and_leave_nothing(journal, target, seed):
     draw, versions, kept, latest = random.Random(seed), [noise(150 * KIB, seed)], {}, {}

@@ -23,6 +23,7 @@ from journal.model.codec.columns import MAX_DEPTH, TooLarge
 from journal.model.loaded import find_class
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_AS_THEY_ARE = frozenset({int, bool, type(None)})
 _SEQUENCES: tuple[Any, ...] = (list, tuple, set, frozenset, collections.deque)
 _MAPPINGS: tuple[Any, ...] = (dict, collections.OrderedDict, collections.Counter)
 _BY_MSGSPEC = (bytes, bytearray, date, timedelta, Decimal, uuid.UUID)
@@ -123,14 +124,25 @@ class _Writer:
         return data, ["record", self._name(cls), trees, keys, size, given]
 
     def _items(self, items: Iterable[Any], depth: int) -> tuple[list[Any], _Tree]:
-        written = [self.write(each, depth) for each in items]
-        trees = [tree for _, tree in written]
-        return [data for data, _ in written], trees if any(trees) else 0
+        data, trees = list(items), []
+        for position, each in enumerate(data):
+            cls, tree = type(each), 0
+            if cls in _AS_THEY_ARE or (cls is str and each.isascii()):
+                self._room -= 1 + (len(each) if cls is str else 0)
+            else:
+                data[position], tree = self.write(each, depth)
+            trees.append(tree)
+        if self._room < 0:
+            raise TooLarge(self._limit)
+        return data, trees if any(trees) else 0
 
     def _entries(self, entries: Any, depth: int) -> tuple[dict[str, Any], _Tree, _Tree]:
         """An object, the types of its values, and its real keys if they are not its names."""
         keys, key_trees = self._items([key for key, _ in entries], depth + 1)
         values, trees = self._items([value for _, value in entries], depth + 1)
+        is_plain = not key_trees and {str}.issuperset(map(type, keys))
+        if is_plain and len(data := dict(zip(keys, values, strict=True))) == len(keys):
+            return data, trees, 0
         names: dict[str, None] = {}
         for number, key in enumerate(keys):
             name = key if type(key) is str else msgspec.json.encode(key).decode()
@@ -184,7 +196,9 @@ class _Reader:
         return cls(self.read(data, *rest)) if cls in _BY_TEXT else msgspec.convert(data, cls)
 
     def _items(self, data: Iterable[Any], trees: _Tree) -> list[Any]:
-        return [self.read(*each) for each in zip(data, trees, strict=True)] if trees else list(data)
+        if not trees:
+            return list(data)
+        return [self.read(e, tree) if tree else e for e, tree in zip(data, trees, strict=True)]
 
     def _entries(self, data: dict[str, Any], trees: _Tree, keys: _Tree) -> list[tuple[Any, Any]]:
         names = self._items(*keys) if keys else data

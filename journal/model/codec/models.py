@@ -70,6 +70,7 @@ def load(adapter: Any, given: Any, *, as_objects: bool = False) -> Any:
         raise ValueError("; ".join(faults)) from None
 
 
+@functools.lru_cache(maxsize=1024)
 def origin(cls: type) -> type:
     """`Page` and `Page[int]` are two classes to Pydantic, and one to its user."""
     return getattr(cls, "__pydantic_generic_metadata__", {}).get("origin") or cls
@@ -77,12 +78,16 @@ def origin(cls: type) -> type:
 
 def state(model: Any) -> tuple[Any, list[str]]:
     """Its extra fields, and the names of the fields that were set."""
-    for name, field in type(model).model_fields.items():
+    for name, field in _excluded(type(model)):
         # Text is usually excluded because it is secret, and an object because it is derived.
-        text = getattr(model, name) if field.exclude else None
-        if isinstance(text, str | bytes) and text != field.default:
+        if isinstance(text := getattr(model, name), str | bytes) and text != field.default:
             raise ValueError(f"the field {name!r} is excluded, and differs from its default")
     return model.model_extra, sorted(model.model_fields_set)
+
+
+@functools.lru_cache(maxsize=1024)
+def _excluded(cls: Any) -> list[tuple[str, Any]]:
+    return [(name, field) for name, field in cls.model_fields.items() if field.exclude]
 
 
 def blank(cls: Any, extras: Any, given: list[str]) -> Any:

@@ -5,6 +5,7 @@ from collections import Counter
 import sqlalchemy as sa
 
 from journal.model.codec import large
+from journal.model.errors import Unreadable
 from journal.store.database import Tx
 from journal.store.operator.health import Check, verdict
 from journal.store.queries import chunks as stored
@@ -44,7 +45,13 @@ def check(tx: Tx) -> Check:
     spare += [f"the data of chunk {each} belongs to nothing" for (each,) in tx.all(_STRAY_DATA)]
     for (scope,) in tx.all(_SCOPES):
         rows, values = tx.all(_CHUNKS, scope=scope), held.get(scope, [])
-        sound = _sound(tx, scope, rows)
+        try:
+            sound = _sound(tx, scope, rows)
+        except Unreadable as error:
+            if tx.keyring is not None and tx.keyring.lacked():
+                return Check("large values", "warning", f"not checked: {error}")
+            lost[f"a value of {values[0][1] if values else 'nothing'}: {error}"] = None
+            continue
         lost |= {f"a value of {by} is damaged": None for root, by in values if root not in sound}
         needed = Counter(root for root, _ in values)
         needed.update(child for *_, children in rows for child in stored.children_in(children))

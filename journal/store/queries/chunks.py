@@ -198,7 +198,7 @@ def get(tx: Tx, text: str) -> str:
 
 def get_if_small(tx: Tx, text: str) -> str:
     """`get`, but leaves the reference of one that is damaged, or too large to keep in memory."""
-    with contextlib.suppress(Damaged, ValueError):
+    with contextlib.suppress(Unreadable, ValueError):
         if Reference.parse(text).size <= large.IN_MEMORY_BYTES:
             return get(tx, text)
     return text
@@ -210,7 +210,7 @@ def shown(tx: Tx, text: str) -> str:
         if text.startswith(REFERENCE) and (size := Reference.parse(text).size) > MAX_BYTES:
             return as_json(f"[a value of {size:,} bytes]")
         return large.as_json(get(tx, text))
-    except (Damaged, ValueError) as error:
+    except (Unreadable, ValueError) as error:
         return as_json(f"[{error}]")
 
 
