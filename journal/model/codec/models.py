@@ -70,7 +70,6 @@ def load(adapter: Any, given: Any, *, as_objects: bool = False) -> Any:
         raise ValueError("; ".join(faults)) from None
 
 
-@functools.lru_cache(maxsize=1024)
 def origin(cls: type) -> type:
     """`Page` and `Page[int]` are two classes to Pydantic, and one to its user."""
     return getattr(cls, "__pydantic_generic_metadata__", {}).get("origin") or cls
@@ -85,9 +84,11 @@ def state(model: Any) -> tuple[Any, list[str]]:
     return model.model_extra, sorted(model.model_fields_set)
 
 
-@functools.lru_cache(maxsize=1024)
-def _excluded(cls: Any) -> list[tuple[str, Any]]:
+def _excluded_fields(cls: Any) -> list[tuple[str, Any]]:
     return [(name, field) for name, field in cls.model_fields.items() if field.exclude]
+
+
+_excluded: Any = functools.lru_cache(maxsize=1024)(_excluded_fields)
 
 
 def blank(cls: Any, extras: Any, given: list[str]) -> Any:
