@@ -21,8 +21,10 @@ from journal.cli.common import (
     say_table,
 )
 from journal.store.encryption import keys
+from journal.store.encryption.keyring import STORED_KEYS
 from journal.store.format import compatibility, drift
 from journal.store.format.upgrade import HEAD
+from journal.store.schema.encryption import PLAINTEXT
 
 app = typer.Typer(
     help="Show and upgrade the journal's format, move it, or encrypt it.", no_args_is_help=True
@@ -36,15 +38,23 @@ def _format(db: str) -> str:
 
 @app.command()
 def current(db: Db, as_json: Json = False) -> None:
-    """Show the journal's format."""
+    """Show the journal's format, and the ids of its encryption keys."""
     with access.read_only(find_journal(db)) as database:
         found = access.existing_format(database)
         seen = database.read(lambda tx: compatibility.of(database, tx, found))
+        has_keys = compatibility.is_current(found)
+        stored = database.read(lambda tx: tx.all(STORED_KEYS)) if has_keys else []
     if as_json:
         return say_json({"current": found, "latest": HEAD})
     say(f"{found} ({_in_relation(found)})")
     if seen.oldest_code != found:
         say(f"releases from format {seen.oldest_code} on may use it")
+    for name, _, state in stored:
+        if state == "active":
+            say(f"encrypted with key {name}")
+        elif state == "retiring":
+            older = "no key" if name == PLAINTEXT else f"key {name}"
+            say(f"some values may still have {older}; run `journal db encrypt` to its end")
     if why := compatibility.absence(seen):
         say(why)
 

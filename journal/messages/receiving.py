@@ -103,6 +103,8 @@ class Claim:
 
     def _refuse_if_held(self, first: Decided) -> None:
         row = first.row
+        if first.unhandled:
+            message_of(row)  # It says so, if this process cannot decrypt it.
         if row.state == "running" and (self._engine.owner, row.id, row.fence) in _held.get():
             raise InvalidInput(
                 f"this caller still holds a message to {self._to!r}; "

@@ -62,7 +62,7 @@ _decode = msgspec.json.Decoder(Envelope).decode
 def message_of(row: Row) -> Message | None:
     """None if the row was edited into something that is no message."""
     try:
-        sent = _decode(row.payload)
+        sent = _decode(str(row.payload))  # `str` raises `Unreadable` if it was not decrypted.
     except (msgspec.DecodeError, RecursionError):
         return None
     at = datetime.fromtimestamp(row.created_at, UTC)

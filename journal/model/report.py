@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from journal.model.errors import Unreadable
 from journal.model.records import Row
 from journal.model.text import printable, quoted
 
@@ -35,7 +36,11 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
 
 
 def finding(row: Row, reason: str = "") -> Finding:
-    return Finding(row.id, row.kind, row.key, row.state, reason or row.error or "")
+    try:
+        reason = reason or row.error or ""
+    except Unreadable as error:
+        reason = str(error)
+    return Finding(row.id, row.kind, row.key, row.state, reason)
 
 
 @dataclass

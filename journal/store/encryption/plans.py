@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 import sqlalchemy as sa
 
 from journal.store.schema.core import intents
+from journal.store.schema.flow import limits, pauses
 from journal.store.sql import Comparable, Private, PrivateBytes, Quoting, Statement
 
 _LITERAL = re.compile(r"'(?:[^']|'')*'")
@@ -25,7 +26,7 @@ _COMPUTED = re.compile(r"\|\||\b(?!coalesce|CAST|nullif)\w+\(")
 Reading = Literal["needed", "carried", "quoted"]
 """What happens if a result cannot be decrypted: the read raises, the value is `Locked`, or words
 stand in for it. Intents' values are carried, since one intent must not hold up the others that are
-claimed with it, or the relatives that wake it."""
+claimed with it, or the relatives that wake it. Nor must the reason for a pause or a deferral."""
 
 
 class Plan(NamedTuple):
@@ -74,9 +75,10 @@ def plan_of(statement: Statement) -> Plan:
 
 
 def _reading(column: sa.ColumnElement[Any]) -> Reading:
-    if isinstance(column.type, Quoting):
+    table = getattr(column, "table", None)
+    if isinstance(column.type, Quoting) or table is limits or table is pauses:
         return "quoted"
-    return "carried" if getattr(column, "table", None) is intents else "needed"
+    return "carried" if table is intents else "needed"
 
 
 def _entries_of(value: str, sql: str) -> re.Match[str] | None:

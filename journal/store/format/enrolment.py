@@ -6,6 +6,7 @@ its values with the right one's, and a key that is set by accident cannot lock a
 """
 
 import functools
+import logging
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -73,7 +74,10 @@ def enrol(database: Database, tx: Tx, owner_id: int, machine: str) -> None:
     if writer == Writer():
         database.keyring = None
     else:
-        (database.keyring or forget(database)).writer = writer
+        keyring = database.keyring or forget(database)
+        if writer.refusal and writer != keyring.writer:
+            logging.getLogger("journal").error("no intent can run here: %s", writer.refusal)
+        keyring.writer = writer
 
 
 def choose_writer(

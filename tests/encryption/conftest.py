@@ -1,0 +1,9 @@
+import pytest
+from operating.conftest import cli, in_own_directory
+
+__all__ = ["cli", "in_own_directory"]
+
+
+@pytest.fixture(autouse=True)
+def no_keys_in_the_environment(monkeypatch):
+    monkeypatch.delenv("JOURNAL_ENCRYPTION_KEYS", raising=False)
