@@ -30,10 +30,10 @@ from journal.store.sql import Statement, Time, param
 # Before you add a column here, see that docs/encryption.md tells users that it stays readable.
 NAMES = """
     domain kind key subject subjects name group_name limit_name awaited_limit debounce slot
-    recipient topic waiting_for path step scope map follows body function notify_step field label unit holder
-    thread_id namespace checkpoint_id parent_id run_id task_id task_path channel
-    id child_id child_ids root_id folded_id awaiting action_id action_kind delegated_to completed_by
-    process handoff origin directory cleanup
+    recipient topic waiting_for path step scope map follows body function notify_step
+    field label unit holder thread_id namespace checkpoint_id parent_id run_id task_id task_path
+    channel id child_id child_ids root_id folded_id awaiting action_id action_kind delegated_to
+    completed_by process handoff origin directory cleanup
 """
 THE_JOURNALS_OWN = """
     state status ending event sort outcome level survivor overlap cron zone words day

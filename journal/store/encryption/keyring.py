@@ -39,7 +39,7 @@ class Locked:
     __eq__ = __hash__ = __str__ = __format__ = __add__ = __radd__ = _refuse
 
 
-class Writer(NamedTuple):
+class Writer(msgspec.Struct, frozen=True):
     """How values are stored: under a key, or as they are, or with a `refusal`, not at all."""
 
     key: Key | None = None
@@ -129,14 +129,15 @@ class Keyring:
         )
 
     def execute(self, tx: Transaction, statement: Statement, params: dict[str, Any]) -> Any:
-        values, objects, results = _plans[statement]
-        if values or objects:
-            params = self.encrypted(tx, statement, params)
+        plan = _plans[statement]
+        if plan.values or plan.objects:
+            params = self._encrypted(tx, plan, params)
         cursor = tx.run_sql(statement.text[tx.dialect], params)
-        if not results:
-            return cursor
+        return self._decrypted(tx, plan, cursor) if plan.results else cursor
+
+    def _decrypted(self, tx: Transaction, plan: Plan, cursor: Any) -> _Rows:
         rows, is_fresh = [*map(list, cursor.fetchall())], False
-        for position, reading in results:
+        for position, reading in plan.results:
             is_quoting = reading == "quoted"
             decrypt = self._unquoted if is_quoting else self.decrypt
             for row in rows:
@@ -158,17 +159,18 @@ class Keyring:
         self, tx: Transaction, statement: Statement, params: dict[str, Any]
     ) -> dict[str, Any]:
         """The parameters as the database is to get them."""
-        values, objects, _ = _plans[statement]
-        if not (values or objects):
-            return params
+        plan = _plans[statement]
+        return self._encrypted(tx, plan, params) if plan.values or plan.objects else params
+
+    def _encrypted(self, tx: Transaction, plan: Plan, params: dict[str, Any]) -> dict[str, Any]:
         if (writer := self.writer or tx.memo.get(Writer)) is None:
             assert self._choose_writer is not None
             writer = tx.memo[Writer] = self._choose_writer(tx)
         params = params.copy()
-        for name, is_comparable in values:
+        for name, is_comparable in plan.values:
             if (value := params[name]) is not None:
                 params[name] = writer.encrypt(value, is_comparable)
-        for name, is_comparable in objects:
+        for name, is_comparable in plan.objects:
             entries = msgspec.json.decode(params[name]).items()
             params[name] = as_json({k: writer.encrypt(v, is_comparable) for k, v in entries})
         return params

@@ -59,7 +59,7 @@ class Key:
             nonce = os.urandom(_NONCE_BYTES)
         body = nonce + self._cipher.encrypt(nonce, value, header)
         return (
-            (header + binascii.b2a_base64(body, newline=False)).decode()
+            (header + binascii.b2a_base64(body, newline=False)).decode("ascii")
             if is_text
             else header + body
         )

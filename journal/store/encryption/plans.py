@@ -7,8 +7,9 @@ is never run with plaintext.
 
 import re
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
+import msgspec
 import sqlalchemy as sa
 
 from journal.store.schema.core import intents
@@ -29,7 +30,7 @@ stand in for it. Intents' values are carried, since one intent must not hold up 
 claimed with it, or the relatives that wake it. Nor must the reason for a pause or a deferral."""
 
 
-class Plan(NamedTuple):
+class Plan(msgspec.Struct):
     values: tuple[tuple[str, bool], ...]
     """The parameters that hold a private value, and whether each is `Comparable`."""
     objects: tuple[tuple[str, bool], ...]
