@@ -44,7 +44,7 @@ class _Known(NamedTuple):
 class Limits:
     """Pauses and shared limits, as one transaction sees and changes them.
 
-    It reads each limit once. A writing transaction locks it first, so what it read stays true.
+    It reads each limit once. A writing transaction locks them first, so what it read stays true.
     """
 
     def __init__(self, engine: Engine, tx: Tx) -> None:
@@ -62,17 +62,16 @@ class Limits:
             return engine.owner.liveness(tx, owner_id) == "exited"
 
         if name not in self._known:
-            self.lock(name)
+            self.lock()
             limit = limits.load(tx, engine.domain, name)
             self._known[name] = limit and _Known(
                 limit, limits.in_use(tx, engine.domain, name, is_gone), {}
             )
         return self._known[name]
 
-    def lock(self, *names: str) -> None:
-        """Lock several at once, so that all transactions take them in one order."""
+    def lock(self) -> None:
         if self._tx.writing:
-            limits.lock(self._tx, self._engine.domain, *names)
+            limits.lock(self._tx, self._engine.domain)
 
     def limit(self, name: str) -> Limit | None:
         """None if it is not defined."""
@@ -99,22 +98,20 @@ class Limits:
         """What a row was parked for. If a limit has been lowered below that, it waits for nothing,
         so that it runs and its step is refused."""
         units = limits.requested(self._tx, row)
-        self.lock(*units)
         return {} if self.refusal(units, row.group_name) else units
 
     def to_claim(self, row: Row, own: str | None) -> list[Request]:
         """What a row's claim takes: a unit of its operation's limit, and what a step waits for."""
-        units = ({own: 1} if own else {}) | dict(self.awaited(row))
-        since = row.next_attempt_at or 0.0
+        awaited, asker = self.awaited(row), (row.id, row.priority, row.next_attempt_at or 0.0)
+        units, is_large = {**({own: 1} if own else {}), **awaited}, max([1, *awaited.values()]) > 1
         return [
-            Request(name, count, row.group_name, True, row.id, row.priority, since)
+            Request(name, count, row.group_name, True, *asker, is_large and name == own)
             for name, count in units.items()
         ]
 
     def obstacle(self, requests: Sequence[Request], *, reserves: bool = False) -> Obstacle | None:
         """Why these cannot all be granted now. With `reserves`, they claim their turn."""
-        now, found, wanted = self._tx.now, None, []
-        self.lock(*(each.name for each in requests))
+        now, found = self._tx.now, None
         for request in requests:
             if self.limit(request.name) is None:
                 return Obstacle(request.name, flow.undefined(request.name))
@@ -122,8 +119,10 @@ class Limits:
         for pool, request in pools:
             if request.is_start and (deferred := flow.deferral(pool.limit, now)):
                 return Obstacle(request.name, deferred)
-        # A group that has used up its own share must not keep units from the others.
-        is_own_doing = False
+        # A group that has used up its own share must not keep units from the others. Nor must a
+        # row that cannot get its operation's permit, whose holders may be waiting for those units.
+        is_own_doing, wanted, needless = False, [], []
+        is_shut_out = any(each.is_for_handler and pool.shortage(now, each) for pool, each in pools)
         for pool, request in sorted(pools, key=lambda each: not each[0].group):
             shortage = pool.shortage(now, request)
             if why := shortage or pool.precedence(now, request):
@@ -131,13 +130,19 @@ class Limits:
                 stops_others = shortage is not None and not is_own_doing
                 found = found or Obstacle(request.name, why, stops_others, is_own_doing)
             is_short = bool(why and (pool.group or not is_own_doing))
-            if pool.is_owed_to(now, request, is_short=is_short):
+            if is_shut_out and not request.is_for_handler:
+                needless += [pool] if pool.is_reserved_for(request) else []
+            elif pool.is_owed_to(now, request, is_short=is_short):
                 wanted.append((pool, request))
-        if found is None or not (wanted and reserves):
+        if found is None or not (reserves and (wanted or needless)):
             return found
-        for pool, request in wanted if self._tx.writing else ():
+        if not self._tx.writing:
+            return found._replace(must_reserve=True)
+        for pool, request in wanted:
             limits.reserve(self._tx, self._engine.domain, pool, request)
-        return found._replace(must_reserve=not self._tx.writing)
+        for pool in needless:
+            limits.end_reservation(self._tx, self._engine.domain, pool)
+        return found
 
     def is_full_for(self, name: str, group: str) -> bool:
         """Whether a group holds all that `per_group` allows."""
@@ -157,7 +162,7 @@ class Limits:
         tx, start_id = self._tx, None
         self.count(request)
         for pool in (pools := self.pools(request.name, request.group)):
-            if pool.reservation is not None and pool.reservation.is_for(request):
+            if pool.is_reserved_for(request):
                 limits.end_reservation(tx, row.domain, pool)
         if request.is_start:
             limit = pools[0].limit
@@ -171,7 +176,7 @@ class Limits:
 
         An excess counts from now: a long call's own start may have left the window already.
         """
-        self.lock(name)
+        self.lock()
         if used < estimate:
             limits.shrink_start(self._tx, row.domain, name, start_id, used)
             limits.announce_room(self._tx, name)
@@ -184,8 +189,6 @@ class Limits:
         if units or row.awaited_limit:
             limits.drop_requests(self._tx, row.id)
             limits.add_requests(self._tx, row.id, units or {})
-            # It now stands behind the others in its partition, where no one would renew these.
-            limits.end_reservations(self._tx, row.id)
 
     def release(self, row: Row, key: str, name: str) -> None:
         limits.release_permit(self._tx, row.id, key, name)

@@ -70,6 +70,8 @@ class Request(NamedTuple):
     priority: int = 0
     since: float = 0.0
     """When it began to wait."""
+    is_for_handler: bool = False
+    """It is for the operation's own limit, and comes with a step's requests."""
 
 
 class Reservation(NamedTuple):
@@ -83,7 +85,8 @@ class Reservation(NamedTuple):
         return (self.intent_id, self.units) == (request.intent_id, request.units)
 
     def comes_before(self, request: Request) -> bool:
-        mine, its = ((-e.priority, e.since, e.intent_id, -e.units) for e in (self, request))
+        """Size must not count, or two requests could each come first in a pool of the other."""
+        mine, its = ((-e.priority, e.since, e.intent_id) for e in (self, request))
         return not self.is_for(request) and mine < its
 
 
@@ -134,13 +137,16 @@ class Pool(msgspec.Struct):
         words = f"waiting: limit {self.limit.name}, for its turn after intent {first.intent_id}"
         return wait("limit", words, min(first.until - now, RENEW_AFTER_S))
 
+    def is_reserved_for(self, request: Request) -> bool:
+        return self.reservation is not None and self.reservation.is_for(request)
+
     def is_owed_to(self, now: float, request: Request, *, is_short: bool) -> bool:
         """Whether a request that must wait is to take or renew the reservation.
 
         While all ask for one unit, none can be starved by its size, and nothing is reserved.
         """
         if (held := self.reservation) is None:
-            return is_short and request.units > 1
+            return is_short and (request.units > 1 or request.is_for_handler)
         if held.is_for(request):
             return held.until - now <= RESERVED_S - RENEW_AFTER_S
         return is_short and (-request.priority, request.since) < (-held.priority, held.since)

@@ -1,5 +1,6 @@
 """A step takes units of several limits at once, and corrects its estimate when it ends."""
 
+import asyncio
 import itertools
 import threading
 import time
@@ -236,6 +237,50 @@ def test_a_reservation_that_no_one_renews_lapses(tmp_path):
         assert recovered(journal, behind) == ["pending"]
         clock.advance(5)
         assert recovered(journal, large, behind) == ["pending", "done"]
+
+
+def test_an_intent_that_lacks_its_operations_permit_keeps_no_other_units_reserved(journal):
+    journal.limit("jobs", concurrency=1)
+    journal.limit("tokens", rate=1000, per=3600)
+    turnstile = Turnstile()
+    job = journal.operation("job", limit="jobs")(
+        lambda intent, n: intent.step(Step("call", limit={"tokens": n}), int) if n else turnstile()
+    )
+    job.run(500)
+    large = job.submit(900)
+    assert recovered(journal, large) == ["pending"]
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(job.run, 0)
+        try:
+            eventually(lambda: turnstile.inside)
+            journal.recover()
+            assert limits(journal)["tokens"].reserved == 0
+        finally:
+            turnstile.open()
+
+
+def test_siblings_that_have_each_reserved_what_the_other_needs_both_run(tmp_path):
+    with FakeClock(), Journal(tmp_path / "j.db") as journal, ThreadPoolExecutor(2) as pool:
+        journal.limit("a", concurrency=4)
+        journal.limit("b", concurrency=4)
+        steps = Step("one", limit={"a": 4, "b": 2}), Step("two", limit={"a": 2, "b": 4})
+        turnstile = Turnstile()
+
+        @journal.operation("both", at_most_once=True)  # So that it waits in place.
+        async def both(intent, _):
+            return await asyncio.gather(*(intent.astep(each, int) for each in steps))
+
+        pool.submit(asking(journal, turnstile).run, {"a": 1, "b": 1})
+        try:
+            eventually(lambda: turnstile.inside)
+            ran = pool.submit(both.run, None)
+            eventually(lambda: all(each.reserved for each in admin.limits(journal)))
+        finally:
+            turnstile.open()
+        try:
+            assert ran.result(30) == [0, 0]
+        finally:
+            journal.cancel(2)
 
 
 def test_nested_steps_may_each_need_a_whole_limit(journal):

@@ -61,7 +61,6 @@ def ending(scope: Scope) -> Callable[..., None] | None:
 
     def work(tx: Tx, *_: object) -> None:
         shared = Limits(execution.engine, tx)
-        shared.lock(*(each[0] for each in corrections))
         for key, name in released:
             shared.release(row, key, name)
         for each in corrections:
@@ -152,7 +151,6 @@ def _is_taken_by_sibling(call: Call, tx: Tx, permit: Permit) -> bool:
 def obstacle(call: Call, tx: Tx, scope: Scope) -> Obstacle | None:
     """Why work in `scope` cannot have what it lacks. A writing transaction reserves its turn."""
     shared, permits = Limits(call.execution.engine, tx), missing(scope)
-    shared.lock(*(each.limit for each in permits))
     return shared.obstacle(list(_requests(call, tx, permits).values()), reserves=True)
 
 
@@ -182,7 +180,7 @@ async def try_to_acquire(call: Call, permits: list[Permit]) -> Obstacle | None:
         call.check_row(tx)
         starts.clear()
         shared = Limits(execution.engine, tx)
-        shared.lock(*names)
+        shared.lock()
         for key, name in refunded:
             shared.refund(row, key, name)
         for key, name in swapped:
@@ -224,7 +222,7 @@ async def start_on_time(execution: Execution, runner: Runner, permit: Permit) ->
 
     def date_anew(tx: Tx) -> float | None:
         shared = Limits(engine, tx)
-        shared.lock(name)
+        shared.lock()
         shared.refund(row, key, name)
         request = Request(name, limits.permit_units(tx, row.id, key), row.group_name)
         if not request.units:

@@ -284,6 +284,7 @@ def _limits() -> None:
         _number("priority"),
         sa.Column("since", Time, nullable=False),
         sa.Column("until", Time, nullable=False),
+        sa.Column("state", sa.Text),
     )
 
 

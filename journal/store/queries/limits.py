@@ -127,27 +127,30 @@ _DROP_REQUESTS = Statement(
 )
 
 
-@Statement
-def _RESERVATION() -> sa.ClauseElement:
-    has_ended = sa.select(intents.c.settled_at.is_not(None)).where(intents.c.id == _r.intent_id)
-    return sa.select(*readable(reservations, Reservation._fields)).where(
-        _of_pool(), ~has_ended.scalar_subquery()
+def _state_of(intent_id: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+    return sa.select(intents.c.state).where(intents.c.id == intent_id).scalar_subquery()
+
+
+# It is void once its intent has ended, or has been parked behind others, where none would renew it.
+_RESERVATION = Statement(
+    lambda: sa.select(*readable(reservations, Reservation._fields)).where(
+        _of_pool(), _r.state == _state_of(_r.intent_id)
     )
-
-
+)
 _RESERVE = Statement(
-    lambda: reservations.insert().values(assignments(reservations, _r.keys())),
+    lambda: reservations.insert().values(
+        assignments(reservations, _r.keys()) | {"state": _state_of(param("intent_id"))}
+    ),
     " ON CONFLICT (domain, name, group_name) DO UPDATE SET "
-    + ", ".join(f"{each} = excluded.{each}" for each in Reservation._fields),
+    + ", ".join(f"{each} = excluded.{each}" for each in (*Reservation._fields, "state")),
 )
 _END_RESERVATION = Statement(lambda: reservations.delete().where(_of_pool()))
-_END_RESERVATIONS = Statement(
-    lambda: reservations.delete().where(_r.intent_id == param("intent_id"))
-)
 
 
-def lock(tx: Tx, domain: str, *names: str) -> None:
-    tx.lock(*(f"limit {domain} {name}" for name in names))
+def lock(tx: Tx, domain: str) -> None:
+    """One lock for all of a domain's limits. Writers that share a commit would take a lock for
+    each in any order, and deadlock."""
+    tx.lock(f"limits {domain}")
 
 
 def define(tx: Tx, domain: str, limit: Limit) -> None:
@@ -204,10 +207,6 @@ def end_reservation(tx: Tx, domain: str, pool: Pool) -> None:
     tx.run(_END_RESERVATION, domain=domain, name=pool.limit.name, group_name=pool.group)
     pool.reservation = None
     announce_room(tx, pool.limit.name)
-
-
-def end_reservations(tx: Tx, intent_id: int) -> None:
-    tx.run(_END_RESERVATIONS, intent_id=intent_id)
 
 
 def requested(tx: Tx, row: Row) -> Units:

@@ -75,6 +75,7 @@ reservations = sa.Table(
     count("priority"),
     sa.Column("since", Time, nullable=False),
     sa.Column("until", Time, nullable=False),
+    sa.Column("state", sa.Text),  # Its intent's, when it was made.
 )
 
 pauses = sa.Table(
