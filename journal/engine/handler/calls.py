@@ -271,6 +271,7 @@ class DurableCall(Call):
         if why.cause == "undefined" and self.stays:
             raise InvalidInput(why.reason)
         units = dict(sorted((each.limit, each.units) for each in permits.missing(scope)))
+        units = units or {name: 1}  # A sibling may have just taken it, and a wait needs a cause.
         self.needs_limit, blocked = name, Blocked(f"a permit under limit {name!r}", limit=units)
         queue = limits.topic(name), self.execution.row.group_name
         await wait.pause((), why.due_in, blocked, soon=why.due_in or 0.0, queue=queue)
