@@ -1,16 +1,17 @@
 """What encryption adds, as a ratio to a journal without keys in the same run.
 
-    python benchmarks/encryption.py [--rounds 25]
+    python benchmarks/encryption.py [--rounds 50]
 
 The journals are on a memory file system if there is one, so that no wait for a disk hides the cost.
-The clock is this process's CPU time. The two take turns, and each one's best round counts.
+The clock is this process's CPU time. The two take turns, and the median of the rounds counts.
 
-The exit code is 1 if a step costs more than 15% more.
+The exit code is 1 if encryption adds more than 15% to one of the steps.
 """
 
 import argparse
 import gc
 import os
+import statistics
 import sys
 import tempfile
 import time
@@ -57,7 +58,7 @@ def microseconds(work):
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("--rounds", type=int, default=25)
+    parser.add_argument("--rounds", type=int, default=50)
     rounds, is_met = parser.parse_args().rounds, True
     with (
         tempfile.TemporaryDirectory(
@@ -69,11 +70,10 @@ def main():
         pair = workloads(plain), workloads(encrypted)
         for name in pair[0]:
             times = [[microseconds(each[name]) for each in pair] for _ in range(rounds)]
-            without, with_keys = map(min, zip(*times, strict=True))
-            print(
-                f"{name:24}{without:7.1f} µs{with_keys:7.1f} µs with keys{with_keys / without:7.2f}"
-            )
-            is_met &= "step" not in name or with_keys / without <= MOST
+            without, with_keys = map(statistics.median, zip(*times, strict=True))
+            ratio = statistics.median(slower / faster for faster, slower in times)
+            print(f"{name:24}{without:7.1f} µs{with_keys:7.1f} µs with keys{ratio:7.2f}")
+            is_met &= "step" not in name or ratio <= MOST
     return 0 if is_met else 1
 
 

@@ -58,11 +58,9 @@ class Key:
         else:
             nonce = os.urandom(_NONCE_BYTES)
         body = nonce + self._cipher.encrypt(nonce, value, header)
-        return (
-            (header + binascii.b2a_base64(body, newline=False)).decode("ascii")
-            if is_text
-            else header + body
-        )
+        if is_text:
+            return (header + binascii.b2a_base64(body, newline=False)).decode("ascii")
+        return header + body
 
     def decrypt(self, header: bytes, stored: str | bytes) -> str | bytes | None:
         """None if it is damaged."""
