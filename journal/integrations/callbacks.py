@@ -37,7 +37,7 @@ def replayed(function: F) -> F:
     Returns:
         The same function.
     """
-    setattr(function, _MARK, True)
+    setattr(getattr(function, "__func__", function), _MARK, True)
     return function
 
 

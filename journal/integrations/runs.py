@@ -111,7 +111,7 @@ class Run:
         traits.forget_unused()
         for variable, value in contextvars.copy_context().items():
             is_handlers = self._execution.callers_context.get(variable, ...) is not value
-            if is_handlers and traits.is_users(value) and not variable.name.startswith("journal_"):
+            if is_handlers and traits.is_users(variable, value):
                 self._add(f"${variable.name}", value)
 
     def made_of(self, agent: object, name: object, /, **parts: object) -> None:

@@ -17,6 +17,7 @@ import types
 import weakref
 from collections import deque
 from collections.abc import Iterator, Mapping, Set
+from contextvars import ContextVar
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -108,11 +109,21 @@ def differences(ours: Traits, theirs: Traits) -> dict[str, str]:
     return found
 
 
-def is_users(value: object) -> bool:
-    """Whether a context variable with this value may name a tenant, or is a library's own."""
+def is_users(variable: ContextVar[Any], value: object) -> bool:
+    """Whether a context variable may name a tenant, or is a framework's own."""
     if type(value) is dict:
-        return all(isinstance(each, _ATOMS) for each in list(value.values()))
-    return isinstance(value, str | int | UUID) or not _is_frameworks(type(value))
+        may_name = all(isinstance(each, _ATOMS) for each in list(value.values()))
+    else:
+        may_name = isinstance(value, str | int | UUID) or not _is_frameworks(type(value))
+    return may_name and not _is_frameworks_variable(variable)
+
+
+@functools.lru_cache(maxsize=1000)
+def _is_frameworks_variable(variable: ContextVar[Any]) -> bool:
+    modules = (m for n, m in list(sys.modules.items()) if _LIBRARIES.fullmatch(n.partition(".")[0]))
+    return any(
+        each is variable for m in modules for each in list(getattr(m, "__dict__", {}).values())
+    )
 
 
 def digest_of(value: object, objects: int = 0) -> str:

@@ -20,6 +20,7 @@ from providers.server import Call, Cut, Provider, Refusal
 from pydantic import BaseModel
 
 from journal import Failed, InvalidInput, Rejected, RetryPolicy, Uncertain
+from journal.integrations.callbacks import replayed
 from journal.integrations.openai_agents import (
     DurableSession,
     durable,
@@ -180,7 +181,7 @@ def test_a_passing_error_of_a_sub_agent_is_not_its_answer(local, provider, model
     async def ask(input: str) -> str:
         return (await Runner.run(expert, input)).final_output
 
-    on_stream = (lambda event: None) if how == "streaming" else None
+    on_stream = replayed(lambda event: None) if how == "streaming" else None
     tools = [ask if how == "function" else expert.as_tool("ask", "Ask.", on_stream=on_stream)]
     provider.script = lambda asked: asked.results[0] if asked.round else "blue"
     provider.answer_next(Call("ask", input="sky?"), trouble)
@@ -520,7 +521,8 @@ def test_the_sdks_sessions_go_on_after_a_replay_as_they_would_have(local, provid
         between()
         second = await Runner.run(agent, "two", session=session)
         used = [result.context_wrapper.usage.total_tokens for result in (first, second)]
-        return [used, json.dumps(await kept.get_items()), sent.copy(), session.session_id]
+        writes = [each for each in sent if each.startswith("POST")]
+        return [used, json.dumps(await kept.get_items()), writes, session.session_id]
 
     def build():
         model = agents.OpenAIResponsesModel("small", client_of(provider))
@@ -530,6 +532,7 @@ def test_the_sdks_sessions_go_on_after_a_replay_as_they_would_have(local, provid
     plain = asyncio.run(chat(agent, kept, lambda: None))
     asked = [request.turns for request in provider.requests]
     assert len(sent) >= 2
+    reads = len(sent) - len(plain[2])
     for each in sent, provider.requests:
         each.clear()
     kept.close()
@@ -541,5 +544,7 @@ def test_the_sdks_sessions_go_on_after_a_replay_as_they_would_have(local, provid
         return await chat(agent, kept, lambda: 1 / (intent.attempt - 1))
 
     assert operation.run(None) == plain
+    appends = sum(each.endswith("/items") for each in plain[2])
+    assert len(sent) - len(plain[2]) == reads + appends  # It looks once before each.
     assert [request.turns for request in provider.requests] == asked
     kept.close()

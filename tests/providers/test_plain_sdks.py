@@ -17,7 +17,8 @@ PAGE = Path(__file__).parents[2] / "docs" / "agents.md"
 @pytest.fixture
 def recipe(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    [code], names = re.findall(r"(?s)```py\n(.*?)```", PAGE.read_text()), {"__name__": "recipe"}
+    section = PAGE.read_text().partition("## Use a provider's SDK alone")[2]
+    [code], names = re.findall(r"(?s)```py\n(.*?)```", section), {"__name__": "recipe"}
     with FakeClock() as clock:
         exec(code, names)
         with names["journal"]:
