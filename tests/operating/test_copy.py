@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 from operating import scenes
-from operating.stored import agency
+from operating.stored import agency, helpdesk
 from operating.stored.shop import open_shop
 from support import sql
 
@@ -114,6 +114,7 @@ def test_a_released_journal_is_upgraded_moved_and_finishes_its_work(
 def test_open_work_of_every_sort_survives_a_move_a_restore_and_the_move_back(postgres_server):
     there, restored = postgres_server.new_database(), postgres_server.new_database()
     agency.begin(FILE)
+    helpdesk.begin(FILE)
     before = rows_of(FILE, "journal_owners")
     copy(FILE, there)
     scenes.shell(restored, admin.backup(Journal(there), "backup.sql").read_text())
@@ -123,6 +124,7 @@ def test_open_work_of_every_sort_survives_a_move_a_restore_and_the_move_back(pos
     assert rows_of("backup.db", "journal_owners") == before
     for each in there, "backup.db":
         agency.finish(each)
+        helpdesk.finish(each)
         assert admin.doctor(Journal(each, agency.DOMAIN)).ok
 
 

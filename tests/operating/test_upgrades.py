@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 from operating import scenes
-from operating.stored import agency
+from operating.stored import agency, helpdesk
 from support import eventually, sql
 
 from journal import Closed, Journal, SchemaError, admin, system
@@ -143,6 +143,8 @@ def test_a_stored_journal_of_each_format_opens_and_replays(cli, target, revision
 def test_stored_maps_waits_limits_and_schedules_go_on(target, revision):
     scenes.load_stored(target, revision)
     agency.finish(target)
+    if revision > "0009":
+        helpdesk.finish(target)
 
 
 def test_this_format_has_a_stored_journal():

@@ -15,7 +15,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
 from operating import scenes
-from operating.stored import agency
+from operating.stored import agency, helpdesk
 from postgres_server import PostgresServer, find_binaries
 from support import sql
 
@@ -33,6 +33,7 @@ def fill(target, scratch):
         tasks.delegate(tasks.get("root"), "working")
         tasks.delete(tasks.create("deleted").id)
     agency.begin(target)
+    helpdesk.begin(target)
     sql(target, "UPDATE journal_task_directories SET directory = 'tasks'")
     sql(
         target,

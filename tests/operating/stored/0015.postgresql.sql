@@ -5,7 +5,7 @@ SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout =
 
 CREATE TABLE journal_version (version_num VARCHAR(32) NOT NULL, CONSTRAINT journal_version_pkc PRIMARY KEY (version_num));
 
-INSERT INTO journal_version VALUES ('0010');
+INSERT INTO journal_version VALUES ('0015');
 
 -- 0001: Intents, with their steps, lines, history, owners and file contents.
 
@@ -50,11 +50,11 @@ CREATE TABLE journal_intents (
     CONSTRAINT journal_ending_is_known CHECK (ending = 'rejected' OR ending = 'failed')
 );
 
-CREATE INDEX journal_intents_open ON journal_intents (domain, state, next_attempt_at) WHERE settled_at IS NULL;
+CREATE UNIQUE INDEX journal_intents_key ON journal_intents (domain, kind, key) WHERE key IS NOT NULL;
 
 CREATE INDEX journal_intents_listening ON journal_intents (domain, waiting_for) WHERE waiting_for IS NOT NULL;
 
-CREATE UNIQUE INDEX journal_intents_key ON journal_intents (domain, kind, key) WHERE key IS NOT NULL;
+CREATE INDEX journal_intents_open ON journal_intents (domain, state, next_attempt_at) WHERE settled_at IS NULL;
 
 CREATE INDEX journal_intents_unsuccessful ON journal_intents (domain, state, id) WHERE settled_at IS NOT NULL AND state <> 'done';
 
@@ -140,11 +140,11 @@ CREATE TABLE journal_messages (
     PRIMARY KEY (intent_id)
 );
 
-CREATE INDEX journal_messages_ticket ON journal_messages (owner_id, ticket) WHERE slot IS NOT NULL;
+CREATE UNIQUE INDEX journal_messages_slot ON journal_messages (domain, recipient, slot) WHERE slot IS NOT NULL AND superseded_by IS NULL;
 
 CREATE INDEX journal_messages_sender ON journal_messages (sender_id) WHERE sender_id IS NOT NULL;
 
-CREATE UNIQUE INDEX journal_messages_slot ON journal_messages (domain, recipient, slot) WHERE slot IS NOT NULL AND superseded_by IS NULL;
+CREATE INDEX journal_messages_ticket ON journal_messages (owner_id, ticket) WHERE slot IS NOT NULL;
 
 CREATE TABLE journal_senders (
     id BIGSERIAL NOT NULL, 
@@ -227,11 +227,11 @@ CREATE TABLE journal_tasks (
     CONSTRAINT journal_handed_task_is_active CHECK (handoff IS NULL OR status = 'active')
 );
 
+CREATE UNIQUE INDEX journal_tasks_folded ON journal_tasks (domain, folded_id);
+
 CREATE INDEX journal_tasks_parent ON journal_tasks (domain, parent_id);
 
 CREATE INDEX journal_tasks_open ON journal_tasks (domain, status) WHERE status <> 'completed' AND status <> 'deleted';
-
-CREATE UNIQUE INDEX journal_tasks_folded ON journal_tasks (domain, folded_id);
 
 CREATE TABLE journal_task_results (
     id BIGSERIAL NOT NULL, 
@@ -976,7 +976,7 @@ CREATE VIEW journal_errors AS
 
 UPDATE journal_standing SET format = '0009', oldest_code = '0009';
 
--- 0010: The order of durable calls, waits with no due time, and undo on cancellation.
+-- 0010: The order of durable calls, waits with no due time, undo on cancellation, weights and hooks.
 
 ALTER TABLE journal_steps ADD COLUMN body TEXT;
 
@@ -1035,6 +1035,43 @@ UPDATE journal_limits SET starts_kept = (
             WHERE s.domain = journal_limits.domain AND s.name = journal_limits.name
         );
 
+ALTER TABLE journal_limits ADD COLUMN rate_per_group INTEGER;
+
+ALTER TABLE journal_limit_places ADD COLUMN units BIGINT DEFAULT 1 NOT NULL;
+
+ALTER TABLE journal_limit_starts ADD COLUMN units BIGINT DEFAULT 1 NOT NULL;
+
+ALTER TABLE journal_limit_starts ADD COLUMN group_name TEXT;
+
+CREATE INDEX journal_limit_starts_group
+        ON journal_limit_starts (domain, name, group_name, at) WHERE group_name IS NOT NULL;
+
+CREATE TABLE journal_limit_requests (
+    intent_id BIGINT NOT NULL, 
+    name TEXT NOT NULL, 
+    units BIGINT DEFAULT 1 NOT NULL, 
+    PRIMARY KEY (intent_id, name)
+);
+
+CREATE TABLE journal_limit_reservations (
+    domain TEXT NOT NULL, 
+    name TEXT NOT NULL, 
+    group_name TEXT NOT NULL, 
+    intent_id BIGINT NOT NULL, 
+    units BIGINT DEFAULT 1 NOT NULL, 
+    priority BIGINT DEFAULT 0 NOT NULL, 
+    since TIMESTAMP WITH TIME ZONE NOT NULL, 
+    until TIMESTAMP WITH TIME ZONE NOT NULL, 
+    state TEXT, 
+    PRIMARY KEY (domain, name, group_name)
+);
+
+CREATE TABLE journal_failure_hooks (
+    domain TEXT NOT NULL, 
+    kind TEXT NOT NULL, 
+    PRIMARY KEY (domain, kind)
+);
+
 ALTER TABLE journal_intents ADD COLUMN has_undo BOOLEAN;
 
 ALTER TABLE journal_intents ADD COLUMN skip_undo BOOLEAN DEFAULT false NOT NULL;
@@ -1074,36 +1111,57 @@ CREATE OR REPLACE VIEW journal_open AS
             CASE WHEN count(h.limit_name) = count(*) THEN min(h.limit_name) END AS limit_name
         FROM crew c JOIN journal_handlers h ON h.worker_id = c.id GROUP BY c.domain, h.kind
     ), 
-    taken AS (
-        SELECT p.domain, p.name, p.group_name, count(*) AS permits FROM journal_limit_places p
+    used AS (
+        SELECT p.domain, p.name, p.group_name, sum(p.units) AS in_use, 0 AS started
+        FROM journal_limit_places p
         WHERE (SELECT state FROM journal_intents WHERE id = p.intent_id) = 'running'
         GROUP BY p.domain, p.name, p.group_name
+        UNION ALL
+        SELECT s.domain, s.name, coalesce(s.group_name, ''), 0, sum(s.units)
+        FROM journal_limit_starts s JOIN journal_limits l ON l.domain = s.domain AND l.name = s.name
+        WHERE extract(epoch FROM statement_timestamp() - s.at) < l.per GROUP BY s.domain, s.name, s.group_name
     ),
-    used AS (
-        SELECT l.*,
-            (
-                SELECT sum(permits) FROM taken t WHERE t.domain = l.domain AND t.name = l.name
-            ) AS permits,
-            (
-                SELECT count(*) FROM journal_limit_starts s
-                WHERE s.domain = l.domain AND s.name = l.name AND extract(epoch FROM statement_timestamp() - s.at) < l.per
-            ) AS starts
-        FROM journal_limits l
-    ),
-    pressure AS (
-        SELECT domain, name, '' AS group_name, CASE
-            WHEN NOT deferred_until <= statement_timestamp()
+    pools AS (
+        SELECT l.domain, l.name, '' AS group_name, l.concurrency, l.rate, l.per,
+            coalesce(sum(u.in_use), 0) AS in_use, coalesce(sum(u.started), 0) AS started,
+            CASE WHEN NOT deferred_until <= statement_timestamp()
                 THEN 'deferred for ' || CASE WHEN (-CAST(trunc(extract(epoch FROM statement_timestamp() - deferred_until)) AS bigint)) < 120 THEN (-CAST(trunc(extract(epoch FROM statement_timestamp() - deferred_until)) AS bigint)) || ' s' WHEN (-CAST(trunc(extract(epoch FROM statement_timestamp() - deferred_until)) AS bigint)) < 7200 THEN ((-CAST(trunc(extract(epoch FROM statement_timestamp() - deferred_until)) AS bigint)) / 60) || ' min' WHEN (-CAST(trunc(extract(epoch FROM statement_timestamp() - deferred_until)) AS bigint)) < 172800 THEN ((-CAST(trunc(extract(epoch FROM statement_timestamp() - deferred_until)) AS bigint)) / 3600) || ' h' ELSE ((-CAST(trunc(extract(epoch FROM statement_timestamp() - deferred_until)) AS bigint)) / 86400) || ' days' END
                     || coalesce(' (' || deferred_why || ')', '')
-            WHEN permits >= concurrency THEN permits || ' of ' || concurrency || ' in use'
-            WHEN starts >= rate THEN starts || ' of ' || rate || ' starts in '
-                || replace(per || ' s', '.0 s', ' s')
-        END AS why FROM used
-        UNION
-        SELECT t.domain, t.name, t.group_name,
-            t.permits || ' of ' || l.per_group || ' in use by group ''' || t.group_name || ''''
-        FROM taken t JOIN journal_limits l ON l.domain = t.domain AND l.name = t.name
-        WHERE t.group_name <> '' AND t.permits >= l.per_group
+            END AS deferral
+        FROM journal_limits l LEFT JOIN used u ON u.domain = l.domain AND u.name = l.name
+        GROUP BY l.domain, l.name
+        UNION ALL
+        SELECT l.domain, l.name, u.group_name, l.per_group, l.rate_per_group, l.per,
+            sum(u.in_use), sum(u.started), NULL
+        FROM journal_limits l JOIN used u ON u.domain = l.domain AND u.name = l.name
+        WHERE u.group_name <> '' AND coalesce(l.per_group, l.rate_per_group) IS NOT NULL
+        GROUP BY l.domain, l.name, u.group_name
+    ), 
+    wanted AS (
+        SELECT r.intent_id, r.name, r.units, row_number() OVER (
+            PARTITION BY r.intent_id
+            ORDER BY asked.name IS NOT NULL, coalesce(asked.deferral, coalesce(CASE
+            WHEN asked_share.in_use + r.units > asked_share.concurrency AND r.units <= asked_share.concurrency
+                THEN asked_share.in_use || ' of ' || asked_share.concurrency || ' in use' || ' by group ''' || i.group_name || ''''
+            WHEN asked_share.started + r.units > asked_share.rate AND r.units <= asked_share.rate
+                THEN asked_share.started || ' of ' || asked_share.rate || ' used in '
+                    || replace(asked_share.per || ' s', '.0 s', ' s') || ' by group ''' || i.group_name || ''''
+        END, CASE
+            WHEN asked.in_use + r.units > asked.concurrency AND r.units <= asked.concurrency
+                THEN asked.in_use || ' of ' || asked.concurrency || ' in use' || ''
+            WHEN asked.started + r.units > asked.rate AND r.units <= asked.rate
+                THEN asked.started || ' of ' || asked.rate || ' used in '
+                    || replace(asked.per || ' s', '.0 s', ' s') || ''
+        END) || CASE WHEN r.units > 1 THEN ', and it needs ' || r.units ELSE '' END) IS NULL, r.name
+        ) AS place
+        FROM journal_limit_requests r JOIN journal_intents i ON i.id = r.intent_id
+        
+        LEFT JOIN pools asked ON asked.domain = i.domain AND asked.name = r.name
+            AND asked.group_name = ''
+        LEFT JOIN pools asked_share ON asked_share.domain = i.domain
+            AND asked_share.name = r.name
+            AND asked_share.group_name = nullif(i.group_name, '')
+        WHERE i.awaited_limit <> ''
     ), 
     facts AS (
         SELECT i.id, i.domain, i.kind, i.key, i.state, i.attempt, i.max_attempts, i.undo_attempt,
@@ -1147,10 +1205,58 @@ CREATE OR REPLACE VIEW journal_open AS
             'paused' || coalesce(': ' || nullif(pause.why, ''), '') AS pause_words,
             pause.kind IS NOT NULL AS paused,
             coalesce(CASE WHEN own.name IS NULL THEN CASE WHEN served.kind IS NULL THEN i.limit_name ELSE served.limit_name END END,
-                CASE WHEN step.name IS NULL THEN nullif(i.awaited_limit, '') END) AS undefined,
-            CASE WHEN coalesce(own.why, own_share.why) IS NOT NULL THEN own.name
+                CASE WHEN step.name IS NULL THEN coalesce(wanted.name, nullif(i.awaited_limit, '')) END) AS undefined,
+            CASE WHEN coalesce(step.deferral, coalesce(CASE
+            WHEN step_share.in_use + coalesce(wanted.units, 1) > step_share.concurrency AND coalesce(wanted.units, 1) <= step_share.concurrency
+                THEN step_share.in_use || ' of ' || step_share.concurrency || ' in use' || ' by group ''' || i.group_name || ''''
+            WHEN step_share.started + coalesce(wanted.units, 1) > step_share.rate AND coalesce(wanted.units, 1) <= step_share.rate
+                THEN step_share.started || ' of ' || step_share.rate || ' used in '
+                    || replace(step_share.per || ' s', '.0 s', ' s') || ' by group ''' || i.group_name || ''''
+        END, CASE
+            WHEN step.in_use + coalesce(wanted.units, 1) > step.concurrency AND coalesce(wanted.units, 1) <= step.concurrency
+                THEN step.in_use || ' of ' || step.concurrency || ' in use' || ''
+            WHEN step.started + coalesce(wanted.units, 1) > step.rate AND coalesce(wanted.units, 1) <= step.rate
+                THEN step.started || ' of ' || step.rate || ' used in '
+                    || replace(step.per || ' s', '.0 s', ' s') || ''
+        END) || CASE WHEN coalesce(wanted.units, 1) > 1 THEN ', and it needs ' || coalesce(wanted.units, 1) ELSE '' END) IS NULL AND coalesce(own.deferral, coalesce(CASE
+            WHEN own_share.in_use + 1 > own_share.concurrency AND 1 <= own_share.concurrency
+                THEN own_share.in_use || ' of ' || own_share.concurrency || ' in use' || ' by group ''' || i.group_name || ''''
+            WHEN own_share.started + 1 > own_share.rate AND 1 <= own_share.rate
+                THEN own_share.started || ' of ' || own_share.rate || ' used in '
+                    || replace(own_share.per || ' s', '.0 s', ' s') || ' by group ''' || i.group_name || ''''
+        END, CASE
+            WHEN own.in_use + 1 > own.concurrency AND 1 <= own.concurrency
+                THEN own.in_use || ' of ' || own.concurrency || ' in use' || ''
+            WHEN own.started + 1 > own.rate AND 1 <= own.rate
+                THEN own.started || ' of ' || own.rate || ' used in '
+                    || replace(own.per || ' s', '.0 s', ' s') || ''
+        END) || CASE WHEN 1 > 1 THEN ', and it needs ' || 1 ELSE '' END) IS NOT NULL THEN own.name
                 ELSE coalesce(step.name, own.name) END AS limit_name,
-            coalesce(own.why, own_share.why, step.why, step_share.why) AS no_room,
+            coalesce(coalesce(step.deferral, coalesce(CASE
+            WHEN step_share.in_use + coalesce(wanted.units, 1) > step_share.concurrency AND coalesce(wanted.units, 1) <= step_share.concurrency
+                THEN step_share.in_use || ' of ' || step_share.concurrency || ' in use' || ' by group ''' || i.group_name || ''''
+            WHEN step_share.started + coalesce(wanted.units, 1) > step_share.rate AND coalesce(wanted.units, 1) <= step_share.rate
+                THEN step_share.started || ' of ' || step_share.rate || ' used in '
+                    || replace(step_share.per || ' s', '.0 s', ' s') || ' by group ''' || i.group_name || ''''
+        END, CASE
+            WHEN step.in_use + coalesce(wanted.units, 1) > step.concurrency AND coalesce(wanted.units, 1) <= step.concurrency
+                THEN step.in_use || ' of ' || step.concurrency || ' in use' || ''
+            WHEN step.started + coalesce(wanted.units, 1) > step.rate AND coalesce(wanted.units, 1) <= step.rate
+                THEN step.started || ' of ' || step.rate || ' used in '
+                    || replace(step.per || ' s', '.0 s', ' s') || ''
+        END) || CASE WHEN coalesce(wanted.units, 1) > 1 THEN ', and it needs ' || coalesce(wanted.units, 1) ELSE '' END), coalesce(own.deferral, coalesce(CASE
+            WHEN own_share.in_use + 1 > own_share.concurrency AND 1 <= own_share.concurrency
+                THEN own_share.in_use || ' of ' || own_share.concurrency || ' in use' || ' by group ''' || i.group_name || ''''
+            WHEN own_share.started + 1 > own_share.rate AND 1 <= own_share.rate
+                THEN own_share.started || ' of ' || own_share.rate || ' used in '
+                    || replace(own_share.per || ' s', '.0 s', ' s') || ' by group ''' || i.group_name || ''''
+        END, CASE
+            WHEN own.in_use + 1 > own.concurrency AND 1 <= own.concurrency
+                THEN own.in_use || ' of ' || own.concurrency || ' in use' || ''
+            WHEN own.started + 1 > own.rate AND 1 <= own.rate
+                THEN own.started || ' of ' || own.rate || ' used in '
+                    || replace(own.per || ' s', '.0 s', ' s') || ''
+        END) || CASE WHEN 1 > 1 THEN ', and it needs ' || 1 ELSE '' END)) AS no_room,
             served.workers > 0 AS is_served,
             o.id AS owner_id, o.pid, o.machine,
             o.id IS NULL OR o.ended_at IS NOT NULL OR CAST(trunc(extract(epoch FROM statement_timestamp() - o.lease_until)) AS bigint) > 0 AS gone,
@@ -1161,16 +1267,17 @@ CREATE OR REPLACE VIEW journal_open AS
         LEFT JOIN journal_pauses pause ON pause.domain = i.domain AND pause.kind = CASE
             WHEN i.kind <> 'schedules.timer' THEN i.kind
             ELSE (SELECT s.kind FROM journal_schedules s WHERE s.timer_id = i.id) END
+        LEFT JOIN wanted ON wanted.intent_id = i.id AND wanted.place = 1
         
-        LEFT JOIN pressure own ON own.domain = i.domain AND own.name = CASE WHEN served.kind IS NULL THEN i.limit_name ELSE served.limit_name END
+        LEFT JOIN pools own ON own.domain = i.domain AND own.name = CASE WHEN served.kind IS NULL THEN i.limit_name ELSE served.limit_name END
             AND own.group_name = ''
-        LEFT JOIN pressure own_share ON own_share.domain = i.domain
+        LEFT JOIN pools own_share ON own_share.domain = i.domain
             AND own_share.name = CASE WHEN served.kind IS NULL THEN i.limit_name ELSE served.limit_name END
             AND own_share.group_name = nullif(i.group_name, '') 
-        LEFT JOIN pressure step ON step.domain = i.domain AND step.name = nullif(i.awaited_limit, '')
+        LEFT JOIN pools step ON step.domain = i.domain AND step.name = coalesce(wanted.name, nullif(i.awaited_limit, ''))
             AND step.group_name = ''
-        LEFT JOIN pressure step_share ON step_share.domain = i.domain
-            AND step_share.name = nullif(i.awaited_limit, '')
+        LEFT JOIN pools step_share ON step_share.domain = i.domain
+            AND step_share.name = coalesce(wanted.name, nullif(i.awaited_limit, ''))
             AND step_share.group_name = nullif(i.group_name, '')
         LEFT JOIN LATERAL (
             SELECT id, state FROM journal_intents WHERE i.subjects IS NOT NULL AND id = (
@@ -1238,7 +1345,11 @@ CREATE OR REPLACE VIEW journal_open AS
         END AS trouble,
         age_s, behind, owner_id, pid, machine, next_attempt_at, created_at, error,
         version, waiting_on,
-        CASE WHEN state = 'pending' AND NOT early AND behind IS NULL AND unhandled IS NULL THEN CASE WHEN paused THEN 'pause'
+        CASE WHEN state = 'pending' AND early AND waiting_on IS NOT NULL AND EXISTS (
+            SELECT 1 FROM journal_waits w
+            WHERE w.intent_id = facts.id AND substr(w.topic, 1, 7) = 'budget:'
+        ) THEN 'budget'
+        WHEN state = 'pending' AND NOT early AND behind IS NULL AND unhandled IS NULL THEN CASE WHEN paused THEN 'pause'
             WHEN undefined IS NOT NULL OR limit_name IS NOT NULL AND (no_room IS NOT NULL OR is_served)
                 THEN 'limit ' || coalesce(undefined, limit_name) END
         END AS held_by
@@ -1305,80 +1416,321 @@ CREATE OR REPLACE VIEW journal_paused AS
         ) AS running
     FROM journal_pauses p;
 
+CREATE OR REPLACE VIEW journal_limited AS 
+    WITH uses (domain, name, in_use, waiting) AS (
+        SELECT domain, name, 0, 0 FROM journal_limits
+        UNION ALL
+        SELECT p.domain, p.name, p.units, 0 FROM journal_limit_places p
+        WHERE (SELECT state FROM journal_intents WHERE id = p.intent_id) = 'running'
+        UNION ALL
+        SELECT i.domain, i.limit_name, 0, CASE WHEN i.next_attempt_at <= statement_timestamp() THEN 1 ELSE 0 END
+        FROM journal_intents i WHERE i.settled_at IS NULL AND i.limit_name IS NOT NULL
+        UNION ALL
+        SELECT i.domain, coalesce(r.name, i.awaited_limit), 0, CASE WHEN i.next_attempt_at <= statement_timestamp() THEN 1 ELSE 0 END
+        FROM journal_intents i LEFT JOIN journal_limit_requests r ON r.intent_id = i.id
+        WHERE i.settled_at IS NULL AND i.awaited_limit <> ''
+            AND coalesce(r.name, i.awaited_limit) <> coalesce(i.limit_name, '')
+    ), named AS (
+        SELECT domain, name, CAST(sum(in_use) AS bigint) AS in_use, sum(waiting) AS waiting
+        FROM uses GROUP BY domain, name
+    )
+    SELECT n.domain, n.name, l.name IS NOT NULL AS defined, n.in_use, l.concurrency, l.per_group,
+        (
+            SELECT CAST(coalesce(sum(s.units), 0) AS bigint) FROM journal_limit_starts s
+            WHERE s.domain = n.domain AND s.name = n.name AND extract(epoch FROM statement_timestamp() - s.at) < l.per
+        ) AS recent_starts,
+        l.rate, l.per, n.waiting,
+        CASE WHEN NOT deferred_until <= statement_timestamp() THEN deferred_until END AS deferred_until,
+        CASE WHEN NOT deferred_until <= statement_timestamp() THEN deferred_why END AS deferred_why,
+        l.rate_per_group
+    FROM named n LEFT JOIN journal_limits l ON l.domain = n.domain AND l.name = n.name;
+
+CREATE INDEX journal_intents_late ON journal_intents (domain, settled_at)
+        WHERE settled_at IS NOT NULL AND settled_at - created_at >= interval '10 minutes';
+
 UPDATE journal_standing SET format = '0010', oldest_code = '0010';
 
-TRUNCATE journal_intents, journal_steps, journal_lines, journal_history, journal_owners, journal_receipts, journal_file_changes, journal_messages, journal_senders, journal_processes, journal_tasks, journal_task_results, journal_task_actions, journal_task_handoffs, journal_task_directories, journal_standing, journal_waits, journal_map_members, journal_events, journal_checkpoints, journal_checkpoint_writes, journal_limits, journal_limit_places, journal_limit_starts, journal_pauses, journal_schedules, journal_failures, journal_redactions, journal_workers, journal_handlers, journal_kind_blocks, journal_subjects, journal_seen;
-COPY journal_intents (id, domain, kind, key, state, attempt, max_attempts, backoff_s, next_attempt_at, deadline_at, parent_id, owner_id, fence, created_at, started_at, settled_at, version, at_most_once, awaited, in_doubt, cancel_requested, crashes, ending, undo_attempt, waiting_for, machine, trace, subjects, error, payload, result, nonce, has_probe, linked, woken, abandoned, interrupt, timeout_at, waiting_on, attended, needs_format, priority, group_name, limit_name, awaited_limit, scheduled_for, debounce, debounce_until, has_undo, skip_undo, default_retry) FROM stdin;
-1	default	job	done	done	1	2	0	\N	\N	\N	1	1	2020-01-01 06:28:09.885+00	2020-01-01 06:28:09.885+00	2020-01-01 06:28:09.917+00	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"ok"	"ran"	5285456038778110554	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-2	default	job	rejected	rejected	1	2	0	\N	\N	\N	1	1	2020-01-01 06:28:09.922+00	2020-01-01 06:28:09.922+00	2020-01-01 06:28:09.937+00	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	no such customer	"reject"	\N	5276584685977894933	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-3	default	job	failed	failed	2	2	0	\N	\N	\N	1	2	2020-01-01 06:28:09.952+00	2020-01-01 06:28:09.99+00	2020-01-01 06:28:10.019+00	1	f	f	t	f	0	\N	0	\N	\N	\N	\N	gave up after 2 attempts; last error: OSError: the line is down	"fail"	\N	-5307685906623307878	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-4	default	job	cancelled	cancelled	0	2	0	\N	\N	\N	\N	0	2020-01-01 06:28:10.031+00	\N	2020-01-01 06:28:10.035+00	1	f	f	f	t	0	\N	0	\N	\N	\N	\N	cancelled on request	"ok"	\N	-2263967560234913565	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f
-5	default	charge	uncertain	uncertain	1	5	0.3479692095654535	\N	\N	\N	1	1	2020-01-01 06:28:10.044+00	2020-01-01 06:28:10.044+00	\N	1	t	f	t	f	0	\N	0	\N	\N	\N	["account"]	it may have happened and must not be repeated (OSError: the line is down)	"fail"	\N	-2880201152547469162	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-6	default	job	blocked	pending	0	2	0	2020-01-01 06:28:10.088+00	\N	\N	\N	0	2020-01-01 06:28:10.088+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["account"]	\N	"ok"	\N	887702087489318659	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f
-7	default	job	pending	pending	0	2	0	2020-01-01 06:28:10.099+00	\N	\N	\N	0	2020-01-01 06:28:10.099+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"ok"	\N	986547216039618124	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f
-8	default	job	running	running	1	2	0	\N	\N	\N	1	1	2020-01-01 06:28:10.102+00	2020-01-01 06:28:10.102+00	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"die"	\N	2785014449690704756	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-9	default	messages.deliver	message	pending	0	5	0	2020-01-01 06:28:10.297+00	\N	\N	\N	0	2020-01-01 06:28:10.297+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["messages:inbox"]	\N	{"to":"inbox","body":{"hello":"world"},"slot":"greeting"}	\N	-6429710801085542665	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f
-10	default	tasks.create	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 06:28:10.318+00	2020-01-01 06:28:10.318+00	2020-01-01 06:28:10.354+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:root"]	\N	{"tasks":["root"]}	null	4563182910412444522	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-11	default	tasks.delegate	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 06:28:10.364+00	2020-01-01 06:28:10.364+00	2020-01-01 06:28:10.392+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:finished", "task:host:root"]	\N	{"tasks":["finished","root"]}	null	-6012549120096152432	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-12	default	messages.deliver	\N	done	0	\N	0	\N	\N	\N	\N	1	2020-01-01 06:28:10.397+00	\N	2020-01-01 06:28:10.397+00	1	f	f	f	f	0	\N	0	\N	\N	\N	["messages:tasks:root"]	\N	{"to":"tasks:root","body":{"child":"finished","outcome":"completed"}}	null	-743548085972623793	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f
-13	default	tasks.complete	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 06:28:10.397+00	2020-01-01 06:28:10.397+00	2020-01-01 06:28:10.455+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:finished", "task:host:root"]	\N	{"tasks":["finished","root"],"messages":[{"task":"root","child":"finished","start":0}]}	null	-3222963351625883605	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-14	default	tasks.delegate	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 06:28:10.46+00	2020-01-01 06:28:10.46+00	2020-01-01 06:28:10.486+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:root", "task:host:working"]	\N	{"tasks":["working","root"]}	null	813161271050451526	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-15	default	tasks.create	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 06:28:10.489+00	2020-01-01 06:28:10.489+00	2020-01-01 06:28:10.504+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:deleted"]	\N	{"tasks":["deleted"]}	null	-4565256847879383994	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-16	default	tasks.delete	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 06:28:10.507+00	2020-01-01 06:28:10.507+00	2020-01-01 06:28:10.525+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:deleted"]	\N	{"tasks":["deleted"]}	null	-7489825046698318603	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-18	agency	export	\N	pending	0	5	0	2020-01-01 06:28:10.609+00	\N	\N	\N	0	2020-01-01 06:28:10.609+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"final"	\N	8170050057901322666	\N	f	f	f	f	\N	\N	f	\N	0	tenant	\N		\N	doc	\N	\N	f	f
-17	agency	export	\N	cancelled	0	5	0	\N	\N	\N	\N	1	2020-01-01 06:28:10.596+00	\N	2020-01-01 06:28:10.609+00	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	replaced by intent 18	"draft"	\N	-6095801864411674887	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	doc	\N	\N	f	f
-19	agency	export	\N	pending	0	5	0	2020-01-01 06:28:10.616+00	\N	\N	\N	0	2020-01-01 06:28:10.616+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"urgent"	\N	-2126862469548419	\N	f	f	f	f	\N	\N	f	\N	5		\N		\N	\N	\N	\N	f	f
-21	agency	login	login	failed	1	1	0	\N	\N	\N	3	1	2020-01-01 06:28:10.631+00	2020-01-01 06:28:10.631+00	2020-01-01 06:28:10.68+00	1	f	f	t	f	0	\N	0	\N	\N	\N	\N	gave up after 1 attempt; last error: PermissionError: locked out	{"password":"hunter2"}	\N	4899541258238424941	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f
-24	agency	read	\N	pending	0	5	0	\N	\N	20	\N	0	2020-01-01 06:28:10.847+00	\N	\N	1	f	t	f	f	0	\N	0	\N	\N	\N	\N	\N	"c"	\N	-5848243862502569956	\N	t	f	f	f	\N	its turn in map 'all'	f	\N	0		\N		\N	\N	\N	\N	f	f
-20	agency	research	research	pending	0	5	0	\N	\N	\N	3	1	2020-01-01 06:28:10.619+00	2020-01-01 06:28:10.76+00	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["topic"]	\N	["a","b","c"]	\N	-5900208954873025417	f	t	f	f	f	\N	the 3 children of map 'all'	f	\N	0		\N		\N	\N	\N	f	f	f
-23	agency	read	\N	pending	0	5	0	\N	\N	20	3	1	2020-01-01 06:28:10.847+00	2020-01-01 06:28:10.864+00	\N	1	f	t	f	f	0	\N	0	approval of b	\N	\N	\N	\N	"b"	\N	-5848243862502569956	f	t	f	f	f	\N	a message to 'approval of b'	f	\N	0		\N		\N	\N	\N	f	f	f
-22	agency	read	\N	pending	0	5	0	\N	\N	20	3	1	2020-01-01 06:28:10.847+00	2020-01-01 06:28:10.864+00	\N	1	f	t	f	f	0	\N	0	approval of a	\N	\N	\N	\N	"a"	\N	-5848243862502569956	f	t	f	f	f	\N	a message to 'approval of a'	f	\N	0		\N		\N	\N	\N	f	f	f
-25	agency	schedules.timer	\N	pending	0	\N	0	2020-01-01 06:28:12+00	\N	\N	\N	0	2020-01-01 06:28:11.244+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"pulse"	\N	-4357361428329935449	\N	f	f	f	f	\N	the next tick of the schedule 'pulse'	f	\N	2147483647		\N		\N	\N	\N	\N	f	f
+-- 0011: State for subjects, and questions.
+
+CREATE TABLE journal_state_values (
+    domain TEXT NOT NULL, 
+    subject TEXT NOT NULL, 
+    name TEXT NOT NULL, 
+    intent_id BIGINT NOT NULL, 
+    updated_at TIMESTAMP WITH TIME ZONE NOT NULL, 
+    value TEXT NOT NULL, 
+    PRIMARY KEY (domain, subject, name)
+);
+
+CREATE VIEW journal_state AS 
+    SELECT s.domain, s.subject, s.name, s.value, s.updated_at, s.intent_id, i.kind
+    FROM journal_state_values s LEFT JOIN journal_intents i ON i.id = s.intent_id;
+
+CREATE TABLE journal_questions (
+    id TEXT NOT NULL, 
+    intent_id BIGINT NOT NULL, 
+    name TEXT NOT NULL, 
+    path TEXT NOT NULL, 
+    notify_step TEXT NOT NULL, 
+    state TEXT NOT NULL, 
+    asked_at TIMESTAMP WITH TIME ZONE NOT NULL, 
+    expires_at TIMESTAMP WITH TIME ZONE, 
+    answered_at TIMESTAMP WITH TIME ZONE, 
+    shape TEXT NOT NULL, 
+    token TEXT NOT NULL, 
+    prompt TEXT NOT NULL, 
+    answer TEXT, 
+    problem TEXT, 
+    PRIMARY KEY (id)
+);
+
+CREATE INDEX journal_questions_intent ON journal_questions (intent_id, path);
+
+CREATE INDEX journal_questions_unanswered ON journal_questions (asked_at) WHERE state = 'asked';
+
+UPDATE journal_standing SET format = '0011', oldest_code = '0011';
+
+-- 0012: Large values, stored once as chunks.
+
+CREATE TABLE journal_chunk_scopes (
+    id BIGINT NOT NULL, 
+    salt BYTEA NOT NULL, 
+    PRIMARY KEY (id)
+);
+
+CREATE TABLE journal_chunks (
+    id BIGSERIAL NOT NULL, 
+    scope BIGINT NOT NULL, 
+    key BIGINT NOT NULL, 
+    key_rest BIGINT NOT NULL, 
+    uses BIGINT NOT NULL, 
+    children TEXT, 
+    PRIMARY KEY (id)
+);
+
+CREATE INDEX journal_chunks_key ON journal_chunks (scope, key);
+
+CREATE TABLE journal_chunk_data (
+    id BIGINT NOT NULL, 
+    data BYTEA NOT NULL, 
+    PRIMARY KEY (id)
+);
+
+CREATE TABLE journal_chunk_holds (
+    intent_id BIGINT NOT NULL, 
+    holder TEXT NOT NULL, 
+    name TEXT NOT NULL, 
+    scope BIGINT NOT NULL, 
+    root BIGINT NOT NULL, 
+    PRIMARY KEY (intent_id, holder, name)
+);
+
+UPDATE journal_standing SET format = '0012', oldest_code = '0012';
+
+-- 0013: What a journal keeps about its encryption.
+
+CREATE TABLE journal_keys (
+    id TEXT NOT NULL, 
+    tag TEXT NOT NULL, 
+    added_at TIMESTAMP WITH TIME ZONE NOT NULL, 
+    state TEXT NOT NULL, 
+    PRIMARY KEY (id)
+);
+
+CREATE TABLE journal_key_users (
+    owner_id BIGINT NOT NULL, 
+    key_id TEXT NOT NULL, 
+    PRIMARY KEY (owner_id)
+);
+
+UPDATE journal_standing SET format = '0013', oldest_code = '0013';
+
+-- 0014: Usage and budgets.
+
+ALTER TABLE journal_intents ADD COLUMN budgets TEXT;
+
+CREATE TABLE journal_usage_recent (
+    id BIGSERIAL NOT NULL, 
+    intent_id BIGINT NOT NULL, 
+    mark BIGINT NOT NULL, 
+    step TEXT NOT NULL, 
+    label TEXT NOT NULL, 
+    amounts TEXT NOT NULL, 
+    day TEXT NOT NULL, 
+    PRIMARY KEY (id)
+);
+
+CREATE TABLE journal_usage_steps (
+    intent_id BIGINT NOT NULL, 
+    mark BIGINT NOT NULL, 
+    step TEXT NOT NULL, 
+    label TEXT NOT NULL, 
+    amounts TEXT NOT NULL, 
+    PRIMARY KEY (intent_id, mark)
+);
+
+CREATE TABLE journal_usage_trees (
+    intent_id BIGINT NOT NULL, 
+    amounts TEXT NOT NULL, 
+    PRIMARY KEY (intent_id)
+);
+
+CREATE TABLE journal_budgets (
+    intent_id BIGINT NOT NULL, 
+    amounts TEXT NOT NULL, 
+    PRIMARY KEY (intent_id)
+);
+
+CREATE TABLE journal_usage_days (
+    domain TEXT NOT NULL, 
+    day TEXT NOT NULL, 
+    kind TEXT NOT NULL, 
+    group_name TEXT NOT NULL, 
+    label TEXT NOT NULL, 
+    unit TEXT NOT NULL, 
+    whole BIGINT NOT NULL, 
+    billionths BIGINT NOT NULL, 
+    PRIMARY KEY (domain, day, kind, group_name, label, unit)
+);
+
+CREATE VIEW journal_usage AS 
+    SELECT domain, CAST(day AS date) AS day, kind, group_name, label, unit,
+        trim_scale(sum(amount)) AS amount
+    FROM (
+        SELECT domain, day, kind, group_name, label, unit,
+            whole + billionths * 0.000000001 AS amount
+        FROM journal_usage_days
+        UNION ALL
+        SELECT i.domain, r.day, i.kind, i.group_name, r.label, e.key,
+            CAST(e.value AS numeric) * 0.000000001
+        FROM journal_usage_recent r JOIN journal_intents i ON i.id = r.intent_id, json_each_text(CAST(r.amounts AS json)) e
+    ) AS parts
+    GROUP BY domain, parts.day, kind, group_name, label, unit;
+
+UPDATE journal_standing SET format = '0014', oldest_code = '0014';
+
+-- 0015: Statuses, logs and the steps in flight.
+
+CREATE TABLE journal_statuses (
+    intent_id BIGINT NOT NULL, 
+    at TIMESTAMP WITH TIME ZONE NOT NULL, 
+    value TEXT NOT NULL, 
+    PRIMARY KEY (intent_id)
+);
+
+CREATE TABLE journal_logs (
+    intent_id BIGINT NOT NULL, 
+    fence BIGINT NOT NULL, 
+    number BIGINT NOT NULL, 
+    at TIMESTAMP WITH TIME ZONE NOT NULL, 
+    attempt INTEGER NOT NULL, 
+    level TEXT NOT NULL, 
+    step TEXT, 
+    message TEXT NOT NULL, 
+    PRIMARY KEY (intent_id, fence, number)
+);
+
+CREATE TABLE journal_steps_in_flight (
+    intent_id BIGINT NOT NULL, 
+    name TEXT NOT NULL, 
+    fence BIGINT NOT NULL, 
+    started_at TIMESTAMP WITH TIME ZONE NOT NULL, 
+    PRIMARY KEY (intent_id, name)
+);
+
+UPDATE journal_standing SET format = '0015', oldest_code = '0015';
+
+TRUNCATE journal_intents, journal_steps, journal_lines, journal_history, journal_owners, journal_receipts, journal_file_changes, journal_messages, journal_senders, journal_processes, journal_tasks, journal_task_results, journal_task_actions, journal_task_handoffs, journal_task_directories, journal_standing, journal_waits, journal_map_members, journal_events, journal_checkpoints, journal_checkpoint_writes, journal_limits, journal_limit_places, journal_limit_starts, journal_pauses, journal_schedules, journal_failures, journal_redactions, journal_workers, journal_handlers, journal_kind_blocks, journal_subjects, journal_seen, journal_limit_requests, journal_limit_reservations, journal_failure_hooks, journal_state_values, journal_questions, journal_chunk_scopes, journal_chunks, journal_chunk_data, journal_chunk_holds, journal_keys, journal_key_users, journal_usage_recent, journal_usage_steps, journal_usage_trees, journal_budgets, journal_usage_days, journal_statuses, journal_logs, journal_steps_in_flight;
+COPY journal_intents (id, domain, kind, key, state, attempt, max_attempts, backoff_s, next_attempt_at, deadline_at, parent_id, owner_id, fence, created_at, started_at, settled_at, version, at_most_once, awaited, in_doubt, cancel_requested, crashes, ending, undo_attempt, waiting_for, machine, trace, subjects, error, payload, result, nonce, has_probe, linked, woken, abandoned, interrupt, timeout_at, waiting_on, attended, needs_format, priority, group_name, limit_name, awaited_limit, scheduled_for, debounce, debounce_until, has_undo, skip_undo, default_retry, budgets) FROM stdin;
+1	default	job	done	done	1	2	0	\N	\N	\N	1	1	2020-01-01 10:05:07.567+00	2020-01-01 10:05:07.567+00	2020-01-01 10:05:07.983+00	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"ok"	"ran"	3463299055367640438	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+2	default	job	rejected	rejected	1	2	0	\N	\N	\N	1	1	2020-01-01 10:05:07.988+00	2020-01-01 10:05:07.988+00	2020-01-01 10:05:08.002+00	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	no such customer	"reject"	\N	-5413827030406321626	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+3	default	job	failed	failed	2	2	0	\N	\N	\N	1	2	2020-01-01 10:05:08.016+00	2020-01-01 10:05:08.072+00	2020-01-01 10:05:08.098+00	1	f	f	t	f	0	\N	0	\N	\N	\N	\N	gave up after 2 attempts; last error: OSError: the line is down	"fail"	\N	4941725612317044494	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+4	default	job	cancelled	cancelled	0	2	0	\N	\N	\N	\N	0	2020-01-01 10:05:08.115+00	\N	2020-01-01 10:05:08.122+00	1	f	f	f	t	0	\N	0	\N	\N	\N	\N	cancelled on request	"ok"	\N	3658968122946455391	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f	\N
+5	default	charge	uncertain	uncertain	1	5	0.38340178702773337	\N	\N	\N	1	1	2020-01-01 10:05:08.136+00	2020-01-01 10:05:08.136+00	\N	1	t	f	t	f	0	\N	0	\N	\N	\N	["account"]	it may have happened and must not be repeated (OSError: the line is down)	"fail"	\N	-3765484357420643840	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+6	default	job	blocked	pending	0	2	0	2020-01-01 10:05:08.207+00	\N	\N	\N	0	2020-01-01 10:05:08.207+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["account"]	\N	"ok"	\N	2982324746972108415	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f	\N
+7	default	job	pending	pending	0	2	0	2020-01-01 10:05:08.217+00	\N	\N	\N	0	2020-01-01 10:05:08.217+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"ok"	\N	8683452337221565984	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f	\N
+8	default	job	running	running	1	2	0	\N	\N	\N	1	1	2020-01-01 10:05:08.226+00	2020-01-01 10:05:08.226+00	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"die"	\N	-7291499757289205604	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+9	default	messages.deliver	message	pending	0	5	0	2020-01-01 10:05:08.482+00	\N	\N	\N	0	2020-01-01 10:05:08.482+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["messages:inbox"]	\N	{"to":"inbox","body":{"hello":"world"},"slot":"greeting"}	\N	1926868485591357095	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f	\N
+10	default	tasks.create	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 10:05:08.509+00	2020-01-01 10:05:08.509+00	2020-01-01 10:05:08.56+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:root"]	\N	{"tasks":["root"]}	null	4736370907288825072	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+11	default	tasks.delegate	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 10:05:08.569+00	2020-01-01 10:05:08.569+00	2020-01-01 10:05:08.603+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:finished", "task:host:root"]	\N	{"tasks":["finished","root"]}	null	8239655973457702203	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+12	default	messages.deliver	\N	done	0	\N	0	\N	\N	\N	\N	1	2020-01-01 10:05:08.62+00	\N	2020-01-01 10:05:08.62+00	1	f	f	f	f	0	\N	0	\N	\N	\N	["messages:tasks:root"]	\N	{"to":"tasks:root","body":{"child":"finished","outcome":"completed"}}	null	-6338572559065764307	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f	\N
+13	default	tasks.complete	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 10:05:08.62+00	2020-01-01 10:05:08.62+00	2020-01-01 10:05:08.684+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:finished", "task:host:root"]	\N	{"tasks":["finished","root"],"messages":[{"task":"root","child":"finished","start":0}]}	null	-5760205855626857593	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+14	default	tasks.delegate	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 10:05:08.691+00	2020-01-01 10:05:08.691+00	2020-01-01 10:05:08.726+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:root", "task:host:working"]	\N	{"tasks":["working","root"]}	null	-6648290822800757579	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+15	default	tasks.create	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 10:05:08.731+00	2020-01-01 10:05:08.731+00	2020-01-01 10:05:08.748+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:deleted"]	\N	{"tasks":["deleted"]}	null	-5216292206181097828	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+16	default	tasks.delete	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 10:05:08.751+00	2020-01-01 10:05:08.751+00	2020-01-01 10:05:08.779+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:deleted"]	\N	{"tasks":["deleted"]}	null	1069673836786368487	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+18	agency	export	\N	pending	0	5	0	2020-01-01 10:05:08.849+00	\N	\N	\N	0	2020-01-01 10:05:08.849+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"final"	\N	-9049296963002911234	\N	f	f	f	f	\N	\N	f	\N	0	tenant	\N		\N	doc	\N	\N	f	f	\N
+17	agency	export	\N	cancelled	0	5	0	\N	\N	\N	\N	1	2020-01-01 10:05:08.833+00	\N	2020-01-01 10:05:08.849+00	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	replaced by intent 18	"draft"	\N	-3425254761770633395	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	doc	\N	\N	f	f	\N
+19	agency	export	\N	pending	0	5	0	2020-01-01 10:05:08.871+00	\N	\N	\N	0	2020-01-01 10:05:08.871+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"urgent"	\N	-7109296450889858100	\N	f	f	f	f	\N	\N	f	\N	5		\N		\N	\N	\N	\N	f	f	\N
+21	agency	login	login	failed	1	1	0	\N	\N	\N	3	1	2020-01-01 10:05:08.893+00	2020-01-01 10:05:08.893+00	2020-01-01 10:05:08.94+00	1	f	f	t	f	0	\N	0	\N	\N	\N	\N	gave up after 1 attempt; last error: PermissionError: locked out	{"password":"hunter2"}	\N	-281593863388589146	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+26	helpdesk	turn	\N	done	1	5	0	\N	\N	\N	4	1	2020-01-01 10:05:09.717+00	2020-01-01 10:05:09.717+00	2020-01-01 10:05:09.818+00	1	f	f	f	f	0	\N	0	\N	\N	\N	["chat"]	\N	"hello"	[1,true]	-8070997637328980517	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+24	agency	read	\N	pending	0	5	0	\N	\N	20	\N	0	2020-01-01 10:05:09.179+00	\N	\N	1	f	t	f	f	0	\N	0	\N	\N	\N	\N	\N	"c"	\N	-7566885719775499932	\N	t	f	f	f	\N	its turn in map 'all'	f	\N	0		\N		\N	\N	\N	\N	f	f	\N
+20	agency	research	research	pending	0	5	0	\N	\N	\N	3	1	2020-01-01 10:05:08.88+00	2020-01-01 10:05:09.05+00	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["topic"]	\N	["a","b","c"]	\N	2028131994279480459	f	t	f	f	f	\N	the 3 children of map 'all'	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+23	agency	read	\N	pending	0	5	0	\N	\N	20	3	1	2020-01-01 10:05:09.179+00	2020-01-01 10:05:09.202+00	\N	1	f	t	f	f	0	\N	0	approval of b	\N	\N	\N	\N	"b"	\N	-7566885719775499932	f	t	f	f	f	\N	a message to 'approval of b'	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+22	agency	read	\N	pending	0	5	0	\N	\N	20	3	1	2020-01-01 10:05:09.179+00	2020-01-01 10:05:09.202+00	\N	1	f	t	f	f	0	\N	0	approval of a	\N	\N	\N	\N	"a"	\N	-7566885719775499932	f	t	f	f	f	\N	a message to 'approval of a'	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+25	agency	schedules.timer	\N	pending	0	\N	0	2020-01-01 10:05:10+00	\N	\N	\N	0	2020-01-01 10:05:09.645+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"pulse"	\N	-8411038145592360719	\N	f	f	f	f	\N	the next tick of the schedule 'pulse'	f	\N	2147483647		\N		\N	\N	\N	\N	f	f	\N
+28	helpdesk	report	report	pending	0	5	0	\N	\N	\N	4	1	2020-01-01 10:05:09.845+00	2020-01-01 10:05:09.878+00	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	3	\N	-8947299579713368917	f	t	f	f	f	\N	a higher budget for intent 28, which has spent its 150 tokens	f	\N	0		\N		\N	\N	\N	f	f	f	[28]
+27	helpdesk	turn	asks	pending	0	5	0	\N	\N	\N	4	1	2020-01-01 10:05:09.839+00	2020-01-01 10:05:09.878+00	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["chat"]	\N	"refund"	\N	3559936429468014500	f	t	f	f	f	\N	an answer to 'send'	f	\N	0	tenant	\N		\N	\N	\N	f	f	f	\N
+29	helpdesk	login	ada	failed	1	1	0	\N	\N	\N	4	1	2020-01-01 10:05:10.311+00	2020-01-01 10:05:10.311+00	2020-01-01 10:05:10.321+00	1	f	f	t	f	0	\N	0	\N	\N	\N	\N	gave up after 1 attempt; last error: PermissionError: locked out	null	\N	8147159220233110460	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+30	helpdesk	on_failure	\N	pending	0	5	0	2020-01-01 10:05:10.321+00	\N	29	\N	0	2020-01-01 10:05:10.321+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	{"id":29,"kind":"login","key":"ada","state":"failed","attempt":1,"max_attempts":1,"backoff_s":0.0,"next_attempt_at":null,"deadline_at":null,"payload":null,"result":null,"error":"gave up after 1 attempt; last error: PermissionError: locked out","parent_id":null,"owner_id":4,"fence":1,"created_at":"2027-01-02T10:05:10.311000Z","settled_at":"2027-01-02T10:05:10.321000Z","status":null}	\N	1571753098598986165	\N	f	f	f	f	\N	\N	f	\N	1		\N		\N	\N	\N	\N	f	f	\N
 \.
-SELECT setval(pg_get_serial_sequence('journal_intents', 'id'), 25);
+SELECT setval(pg_get_serial_sequence('journal_intents', 'id'), 30);
 COPY journal_steps (intent_id, name, finished_at, result, sort, state, error, started_at, seq, fence, tries, after_child, follows, body, began, ended, began_s, ended_s, prompt, spawned, interrupted, function, once, about, given, message_id) FROM stdin;
-1	prepare	2020-01-01 06:28:09.9+00	"ready"	step	done	\N	2020-01-01 06:28:09.892+00	1	1	0	0	\N		1	1048577	0.00010362400007579708	0.0039245259999916016	t	f	f	str	f	\N	\N	\N
-2	prepare	2020-01-01 06:28:09.93+00	"ready"	step	done	\N	2020-01-01 06:28:09.925+00	1	1	0	0	\N		1	1048577	3.6454000110097695e-05	0.004637771000034263	t	f	f	str	f	\N	\N	\N
-3	prepare	2020-01-01 06:28:09.961+00	"ready"	step	done	\N	2020-01-01 06:28:09.957+00	1	1	0	0	\N		1	1048577	4.8412000069220085e-05	0.0038273119998848415	t	f	f	str	f	\N	\N	\N
-5	prepare	2020-01-01 06:28:10.071+00	"ready"	step	done	\N	2020-01-01 06:28:10.068+00	1	1	0	0	\N		1	1048577	3.677499989862554e-05	0.0023856200000409444	t	f	f	str	f	\N	\N	\N
-8	prepare	2020-01-01 06:28:10.108+00	"ready"	step	done	\N	2020-01-01 06:28:10.105+00	1	1	0	0	\N		1	1048577	3.907900008925935e-05	0.0026079019999087905	t	f	f	str	f	\N	\N	\N
-20	token	2020-01-01 06:28:10.8+00	"e99869ca8cd21fa275aace85e8209396"	step	done	\N	2020-01-01 06:28:10.79+00	1	1	0	0	\N		1	1048577	7.160699988162378e-05	0.007505805999699078	t	f	f	lambda: intent token	f	\N	\N	\N
-20	plan > llm	2020-01-01 06:28:10.831+00	null	step	done	\N	2020-01-01 06:28:10.817+00	3	1	0	0	\N	plan	1	1048577	8.000999969226541e-05	0.004236927999954787	t	f	f	Intent.emit	f	\N	\N	\N
-20	plan	2020-01-01 06:28:10.836+00	null	step	done	\N	2020-01-01 06:28:10.813+00	2	1	0	0	\N		1048578	2097154	0.02269341000010172	0.04489914099985981	t	f	f	Intent.step	f	\N	\N	\N
-20	card	2020-01-01 06:28:10.84+00	{"classes":[["builtins","ConnectionError"],["builtins","OSError"]],"message":"card","args":["card"]}	step	caught	ConnectionError: card	2020-01-01 06:28:10.838+00	4	1	0	0	\N		2097155	3145731	0.047224150999682024	0.04857181199986371	t	f	f	_agency.<locals>.decline	f	\N	\N	\N
-20	invoice	2020-01-01 06:28:10.845+00	"invoice"	step	done	\N	2020-01-01 06:28:10.843+00	5	1	0	0	\N		3145732	4194308	0.05225133299973095	0.0538125879998006	t	f	f	_agency.<locals>.effect	f	\N	\N	\N
-20	all	2020-01-01 06:28:10.847+00	[20,[22,23,24]]	map	done	\N	2020-01-01 06:28:10.839+00	6	0	0	0	\N		4194309	0	0.05598915599966858	0	t	f	f	operation read	f	\N	\N	\N
-23	ask	2020-01-01 06:28:10.909+00	"read b"	step	done	\N	2020-01-01 06:28:10.907+00	1	1	0	0	\N		1	1048577	0.00014986400037741987	0.01909440400004314	t	f	f	_agency.<locals>.effect	f	\N	\N	\N
-23	receive approval of b#1	2020-01-01 06:28:10.914+00	null	receive	begun	\N	\N	2	0	0	0	\N		1048578	0	0.02486086900034934	0	t	f	f	receive approval of b	f	\N	\N	\N
-22	ask	2020-01-01 06:28:10.916+00	"read a"	step	done	\N	2020-01-01 06:28:10.913+00	1	1	0	0	\N		1	1048577	5.043600003773463e-05	0.031017872000120406	t	f	f	_agency.<locals>.effect	f	\N	\N	\N
-22	receive approval of a#1	2020-01-01 06:28:10.921+00	null	receive	begun	\N	\N	2	0	0	0	\N		1048578	0	0.03611678100014615	0	t	f	f	receive approval of a	f	\N	\N	\N
+1	prepare	2020-01-01 10:05:07.581+00	"ready"	step	done	\N	2020-01-01 10:05:07.576+00	1	1	0	0	\N		1	1048577	6.751100045221392e-05	0.003467164000539924	t	f	f	str	f	\N	\N	\N
+2	prepare	2020-01-01 10:05:07.997+00	"ready"	step	done	\N	2020-01-01 10:05:07.993+00	1	1	0	0	\N		1	1048577	3.307000042696018e-05	0.0036226360007276526	t	f	f	str	f	\N	\N	\N
+3	prepare	2020-01-01 10:05:08.024+00	"ready"	step	done	\N	2020-01-01 10:05:08.007+00	1	1	0	0	\N		1	1048577	2.3274000341189094e-05	0.00322595400029968	t	f	f	str	f	\N	\N	\N
+5	prepare	2020-01-01 10:05:08.183+00	"ready"	step	done	\N	2020-01-01 10:05:08.168+00	1	1	0	0	\N		1	1048577	2.6188999981968664e-05	0.012095699999917997	t	f	f	str	f	\N	\N	\N
+8	prepare	2020-01-01 10:05:08.246+00	"ready"	step	done	\N	2020-01-01 10:05:08.241+00	1	1	0	0	\N		1	1048577	2.4706998374313116e-05	0.00434814799882588	t	f	f	str	f	\N	\N	\N
+20	token	2020-01-01 10:05:09.099+00	"9bc52e3139e0e2417b3db92ec7c62d09"	step	done	\N	2020-01-01 10:05:09.083+00	1	1	0	0	\N		1	1048577	3.774700053327251e-05	0.007540562999565736	t	f	f	lambda: intent token	f	\N	\N	\N
+20	plan > llm	2020-01-01 10:05:09.153+00	null	step	done	\N	2020-01-01 10:05:09.136+00	3	1	0	0	\N	plan	1	1048577	4.2513998778304085e-05	0.0008433589991909685	t	f	f	Intent.emit	f	\N	\N	\N
+20	plan	2020-01-01 10:05:09.17+00	null	step	done	\N	2020-01-01 10:05:09.123+00	2	1	0	0	\N		1048578	2097154	0.03395294700021623	0.08038375400064979	t	f	f	Intent.step	f	\N	\N	\N
+20	card	2020-01-01 10:05:09.172+00	{"classes":[["builtins","ConnectionError"],["builtins","OSError"]],"message":"card","arguments":[{"text":"{\\"$journal\\": {\\"types\\":0},\\n\\"$value\\":\\"card\\"}"}]}	step	caught	ConnectionError: card	2020-01-01 10:05:09.171+00	4	1	0	0	\N		2097155	3145731	0.0822150470012275	0.08245004700074787	t	f	f	_agency.<locals>.decline	f	\N	\N	\N
+20	invoice	2020-01-01 10:05:09.176+00	"invoice"	step	done	\N	2020-01-01 10:05:09.176+00	5	1	0	0	\N		3145732	4194308	0.08704540500002622	0.08707315600076981	t	f	f	_agency.<locals>.effect	f	\N	\N	\N
+20	all	2020-01-01 10:05:09.179+00	[20,[22,23,24],2]	map	done	\N	2020-01-01 10:05:09.169+00	6	0	0	0	\N		4194309	0	0.08922515800077235	0	t	f	f	operation read	f	\N	\N	\N
+23	ask	2020-01-01 10:05:09.291+00	"read b"	step	done	\N	2020-01-01 10:05:09.28+00	1	1	0	0	\N		1	1048577	5.1316001190571114e-05	0.05087604000073043	t	f	f	_agency.<locals>.effect	f	\N	\N	\N
+23	receive approval of b#1	2020-01-01 10:05:09.304+00	null	receive	begun	\N	\N	2	0	0	0	\N		1048578	0	0.06489944700115302	0	t	f	f	receive approval of b	f	\N	\N	\N
+22	ask	2020-01-01 10:05:09.316+00	"read a"	step	done	\N	2020-01-01 10:05:09.315+00	1	1	0	0	\N		1	1048577	2.4285998733830638e-05	0.07816175699917949	t	f	f	_agency.<locals>.effect	f	\N	\N	\N
+22	receive approval of a#1	2020-01-01 10:05:09.324+00	null	receive	begun	\N	\N	2	0	0	0	\N		1048578	0	0.086764684998343	0	t	f	f	receive approval of a	f	\N	\N	\N
+26	>history>state	2020-01-01 10:05:09.76+00	0	note	begun	\N	\N	1	0	0	0	\N	\N	0	0	0	0	f	f	f	\N	f	\N	\N	\N
+26	draft	2020-01-01 10:05:09.76+00	{"$chunks": {"form":"str","size":98889,"digest":"c1e1a28cc601f8423c82299fd88be0682bd82aa50e7a16753aed45976e8256d1","root":47}}	step	done	\N	2020-01-01 10:05:09.759+00	2	1	0	0	\N		1	1048577	3.377999928488862e-05	0.02971328000057838	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
+26	summarise#1	2020-01-01 10:05:09.811+00	1	step	done	\N	2020-01-01 10:05:09.81+00	3	1	0	0	\N		1048578	2097154	0.07973069900072005	0.08030007799970917	t	f	f	_helpdesk.<locals>.summarise	f	c1cad34abba8e83aa8ab operating.stored.helpdesk	\N	\N
+28	page 0	2020-01-01 10:05:09.914+00	0	step	done	\N	2020-01-01 10:05:09.904+00	1	1	0	0	\N		1	1048577	2.4876999304979108e-05	0.00952602500001376	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
+28	page 1	2020-01-01 10:05:09.932+00	1	step	done	\N	2020-01-01 10:05:09.923+00	2	1	0	0	\N		1048578	2097154	0.021995372999299434	0.023364425998806837	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
+27	>history>state	2020-01-01 10:05:09.94+00	26	note	begun	\N	\N	1	0	0	0	\N	\N	0	0	0	0	f	f	f	\N	f	\N	\N	\N
+27	draft	2020-01-01 10:05:09.94+00	{"$chunks": {"form":"str","size":98889,"digest":"c1e1a28cc601f8423c82299fd88be0682bd82aa50e7a16753aed45976e8256d1","root":47}}	step	done	\N	2020-01-01 10:05:09.938+00	2	1	0	0	\N		1	1048577	2.6980000257026404e-05	0.027895777999219717	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
+28	page 2	2020-01-01 10:05:09.95+00	null	step	begun	\N	\N	3	0	0	0	\N		2097155	0	0.03377505099888367	0	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
+27	summarise#1	2020-01-01 10:05:09.961+00	3	step	done	\N	2020-01-01 10:05:09.953+00	3	1	0	0	\N		1048578	2097154	0.04482852599903708	0.048145955999643775	t	f	f	_helpdesk.<locals>.summarise	f	6dc79229fa68a14ec1b6 operating.stored.helpdesk	\N	\N
+27	send	2020-01-01 10:05:09.975+00	null	question	begun	\N	2020-01-01 10:05:09.973+00	4	0	0	0	\N		2097155	0	0.06260011499944085	0	t	f	f		f	\N	\N	\N
 \.
 COPY journal_lines (intent_id, subject, domain, place, joins_at) FROM stdin;
 5	account	default	000000000001	\N
 6	account	default	000000000002	\N
 9	messages:inbox	default	000000000001	\N
 20	topic	agency	000000000001	\N
+27	chat	helpdesk	000000000001	\N
 \.
 COPY journal_history (id, intent_id, at, event, attempt, owner_id, started_at, detail) FROM stdin;
-1	2	2020-01-01 06:28:09.937+00	rejected	1	1	2020-01-01 06:28:09.922+00	no such customer
-2	3	2020-01-01 06:28:09.968+00	attempt failed	1	1	2020-01-01 06:28:09.952+00	OSError: the line is down
-3	3	2020-01-01 06:28:10.019+00	attempt failed	2	1	2020-01-01 06:28:09.99+00	OSError: the line is down
-4	3	2020-01-01 06:28:10.019+00	failed	2	1	2020-01-01 06:28:09.99+00	gave up after 2 attempts; last error: OSError: the line is down
-5	4	2020-01-01 06:28:10.035+00	cancel requested	0	\N	\N	
-6	4	2020-01-01 06:28:10.035+00	cancelled	0	\N	\N	cancelled on request
-7	5	2020-01-01 06:28:10.077+00	attempt failed	1	1	2020-01-01 06:28:10.044+00	OSError: the line is down
-8	5	2020-01-01 06:28:10.077+00	uncertain	1	1	2020-01-01 06:28:10.044+00	it may have happened and must not be repeated (OSError: the line is down)
-9	17	2020-01-01 06:28:10.609+00	cancelled	0	\N	\N	replaced by intent 18
-10	21	2020-01-01 06:28:10.68+00	attempt failed	1	3	2020-01-01 06:28:10.631+00	PermissionError: locked out
-11	21	2020-01-01 06:28:10.68+00	failed	1	3	2020-01-01 06:28:10.631+00	gave up after 1 attempt; last error: PermissionError: locked out
+1	2	2020-01-01 10:05:08.002+00	rejected	1	1	2020-01-01 10:05:07.988+00	no such customer
+2	3	2020-01-01 10:05:08.042+00	attempt failed	1	1	2020-01-01 10:05:08.016+00	OSError: the line is down
+3	3	2020-01-01 10:05:08.098+00	attempt failed	2	1	2020-01-01 10:05:08.072+00	OSError: the line is down
+4	3	2020-01-01 10:05:08.098+00	failed	2	1	2020-01-01 10:05:08.072+00	gave up after 2 attempts; last error: OSError: the line is down
+5	4	2020-01-01 10:05:08.122+00	cancel requested	0	\N	\N	
+6	4	2020-01-01 10:05:08.122+00	cancelled	0	\N	\N	cancelled on request
+7	5	2020-01-01 10:05:08.191+00	attempt failed	1	1	2020-01-01 10:05:08.136+00	OSError: the line is down
+8	5	2020-01-01 10:05:08.191+00	uncertain	1	1	2020-01-01 10:05:08.136+00	it may have happened and must not be repeated (OSError: the line is down)
+9	17	2020-01-01 10:05:08.849+00	cancelled	0	\N	\N	replaced by intent 18
+10	21	2020-01-01 10:05:08.94+00	attempt failed	1	3	2020-01-01 10:05:08.893+00	PermissionError: locked out
+11	21	2020-01-01 10:05:08.94+00	failed	1	3	2020-01-01 10:05:08.893+00	gave up after 1 attempt; last error: PermissionError: locked out
+12	29	2020-01-01 10:05:10.321+00	attempt failed	1	4	2020-01-01 10:05:10.311+00	PermissionError: locked out
+13	29	2020-01-01 10:05:10.321+00	failed	1	4	2020-01-01 10:05:10.311+00	gave up after 1 attempt; last error: PermissionError: locked out
 \.
-SELECT setval(pg_get_serial_sequence('journal_history', 'id'), 11);
+SELECT setval(pg_get_serial_sequence('journal_history', 'id'), 13);
 COPY journal_owners (id, domain, token, machine, pid, boot, namespace, start_ticks, started_at, lease_until, ended_at, closed_at, evicted_at) FROM stdin;
-1	default	owner1	host	100	boot	namespace	1	2020-01-01 06:28:09.872+00	2020-01-01 06:28:39.872+00	\N	\N	\N
-2	default	owner2	host	100	boot	namespace	1	2020-01-01 06:28:10.284+00	2020-01-01 06:28:40.284+00	2020-01-01 06:28:10.534+00	\N	\N
-3	agency	owner3	host	100	boot	namespace	1	2020-01-01 06:28:10.572+00	2020-01-01 06:28:40.76+00	2020-01-01 06:28:11.264+00	\N	\N
+1	default	owner1	host	100	boot	namespace	1	2020-01-01 10:05:07.551+00	2020-01-01 10:05:37.551+00	\N	\N	\N
+2	default	owner2	host	100	boot	namespace	1	2020-01-01 10:05:08.475+00	2020-01-01 10:05:38.475+00	2020-01-01 10:05:08.79+00	\N	\N
+3	agency	owner3	host	100	boot	namespace	1	2020-01-01 10:05:08.814+00	2020-01-01 10:05:39.05+00	2020-01-01 10:05:09.668+00	\N	\N
+4	helpdesk	owner4	host	100	boot	namespace	1	2020-01-01 10:05:09.708+00	2020-01-01 10:05:39.878+00	2020-01-01 10:05:10.365+00	\N	\N
 \.
-SELECT setval(pg_get_serial_sequence('journal_owners', 'id'), 3);
+SELECT setval(pg_get_serial_sequence('journal_owners', 'id'), 4);
 COPY journal_receipts (connection, serial, at) FROM stdin;
 \.
 COPY journal_file_changes (intent_id, path, replaces, content) FROM stdin;
@@ -1392,13 +1744,13 @@ COPY journal_senders (id, domain, name, state, budget, sent, cleanup, created_at
 COPY journal_processes (domain, name, pid, command, ready, survivor, owner_id, machine, started_at, terminated_at, unconfirmed, token, digest, boot, namespace, start_ticks, descendants) FROM stdin;
 \.
 COPY journal_tasks (domain, id, status, generation, turn, parent_id, root_id, owner_id, process, external, hosted, handoff, lost, reason, action_id, action_kind, action_replays, delegated_to, completed_by, origin, folded_id, created_at, updated_at, error, awaiting, child_ids, action_data, summary, result, data) FROM stdin;
-default	finished	completed	1	0	root	root	2	\N	f	f	\N	f	\N	\N	\N	0	\N	\N	35d6cbd33ccf5eb2	finished	2020-01-01 06:28:10.364+00	2020-01-01 06:28:10.397+00	\N	[]	[]	\N	"all green"	"all green"	{}
-default	working	active	1	0	root	root	2	\N	f	f	\N	f	\N	\N	\N	0	\N	\N	35d6cbd33ccf5eb2	working	2020-01-01 06:28:10.46+00	2020-01-01 06:28:10.46+00	\N	[]	[]	\N	\N	\N	{}
-default	root	delegated	1	0	\N	\N	2	\N	f	f	\N	f	\N	\N	\N	0	working	finished	\N	root	2020-01-01 06:28:10.318+00	2020-01-01 06:28:10.46+00	\N	["working"]	["finished", "working"]	\N	"all green"	\N	{}
-default	deleted	deleted	2	0	\N	\N	\N	\N	f	f	\N	f	\N	\N	\N	0	\N	\N	\N	deleted	2020-01-01 06:28:10.489+00	2020-01-01 06:28:10.507+00	\N	[]	[]	\N	\N	\N	{}
+default	finished	completed	1	0	root	root	2	\N	f	f	\N	f	\N	\N	\N	0	\N	\N	35d6cbd33ccf5eb2	finished	2020-01-01 10:05:08.569+00	2020-01-01 10:05:08.62+00	\N	[]	[]	\N	"all green"	"all green"	{}
+default	working	active	1	0	root	root	2	\N	f	f	\N	f	\N	\N	\N	0	\N	\N	35d6cbd33ccf5eb2	working	2020-01-01 10:05:08.691+00	2020-01-01 10:05:08.691+00	\N	[]	[]	\N	\N	\N	{}
+default	root	delegated	1	0	\N	\N	2	\N	f	f	\N	f	\N	\N	\N	0	working	finished	\N	root	2020-01-01 10:05:08.509+00	2020-01-01 10:05:08.691+00	\N	["working"]	["finished", "working"]	\N	"all green"	\N	{}
+default	deleted	deleted	2	0	\N	\N	\N	\N	f	f	\N	f	\N	\N	\N	0	\N	\N	\N	deleted	2020-01-01 10:05:08.731+00	2020-01-01 10:05:08.751+00	\N	[]	[]	\N	\N	\N	{}
 \.
 COPY journal_task_results (id, domain, task_id, child_id, outcome, at, error, result) FROM stdin;
-1	default	root	finished	completed	2020-01-01 06:28:10.397+00	\N	"all green"
+1	default	root	finished	completed	2020-01-01 10:05:08.62+00	\N	"all green"
 \.
 SELECT setval(pg_get_serial_sequence('journal_task_results', 'id'), 1);
 COPY journal_task_actions (domain, task_id, action_id, outcome, at, why) FROM stdin;
@@ -1409,12 +1761,14 @@ COPY journal_task_directories (domain, machine, directory) FROM stdin;
 default	host	tasks
 \.
 COPY journal_standing (format, oldest_code, copy_state, copy_peer, copy_token) FROM stdin;
-0010	0010	\N	\N	\N
+0015	0015	\N	\N	\N
 \.
 COPY journal_waits (intent_id, topic, domain, roused) FROM stdin;
 20	map:20:5ef5ef0364b6939c4ca6	agency	f
 23	message:approval of b	agency	f
 22	message:approval of a	agency	f
+28	budget:28	helpdesk	f
+27	question:63cfc4cace7637ae475cab8682c62a42	helpdesk	f
 \.
 COPY journal_map_members (intent_id, parent_id, map, held) FROM stdin;
 22	20	5ef5ef0364b6939c4ca6	f
@@ -1425,40 +1779,45 @@ COPY journal_events (intent_id, cursor, scope, in_order, reset, value) FROM stdi
 20	1	plan > llm	f	f	"planned"
 \.
 COPY journal_checkpoints (domain, thread_id, namespace, checkpoint_id, parent_id, run_id, metadata_type, metadata, value_type, value) FROM stdin;
-agency	chat		1f20675a-e98b-6647-bffe-eaeffdb6ffab	\N	\N	msgpack	\\x82a6736f75726365a5696e707574a473746570ff	msgpack	\\x88a17602a26964d92431663230363735612d653938622d363634372d626666652d656165666664623666666162a27473d920323032372d30312d30325430363a32383a31312e3230393134372b30303a3030ae6368616e6e656c5f76616c75657381a36c6f67c40200ffb06368616e6e656c5f76657273696f6e7380ad76657273696f6e735f7365656e80ad70656e64696e675f73656e647390b0757064617465645f6368616e6e656c73c0
+agency	chat		1f20693f-e2d4-6c77-bffe-1cf03021cf34	\N	\N	typed-msgpack	\\x82a6736f75726365a5696e707574a473746570ff	typed-msgpack	\\x88a17602a26964d92431663230363933662d653264342d366337372d626666652d316366303330323163663334a27473d920323032372d30312d30325431303a30353a30392e3632343738312b30303a3030ae6368616e6e656c5f76616c75657381a36c6f67c40200ffb06368616e6e656c5f76657273696f6e7380ad76657273696f6e735f7365656e80ad70656e64696e675f73656e647390b0757064617465645f6368616e6e656c73c0
 \.
 COPY journal_checkpoint_writes (domain, thread_id, namespace, checkpoint_id, task_id, "position", task_path, channel, value_type, value) FROM stdin;
-agency	chat		1f20675a-e98b-6647-bffe-eaeffdb6ffab	greet	0		log	msgpack	\\xa568656c6c6f
+agency	chat		1f20693f-e2d4-6c77-bffe-1cf03021cf34	greet	0		log	typed-msgpack	\\xa568656c6c6f
 \.
-COPY journal_limits (domain, name, concurrency, rate, per, per_group, deferred_until, deferred_why, starts_kept) FROM stdin;
-agency	llm	2	1000	3600	\N	\N	\N	2
+COPY journal_limits (domain, name, concurrency, rate, per, per_group, deferred_until, deferred_why, starts_kept, rate_per_group) FROM stdin;
+agency	llm	2	1000	3600	\N	\N	\N	2	\N
+helpdesk	tokens	\N	10000	3600	\N	\N	\N	200	5000
 \.
-COPY journal_limit_places (intent_id, path, domain, name, group_name, start_id) FROM stdin;
+COPY journal_limit_places (intent_id, path, domain, name, group_name, start_id, units) FROM stdin;
 \.
-COPY journal_limit_starts (id, domain, name, at) FROM stdin;
-1	agency	llm	2020-01-01 06:28:11.889+00
-2	agency	llm	2020-01-01 06:28:11.892+00
+COPY journal_limit_starts (id, domain, name, at, units, group_name) FROM stdin;
+1	agency	llm	2020-01-01 10:05:10.239+00	1	\N
+2	agency	llm	2020-01-01 10:05:10.238+00	1	\N
+3	helpdesk	tokens	2020-01-01 10:05:10.73+00	100	\N
+4	helpdesk	tokens	2020-01-01 10:05:10.913+00	100	tenant
 \.
-SELECT setval(pg_get_serial_sequence('journal_limit_starts', 'id'), 2);
+SELECT setval(pg_get_serial_sequence('journal_limit_starts', 'id'), 4);
 COPY journal_pauses (domain, kind, since, why) FROM stdin;
-agency	export	2020-01-01 06:28:10.588+00	the warehouse is down
+agency	export	2020-01-01 10:05:08.824+00	the warehouse is down
 \.
 COPY journal_schedules (domain, name, kind, version, payload, cron, every_s, zone, overlap, catch_up_s, words, next_tick, last_tick, last_run_id, skipped, timer_id, spent_timer_id) FROM stdin;
-agency	pulse	tick	1	null	\N	1	UTC	skip	\N	Every second	2020-01-01 06:28:12+00	\N	\N	0	25	\N
+agency	pulse	tick	1	null	\N	1	UTC	skip	\N	Every second	2020-01-01 10:05:10+00	\N	\N	0	25	\N
 \.
 COPY journal_failures (intent_id, number, at, attempt, error_group, error_type, site, message, traceback) FROM stdin;
-3	1	2020-01-01 06:28:09.968+00	1	99e6365ebb	OSError	operating.scenes:78 in handler	OSError: the line is down	Traceback (most recent call last):\n  File "tests/operating/scenes.py", line 78, in handler\n    raise OSError("the line is down")\nOSError: the line is down
-3	2	2020-01-01 06:28:10.019+00	2	99e6365ebb	OSError	operating.scenes:78 in handler	OSError: the line is down	Traceback (most recent call last):\n  File "tests/operating/scenes.py", line 78, in handler\n    raise OSError("the line is down")\nOSError: the line is down
-5	1	2020-01-01 06:28:10.077+00	1	d330836fef	OSError	operating.scenes:78 in handler	OSError: the line is down	Traceback (most recent call last):\n  File "tests/operating/scenes.py", line 78, in handler\n    raise OSError("the line is down")\nOSError: the line is down
-21	1	2020-01-01 06:28:10.68+00	1	80663aab8f	PermissionError	operating.stored.agency:49 in login	PermissionError: locked out	Traceback (most recent call last):\n  File "tests/operating/stored/agency.py", line 49, in login\n    raise PermissionError("locked out")\nPermissionError: locked out
+3	1	2020-01-01 10:05:08.042+00	1	99e6365ebb	OSError	operating.scenes:78 in handler	OSError: the line is down	Traceback (most recent call last):\n  File "tests/operating/scenes.py", line 78, in handler\n    raise OSError("the line is down")\nOSError: the line is down
+3	2	2020-01-01 10:05:08.098+00	2	99e6365ebb	OSError	operating.scenes:78 in handler	OSError: the line is down	Traceback (most recent call last):\n  File "tests/operating/scenes.py", line 78, in handler\n    raise OSError("the line is down")\nOSError: the line is down
+5	1	2020-01-01 10:05:08.191+00	1	d330836fef	OSError	operating.scenes:78 in handler	OSError: the line is down	Traceback (most recent call last):\n  File "tests/operating/scenes.py", line 78, in handler\n    raise OSError("the line is down")\nOSError: the line is down
+21	1	2020-01-01 10:05:08.94+00	1	80663aab8f	PermissionError	operating.stored.agency:49 in login	PermissionError: locked out	Traceback (most recent call last):\n  File "tests/operating/stored/agency.py", line 49, in login\n    raise PermissionError("locked out")\nPermissionError: locked out
+29	1	2020-01-01 10:05:10.321+00	1	cc83be2142	PermissionError	operating.stored.helpdesk:43 in login	PermissionError: locked out	Traceback (most recent call last):\n  File "tests/operating/stored/helpdesk.py", line 43, in login\n    raise PermissionError("locked out")\nPermissionError: locked out
 \.
 COPY journal_redactions (domain, kind, field) FROM stdin;
 agency	login	password
 \.
 COPY journal_workers (id, domain, owner_id, concurrency, started_at, stopped_at) FROM stdin;
-1	agency	3	8	2020-01-01 06:28:10.69+00	2020-01-01 06:28:11.203+00
+1	agency	3	8	2020-01-01 10:05:08.968+00	2020-01-01 10:05:09.614+00
+2	helpdesk	4	8	2020-01-01 10:05:09.856+00	2020-01-01 10:05:10.299+00
 \.
-SELECT setval(pg_get_serial_sequence('journal_workers', 'id'), 1);
+SELECT setval(pg_get_serial_sequence('journal_workers', 'id'), 2);
 COPY journal_handlers (worker_id, kind, version, upgrades, limit_name) FROM stdin;
 1	files.write	1	f	\N
 1	files.read	1	f	\N
@@ -1471,6 +1830,16 @@ COPY journal_handlers (worker_id, kind, version, upgrades, limit_name) FROM stdi
 1	login	1	f	\N
 1	export	1	f	\N
 1	tick	1	f	\N
+2	files.write	1	f	\N
+2	files.read	1	f	\N
+2	messages.deliver	1	f	\N
+2	processes.stop	1	f	\N
+2	processes.start	1	f	\N
+2	schedules.timer	1	f	\N
+2	turn	1	f	\N
+2	report	1	f	\N
+2	login	1	f	\N
+2	on_failure	1	f	\N
 \.
 COPY journal_kind_blocks (domain, kind, block) FROM stdin;
 \.
@@ -1489,7 +1858,160 @@ default	task:host:working	14
 default	task:host:deleted	15
 default	task:host:deleted	16
 agency	topic	20
+helpdesk	chat	26
+helpdesk	chat	27
 \.
 COPY journal_seen (intent_id, seen_id) FROM stdin;
+\.
+COPY journal_limit_requests (intent_id, name, units) FROM stdin;
+\.
+COPY journal_limit_reservations (domain, name, group_name, intent_id, units, priority, since, until, state) FROM stdin;
+\.
+COPY journal_failure_hooks (domain, kind) FROM stdin;
+helpdesk	on_failure
+\.
+COPY journal_state_values (domain, subject, name, intent_id, updated_at, value) FROM stdin;
+helpdesk	chat	history	26	2020-01-01 10:05:09.818+00	{"$chunks": {"form":"json","size":98901,"digest":"beb8da50156e57ff1d7acf2aa0268d11aa1e347ae881133bbbfbfd4d8c08cbd9","root":52}}
+\.
+COPY journal_questions (id, intent_id, name, path, notify_step, state, asked_at, expires_at, answered_at, shape, token, prompt, answer, problem) FROM stdin;
+63cfc4cace7637ae475cab8682c62a42	27	send	send	notify	asked	2020-01-01 10:05:09.975+00	\N	\N	{"type": "boolean"}	ask_9b1cc4855d9bd37106574ca241b65492	"Send it?"	\N	\N
+\.
+COPY journal_chunk_scopes (id, salt) FROM stdin;
+-7257149714788998858	\\xc44463dd9ef576b7f6862f47d6d9a5e1
+\.
+COPY journal_chunks (id, scope, key, key_rest, uses, children) FROM stdin;
+1	-7257149714788998858	7786488279632674846	-2700108241453080796	1	\N
+18	-7257149714788998858	5408248246991376958	7235928536706566218	1	\N
+19	-7257149714788998858	6121595243150387399	2104400865631207619	1	\N
+20	-7257149714788998858	7094208968632940640	-8671373880916082355	1	\N
+21	-7257149714788998858	-5985378809546282457	1411514263149718867	1	\N
+22	-7257149714788998858	5928516941547757147	2661829731188946391	1	\N
+23	-7257149714788998858	1149761223380589100	6018995712963234587	1	\N
+24	-7257149714788998858	3662892601630534839	-4040111626263457628	1	\N
+25	-7257149714788998858	-4268356878886765367	7454166673511257033	1	\N
+26	-7257149714788998858	1361596287694111096	7763792362749805817	1	\N
+27	-7257149714788998858	-4521867264510463562	-3057453152309139997	1	\N
+28	-7257149714788998858	-8220567283954103403	-5958782042305051432	1	\N
+29	-7257149714788998858	-1047680194304768846	-7818011578673692757	1	\N
+30	-7257149714788998858	7565929156727872282	-5942769005950070230	1	\N
+31	-7257149714788998858	7601485714034968938	8455557806136200804	1	\N
+32	-7257149714788998858	-2414170586785693336	3959863613879245029	1	\N
+33	-7257149714788998858	5753398635888641834	9054271347909367703	1	\N
+34	-7257149714788998858	2492148128502952812	-4041929385158980841	1	\N
+35	-7257149714788998858	-312605996538828261	7101090059451710286	1	\N
+36	-7257149714788998858	-5745725464917158577	-3257276661486900864	1	\N
+41	-7257149714788998858	-6442333295447732517	-2697622907638232032	1	\N
+42	-7257149714788998858	8114230367811809783	6891237886899998096	1	[1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17]
+46	-7257149714788998858	6070939264677923468	2317256378606652300	1	[37,38,39,40,41]
+2	-7257149714788998858	2909140733258847367	-8349907846139225583	2	\N
+3	-7257149714788998858	9014932345073087411	-2715369692526842549	2	\N
+4	-7257149714788998858	-9047283355235314950	4472778403732634625	2	\N
+5	-7257149714788998858	-6462042453259443365	7286271879821362425	2	\N
+6	-7257149714788998858	9186441756284229468	-6586847776447425826	2	\N
+7	-7257149714788998858	5462165484161981004	-2530585390466875121	2	\N
+8	-7257149714788998858	-7851412430345963112	-9016487716198884133	2	\N
+9	-7257149714788998858	7693459328908097912	461872608237794565	2	\N
+10	-7257149714788998858	-411663769032143483	-7588589224647110801	2	\N
+11	-7257149714788998858	800931843089711907	7654114801755165972	2	\N
+12	-7257149714788998858	5970227062096561742	6446685415827724645	2	\N
+13	-7257149714788998858	-7753216728246931255	5972514844913582379	2	\N
+14	-7257149714788998858	5559603710007681627	8790806413328177605	2	\N
+15	-7257149714788998858	-4121115253210110001	-2144749440651330563	2	\N
+16	-7257149714788998858	9109496856299295704	2747022652324507956	2	\N
+17	-7257149714788998858	-5628899529891194103	-3284803803152968883	2	\N
+37	-7257149714788998858	2264935320568665466	8501437966139200590	2	\N
+38	-7257149714788998858	-8148421973074540326	-1088232802949274570	2	\N
+39	-7257149714788998858	-8785732684197493606	4667481539291633010	2	\N
+40	-7257149714788998858	-7770077355624286652	7236933979775514991	2	\N
+43	-7257149714788998858	3756964029263519827	5169092134023611717	2	[18,19,20,21,22,23,24,25,26,27,28,29]
+44	-7257149714788998858	-3043465434382419093	-7822712564542850208	2	[30,31,32,33,34]
+45	-7257149714788998858	-8557969758611797382	2278212752463919295	2	[35,36]
+48	-7257149714788998858	1391112679937950911	-1715763870191481640	1	\N
+49	-7257149714788998858	4553951460060366172	2429004516000525930	1	\N
+50	-7257149714788998858	-9114980052431125687	-1942048627816129189	1	[48,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17]
+51	-7257149714788998858	-6906799486740725926	-443023257721876647	1	[37,38,39,40,49]
+52	-7257149714788998858	1415392615654992100	-1383365589989616876	1	[50,43,44,45,51]
+47	-7257149714788998858	-7536019121977691853	-1244312101731201848	2	[42,43,44,45,46]
+\.
+SELECT setval(pg_get_serial_sequence('journal_chunks', 'id'), 52);
+COPY journal_chunk_data (id, data) FROM stdin;
+1	\\x28b52ffd60a708ad0800d6922711b01524078ee09280429b9292e4e3c28013220023002300b76ddbb6dbb66d5b92244972dbb66d932449924444444424cc5d4e12440030102010244992dbb66d9b24499224222222121111111121218410420821ccccccccccfcffff3f2222a15028140a8542a1500821841042083333333333ffffffbf6ddbb6ddb66ddb9201333333f3ffffffdbb66ddb6ddbb62d499224b96ddbb64992244922222201811ea821f46b06c127d56a11240c971f032dd774d9a6cd3a2dd72caaf83f9feffffb7f934a8b355aa6a9b24c933552a78e4e80cbba65cdad6eabb555d96a6cf5b5ca5aad56536afe6cb3da56b6ad6d9bd956b3cd56abad6655132dd1221aa2796887d6d00c6d5aa852d75aeb5a6b49eb2e20ad02
+2	\\x28b52ffd60730b85060076d72712b015241d8ee0928042369129edfd3c9873023000210018001364a3c49626c8a3c4962688a3c49626088d125b9a20334a6c69828451624b13446894d8d20419a3444d00301020102caaaaaaaaaaaaaaaaaaaaaaaaaaaa44444444344a6c6982d428b1a5092246892d05ffffffffffffffffffffffffafaaaaaaaaaaaaaaaaaaaa1ae2b66ddbb66ddbb66ddbb66ddbb66ddbfeffffffffffffffffffffff3f8161a821f0b31df12bbb0111280c3fbeaab24cb34c536df1c34962b20ddb601bb6d1366cc36ed80c11cd17de6a15
+3	\\x28b52ffd603c0755050006901e11b015a4c58ee09240919922bbfb1561c00921001e00110011eed68a46227c6b452311bcb5a29108766b452311ead68a46822c001808100802b7563412816ead6824c2dc5ad14804b9b5a29108716b45231182b7563412ffffffbfaaaaaaaaaaaaaaaaaaaaaaaa010201f9ffffffffffffffffffffffffffff1f80e9a820ba7603f095dd1014e203d8dddded7677e10efb6a3a956ea55be9565adb57e9557a955ea5671ca34c01
+4	\\x28b52ffd60e7070d0800e6112611b01534078ee09280125a5ada446a24ee04230020001e00537a563412337a563412f39e158dc4647b563412b33d2b1a89793d2b4120bb00180402b76ddbb66ddbb6ed59d1484ceb59d148ccea59d1484cea59d148cce959d14804554444444444333333333322222222221111111111ffff4fce39e79c73ce01300808c2fccf39e79c73ce79dbb66d7b777777776766666666565555551580efa82074ed06e095650d1014623e4f1113323311afd29176a49b6427752a1bab43db501fd147f4897c56fe940539f5e3c48e931ba7669c7a716ac589132746ec70b1a5fbc3b5f166aa4dcca6ab692e18c9a3a6ad60144f4d7681c640f59a0b462ae610ec14
+5	\\x28b52ffd60d0070d0500c28f1c11b015a4c58ee092802291dd3b135624f9040241ccffffffffffffffffffffaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa6a382b9a95907056342b1186b3a2598910ce8a66252e9c15cd4a58382b9a95a87056342b41e1ac685662c259d1acc4e1ac6856c270562212000c04080424220180e0a820baf633f095dd1046880fd8dddded76b7d6f5b09a4ea56d7d2bdd4a57d3557a955ea557e9bc55c814
+6	\\x28b52ffd601408fd0400b2cf1b11b015a4c58ee0924089ec9d29f21561c009ffffffffffffffffffffffffffffffffffffabaaaaaaaaaaaaaaaaaaaaaa7a56b423113c2bda91087356b42311e4ac684722c459d18e44089e15ed48843b2bda91087656b42311eaac684722d059d18e44f8ac6847048270220018080880e8a820bab603f095dd1046880fe976bbbbdbdd00ad8fd5742add4ab7d2adb4b6afd2abf42abd4acf38572053
+7	\\x28b52ffd60f409d5050016932212b015241d8ee092804252927b6ff28a30e00427002200140061c6ae6884043176452324c8d8158d901036764523248cb12b1a21e1b12bb2240018081008c692aa6edbb66ddbb66d1bbba211121cbba211123676452324d4d8158d90406357344202aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa0653ffffffffffffffffffffffffffafaaaaaaaa018117a821f0b39f01f12bbb01118c30fcbeaab24cb328677d93986cc336d8866db40ddbb03544f4711382c26a15
+8	\\x28b52ffd603e040d0400d2c915129025690e5695ff7fe514b2b2bbcf8999ac0741b8fefffffffffffff78c4523c17bc6a291a87bc6a291a07bc6a291987bc6a291907bc6a29188ef198b46e27bc6a291e83d63d148dc3d63d148d83d63b11202010041088085a820f86c07f095dd10468c0fed32f3faf0de05b5711fd4c63db8a0e8c35e580f7bc0f4c914
+9	\\x28b52ffd603d0a2d0600e6532211b0a558398ee0924011a12642e47824ee042f0023000b00e498322043348c63ca800cd1208e2903324443c7940119a2e1316540866808a163ca800cd1708e80c0985300301010ffff0f8542a15028140a1d5306648806734c1990211aca3165408668181c5306648886ffffffffffffffffffff01a5aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa6a811fa821e80dbb01f12bbb01112808c50f76948a45a351512adadfdbdbdbdbdbdbf7f6af377046aa827913a916ec4d6455c698585b5e57b50a
+10	\\x28b52ffd600d09a5050096d12012b015b430068ee0924011112253e81561c009290023000a003aa690d510611c53c86a88208e29643544083aa690d510e11c53c86a88608e29a48c11000c0408040b9224499224493aa690d510a11c53c86a88408e29643544d83185ac86088f2964354408ffffffffffffffff5f0a02c1d0b66ddbb66ddbb66ddbb66ddbfeffffff018100a820baf60cf095dd1046880fd8dddded767777c7b19e57d3a9742bdd4ab7d2d574955ea56bfd2a9db70a9902
+11	\\x28b52ffd60290ad5050026932212b015241d8ee0928042644a9becfd8a30e00428001f0014008246c218db12341236b62568243cb625682438b6256824d4d896a09120c6b68440405413000c0404aaaaaaaaaaaaead896a09140635b8246c28c6d091a0932b625682404c7b602ffffffffffffffffffffffabaaaaaaaaaaaaaa06b26ddbb66ddbb6edffffffffffffffffffffffffff0f811da821f0b31df12bbb01118c30fcbeaab24cb3467c3d99dc6cc336d80c11fdb86cc36ed8866d22e0a3805a05
+12	\\x28b52ffd600c07a50500c2cf1c12b015b430068ee092804a222224a45461c00942d3344dd3344dd3344dd3344dd3344dd3344dfbffffffffffffffffff3fa6903111141e53c89808d2c7143226823ea6903111741e53c89808328f29644c0495c714322682c8630a191341e331858c89a03da69031112486230280810081e00480cda820b2ed19f095dd1046980fc1cf6ef0b31bfcd90d7e76839fddc8cf667ad4490f3dec68336a3dfbdac1288facf284a7e213ce8a67382d76db729902
+13	\\x28b52ffd604f07cd0400828e1a11b015a4c58ee092802291ddbd536a24ee04ffffffffffffffffffabaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa1ace8a46360e6745231b86b3a2918d309c158d6c84705634b271e1ac6864c3c259d1c84685b3a2910d0a6745231b13ce8a4636249c151d12000c0408041380d4a820baf60cf095dd10468c0fb5f7fddef7be1bebb1744ddd554b36ddba53d7ea9e5a57f7d4dad30e9902
+14	\\x28b52ffd607208750500e6901f11b0a5d06207a66100442ed9995239927c0222001e001200156847c2ce2ad08e449d55a01d897056817624e8ac02ed487ce6180008100c02e518aaaa7a568176243cab403b127356817624e4ac02ed488467156847e2ce02ffffffffbfaaaaaaaaaaaaaaaaaaaaaaaa01018241c0eaffffffffffffffffffffffffffff3f80f0a820baf633f095dd1046880fd8dddded767717a1f5ad9a4ea55be956dad657d3557a955ea557e928ba650a
+15	\\x28b52ffd605a07cd0400120f1b12a015348d01d12300f0b7a425b9db0152958902c1a8ffffffffffffffffffffffbf6ddbb66ddbb6ad0a399a2102a9428e6688b00a399a21c2aa90a31922501572344384a9428e668830aa90a31922882ae46886086155c8d10c11aa0a399a2142a10900060204822234014080d4a821f0b3df01f095dd1046880f6c91884402733d3da1d9b49b76d36eda4edb741b2df65f83525905
+16	\\x28b52ffd602b0c8d070086d82912a0a5301d107155f5229308916d16a02a130133001f00190022a86c21632382c816323622686c21632382b6858c8d089a2d646c4490d842c64604852d646c4490ca16323608cc6402000182aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa6e21632382de42c64604b9858c4dffffffffffffffffffffffffffffffffbfaaaaaaaaaaaaaa1a824160a1699aa6699aa6699aa6699aa6699aa6699aa6699aa669ffffffffffffffff078150a81180b7edf12bbb01118c80fc99a2d714bda6e83545af297a4dd16b8a5eabe83545afc9b2689446a9689446a968947a7daaabc273c73bef7ce79defbcf3f44f147501b50a
+17	\\x28b52ffd604707cd0400a28e1a11b015a4c58ee092802291ddbd536a24ee040281f3ffffffffffffffffffffaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa86b3a2918dc359d1c886e1ac6864230c6745231b219c158d6c5c382b1ad9b0705634b251e1ac686483c259d1c8c684b3a2910d1008426202808180d3a820bab603f095dd1014427cb8dff7bef77defeb7df59ebab7eed5cad6bd7aafeeabfbeabe556b814c01
+18	\\x28b52ffd608d0855050076501e11b015a4c58ee0924089ecde99e47930e70421001e0011004a883b2b9a95107656342b21eaac685642d059d1ac8498b3a25981409603808180aa6745b312e2b3a25909e159d1ac8490b3a2590911ce8a66254478563407ffffffffffabaaaaaaaaaaaaaaaaaaaa1affffffffffffffffffffffffffffffff0780f4a820bab603f095dd1046880fd8dddded767747fafa534da7d2ad742bdd4a6bfb2abd4aafd2abf4c842053205
+19	\\x28b52ffd60210ab5050026d32111b0a558398ee092401122b9a9e94b30e7042f0023000a0064304420c7b490c11061704c0b190c11c6312d64304410c7b490c1102194635ac86088708ec9102200180810103424ffff2fa594524a29c7b490c110c11cd3420643848e69218321c2635ac86088508e6909ffffffffffffffffff3f5555555555555555555555555555555555d507811ca821f0b377f12bbb01118c30fcb4a6a92aab6a9df54f62b20ddb601bb6d1366cc36ed80c11cd97de6a15
+20	\\x28b52ffd602209d50600b6932412a015a439d12300f0272569a12539f07f17012700220014009b5b813412935b8134128b5b8134125b6f05d248ec5b813412ebad401aa9a20060204020882a0aff7fdbb66ddbb66ddb5b813412ab5b8134120bb7026924c65b813412a35b81341201ffffffffffffffffffffffffffffffffffffff7f9b711cc7711cc7711cc7711cc7711cc7711cc7711cc7711cffffff3f8102a821d46d3f03f12bbb01118ca0fc89fb1cf739ee73dce7b8cf719fe33e97fb1cf739ee1773e6ccac9935336754b41e23d36e3a47647d195ce784e60eacf3186d29b50a
+21	\\x28b52ffd6031068d0400e20c1911b01534078ee0924011111122e57824ee0441264992244992ffffffffffffffffffffffffffffff59d14879f4ac68a43c785634521e9f158d94477c5634521e775634521e765634521e755634521e745634521e735634521e72563452de98001804042180b7a820f86c07f095dd10468c0fed7a9ee7e5e6faf3de05b5711f2c58f47017d6c35e580f7b8dd02053
+22	\\x28b52ffd603a085d050046d01e11b0a5d06207a6610090c8de995239927c0221001e001100b42351e1ac684782c259d18ec4e1ac6847c27056b42331e1ac022443018000c120aa86b3a21d090967453b1261382bda9108e1ac6847e2c259d18e8485b30aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa06824120e8ffffffffffffffffffffffff57553580eba820bab603f095dd10468c0fb8dff7bef7fdde58d76fe99abaabe9d69db556efd4babaa7d6d5bd1bad9329
+23	\\x28b52ffd60270b45060006552510c0a5580d66f1ff78cb9429b2ff5071092d0022001600662b6488208ed90a1922848ed90a19229c63b6428608e698ad9021c2c76c850c113c662b640806015129001010555555555555555555d5315b2143848ed90a19229463b6428608e498ad9021c23801aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa0101824140f8ffffffffffffffffffffffffffffffaaaaaaaa018136a821f0b31df12bbb01112808c30f7dad96d56a55ebf8ae7711912dd8025bb08536c1a83a5eb6608b10782aa05601
+24	\\x28b52ffd60fa099d0700d6152812a0a5301d107155f522252511da14f4bf11012e002400170013245e910c3141f38a6488090aaf48869820ed15c91013f42b92212668af488698a0f28a648800c1203016120008ffffffffffb66ddbb66ddbb66ddbb6ed15c91013e42b92212688bc22196282c62b9221024a29ffffffffffffffffffffffffffffffffffffffff0f018241608694524a29a594524a29a594524a29a594524a29a594524a29158118a821cc6d3bf12bbb0111240408cc0fb5fdddfe6e7fb7bfdbdfedeff6f7f677fbbbfdddfe6e7fb7bfdb1bafebbaaeeb7aaeebb9aee7927a3de3d3f329083e9ecf82f02e741ccfa76018fe5240ad02
+25	\\x28b52ffd602708150500d20f1c11b015a4c58ee092802291ddbd536a24ee04ffffffffffffffffffffffffffffffffffffffabaaaaaaaaaaaaaaaaaaaaaa1ace8a4636269c158d6c48382b1ad9389c158d6c18ce8a4636c2705634b211c259d1c8c685b3a2910d0b6745231b15ce8a4636289c15cd408040201315000480eaa820bab603f095dd101201213eb8dff7bef7fd5e34d6afea3d756fdd5bf7d63d6d59dd57f7d57d759f38a340a6
+26	\\x28b52ffd60090c6d060096562712b0a5900e07a661002064ef94e47e1ecc39012f0021001700a26837411ca26837413644d16e82cc1045bb09128628da4d10d91045bb09328628da4d1031440d050002048340d504aaaaaaaaaaaaaaaaaaba6ddbb66ddbb66d88a2dd04a9218a7613848628da4d9047ffffffffffffffabaaaaaaaaaaaaaaaaaaaaaaaaaaaa6a01824140021111111111fdffffffffffffffffffffffffffffffffff01814ca821f0b377f12bbb01118c30fcbeaab24cb34c536ead27939b6dd806dbb08db6611bb686883e6ecd7553ab
+27	\\x28b52ffd60b5102d0a0096213512b025190e8ee092809252da8d10a2359873024d002200220055b58d41410c42846d0c0a621092b631288841c8db1814c420c46d0c0a6210d2360605310819db1814c42064b08d41410c428a6d0c0a6210426c6350108390611b838218060204048230860020aaaaaaaaaaaaaaaaaaaaaaaaaaaaaa5a555555555555555555555555555555555555ffffffffffffffffffffffffffffffffffffffffffffffffabaaaaaaaaaaaaaaaa6aa594524a29a594524a29a594524a29a594524a29a594524a29a594524a29a594524a29a594524a29fd0181c5a821d06d3bf12bbb0111240408cb0f2952918a54a42215a948452a52918aaa48452a52918a54a42215a948452a522315a948452a52918a54a422157e00020004000400040008000800080010001000100020005013eb81fc1dcb9d401b8b53c37b09fc1d51fb88345801b50a
+28	\\x28b52ffd607a07ed0400e28e1b13a015348d01d12300f06b64b71b49b6f1ff1401ffffffffffffffffffffb76ddbb66ddbb66ddbb66d85140d116ea890a221c2cd28a4688870230a291a22dc84428a8608370b291a22dcac90a221c2cdac90a221c24d29a4688870430a291a22dc54214583a6028081008140d00480d8a820baf60ef095dd10468c0fb8dff7bef77defebbd744ddd556bebce5aab776a99a657f7d4dad30e9902
+29	\\x28b52ffd605e07b50400d2ce1911b015a4d58ee0924089dc8452e42bc28013f7ffffffffffffffffffffff4f444444446735441a09765643a491506735441a09e3ac864823419cd51069243cab21d248a0b31a228d8439ab21d24890b31a228d84406735441a09775643a4b1a90060204020109b80d5a820baf60ef095dd10468c0fb8dff7bef78dd6f551bda3d6d65db5b6eed4b5baa7d6d53d4d8fa0429902
+30	\\x28b52ffd60cb10cd0700269e3112b025190e8ee0928022534a9b34f22598730247001f001f00a3181083906ca318108370b6510c884130db2806c420946d1403621046b6510c884128b28d62400cc220db2806c42010d94631200661c8368a013108c2c8964201c04080806004aaaaaaaa56555555555555555555555555555555555555555555555555650bffffffffffffffffffafaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa06030102026124499224499224499224499224499224499224f9ffffffffffffffffffffffffffffff81c6a811e0d39e01f12bbb01118c20fc241212494824a2b1de226de796b9a5dc32b79c5be696b9cbdc32b7f47913b50a
+31	\\x28b52ffd609405a5050042ce1b12b015241d8ee09280b2d3269b902d17927c02dbb66ddbb66ddbe6eeeeeeeeeeeeeeeeeeeeeeeeeeeeeeeeeeeeee358d1141e6d434460499a2a63122c80c358d1141a6d434460499ab698c0832f59ac68820b36a1a2382cc6b1a23824caa698c0832474d634490810081605314000480a8a8206a87ddf095dd101222a03ebf98192119f3ea6864be3a1a99579746e6d5d1c87989767db47938cd73d366b9e83acfa5da7555741b9f8b4bcba297e9b340a6
+32	\\x28b52ffd604d040d0400220a1611b0a598030e2e0c594b4b56eed405493e01426000049dffffffffffffffff3f2b9aca0c9e154d65467c56349519775634951976563495197556349519745634951973563495193d2b9aca0c392b9aca8c6981101800c1318086a820f8ec1bf095dd10468c0fed7a67d78ff72e58a8e8c3ae5887bbb01ef6c2fa05bb650a
+33	\\x28b52ffd60e908a5050096d12012a015348d01d12300f0d34bda4eb203539589280023001000836e44082b4506dd88504a91413722542932e84604528a0cba1161942283a6028081008180682a08dbb66ddbb65264d08d08548a0cba11612932e846849522836e44985264d08d08a21409ffffffffff7fdbb66ddbb66ddbb66d0b02410522222222faffffffffffff0780fca820baf637f095dd1046880fd8dddded7677770d5aefaae954ba956ea55be96a5aeb57e9557a95ce5b854c01
+34	\\x28b52ffd60c305650400528c1711b0a5d06a07a66100a4a42489a47224f904824160ecffffffffffffffff7f3696083422cfc6128146ee6c2c1168c4cec6128146c6d95822d0c8b3b144a0913a1b4b041a116763894023e16c2c116884cec6128146661038290b0004080280aca820f86c07f095dd1014627c95a6d2541a93d7436d4d167ad01952034a980a68425a40133a420a640a
+35	\\x28b52ffd608f09a5050016d22011b0a558398ee0928022b9b4b4490b61f4042b0026000a003da690210661f49842861804d1630a196210063da6902106219c1e53c81083508f29640408084453003010ffcf39e79c734e8f29648841d8630a1962104e8f29648841303da6902106a1f4984286180412ffffffffffffffffff0355555555555555555555555555ffff07810ea821f0b31df12bbb01112808c30f7cad96d56af5f8fa2cb9d9822db0055b680bb660176c8251cd20e4026a15
+36	\\x28b52ffd60fe045d0500a24d1a11b015a4c58ee092804a422bbbfb2c61c00965444484bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb7fc18a46c2fa82158d84f4052b1a09e70b563412ca17ac68248c2f58d148a87fc18a46c2bf604523e17dc18a46c2f0052b1a09ed0b5634f5050003010281d4178098a8206887bd03f095dd101481f501e9d34e75d249273de9a4934e7ad249279dba647dad6a2d8e1ddccd295bb2896ace2e36e4c1ee9cd8264bb4c2b7cb14
+37	\\x28b52ffd60f7071d0500f20f1d13a0a5308d011181aabab7d444884cb3f17f170182800140206cdbb66ddbb66ddbb66ddbb66ddbffffffffffffffffffffff2a6488b034b30a19222c4d55214384a52955c810616948153244589a51850c11964654214384a50955c810616956850c119666153244581aaa42c65005040103804080e4a820bab603f095dd1046880fd8dddded7677e1d6fb6a9ad6b7d2ad742b5d4d57e9557a955ea5f3562153
+38	\\x28b52ffd60b6087d050036d11f11b015a4c58ee0924089ec9d49a85461c00923001f0012003b41c2ce8a7682449d15ed04093a2bda09129f15ed0409cf8a662e00180810089eb920aaaa9e15ed0489392bda0912e1ac682748c859d14e9008cf8a7682c49d1505ffffffffbfaaaaaaaaaaaaaaaaaaaaaaaa06c1d8ffffffffffffffffffffffffffffffff0180f7a820baf637f095dd1046880fd8dddded76777746eb7d359d4ab7d2adb4adafa6abf42abd4aafd279ab9029
+39	\\x28b52ffd601907bd0400820e1a11b0a5d06a07a66100a4e4ca4d486b30e70401824140eeffffffffffffffffffffff5555555575b668860862678b668820cf16cd1041ea6cd10c1184ce16cd1041e66cd10c11649c2d9a218288b34533449070b66886082275b668860872678b026374018000c12080cea820bab603f095dd10468c0fb8dff7bef7f5bafeaa77d4dabaabd6d69dba56f7d4babaa7e9c1f03a9902
+40	\\x28b52ffd601f079d0400920e1911b0a5d06a07a66100a4944422fb1561c0098241e0feffffffffffffffffffffffffd9104523e1b3218a46c23d1ba26824d8b3218a46c2783644d14810cf86281a09f56c88a29140cf86281a09f36c88a29120cf86281a09e19e0d513401824140da004080cfa810f0b41df095dd101201213e4c65ca98d6f5de8c32629fd827f68a3d714fec13fbc43eb16f342d9029
+41	\\x006e652039393939
+48	\\x28b52ffd60b1081d090076d32a14c025c301cd2ccbe2ef8c9432a59412aedbfdb304280024002300ff6ddbb6edb66ddb96244992dcb66ddb44444444a468ee723288018160a030000c058502416008082d499224b96ddbb689888888444444444448555555551511111111d1ccccccccccffff0fb1582c168bc562b158555555551511111111d1ccccccccccffffff6fdbb66db76ddb064444443433333333f3ffffffdbb66ddb6ddbb62d499224b96ddbb6898888888804811ea821f4eb9f01c127d56a11240c971f032dd774d9a6cd3a2dd72caaf83f9feffffb7f934a8b355aa6a9b24c933552a78e4e80cbba65cdad6eabb555d96a6cf5b5ca5aad56536afe6cb3da56b6ad6d9bd956b3cd56abad6655132dd1221aa2796887d6d00c6d5aa852d75aeb5a6b49eb5e405a05
+49	\\x006e652039393939225d
+\.
+COPY journal_chunk_holds (intent_id, holder, name, scope, root) FROM stdin;
+26		draft	-7257149714788998858	47
+0	state ["subject","helpdesk","chat"]	history	-7257149714788998858	52
+27		draft	-7257149714788998858	47
+\.
+COPY journal_keys (id, tag, added_at, state) FROM stdin;
+\.
+COPY journal_key_users (owner_id, key_id) FROM stdin;
+\.
+COPY journal_usage_recent (id, intent_id, mark, step, label, amounts, day) FROM stdin;
+1	26	2164389244959225167	draft	model	{"tokens":100000000000}	2027-01-02
+2	28	3332204035778530610	page 0	model	{"tokens":100000000000}	2027-01-02
+3	28	3332204035778530611	page 1	model	{"tokens":100000000000}	2027-01-02
+4	27	1791393451656087361	draft	model	{"tokens":100000000000}	2027-01-02
+\.
+SELECT setval(pg_get_serial_sequence('journal_usage_recent', 'id'), 4);
+COPY journal_usage_steps (intent_id, mark, step, label, amounts) FROM stdin;
+\.
+COPY journal_usage_trees (intent_id, amounts) FROM stdin;
+\.
+COPY journal_budgets (intent_id, amounts) FROM stdin;
+28	{"tokens":150000000000}
+\.
+COPY journal_usage_days (domain, day, kind, group_name, label, unit, whole, billionths) FROM stdin;
+\.
+COPY journal_statuses (intent_id, at, value) FROM stdin;
+26	2020-01-01 10:05:09.802045+00	"drafted"
+27	2020-01-01 10:05:09.973474+00	"drafted"
+\.
+COPY journal_logs (intent_id, fence, number, at, attempt, level, step, message) FROM stdin;
+26	1	1	2020-01-01 10:05:09.802097+00	1	INFO	\N	drafted a reply to hello
+27	1	1	2020-01-01 10:05:09.973522+00	1	INFO	\N	drafted a reply to refund
+\.
+COPY journal_steps_in_flight (intent_id, name, fence, started_at) FROM stdin;
 \.
 COMMIT;
