@@ -131,11 +131,17 @@ def _store(tx: Tx, writes: Sequence[Write]) -> list[Any]:
     values, alone, records = [], [], []
     for write in writes:
         execution, record = write.execution, write.record
-        owes_progress = execution.made_progress > execution.progress_is_stored
-        has_more = write.work or write.carried or execution.loaded.unsaved or owes_progress  # type: ignore[union-attr]
-        unsaved, has_more = execution.attempt.progress, has_more or execution.row.budgets
-        has_more = has_more or (execution.stream is not None and execution.stream.error)
-        if has_more or record is None or (unsaved is not None and unsaved.is_unsaved):
+        progress, stream = execution.attempt.progress, execution.stream
+        if (
+            record is None
+            or write.work
+            or write.carried
+            or execution.loaded.unsaved  # type: ignore[union-attr]
+            or execution.made_progress > execution.progress_is_stored
+            or execution.row.budgets
+            or (stream is not None and stream.error)
+            or (progress is not None and progress.is_unsaved)
+        ):
             values.append(_store_with_rest(tx, write))
             continue
         record.started_at = record.started_at or round(tx.now - time.monotonic() + write.began, 3)
