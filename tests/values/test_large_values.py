@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from support import sql
 from values.large import assert_no_chunks, diagnosis, noise, stored_bytes
 
-from journal import Defer, Journal, RetryPolicy, Step, Uncertain, Unsettled, admin
+from journal import Defer, Journal, RetryPolicy, Step, StorageError, Uncertain, Unsettled, admin
 from journal.admin import Filter
 
 KIB, MIB = 2**10, 2**20
@@ -317,3 +317,21 @@ def test_bytes_count_as_bytes_and_take_few_copies(tmp_path, wrap):
         with pytest.raises((Uncertain, Unsettled), match="raise max_payload"):
             work.run(2 * KIB)
     assert path.stat().st_size < 1.1 * size
+
+
+def test_a_damaged_state_holds_the_turn_of_a_journal_that_must_read_it(journal, target):
+    def turn(intent, _):
+        intent.state.set("text", intent.state.get("text", "") + TEXT)
+
+    journal.operation("turn")(turn).run(None, subject="chat")
+    sql(target, DAMAGE[0])
+    with Journal(target) as other:
+        held = other.operation("turn")(turn).submit(None, subject="chat")
+        other.recover()
+        assert other.get(held.id).state == "pending"
+        assert "a large value is damaged" in other.get(held.id).error
+        with pytest.raises(StorageError, match="damaged"):
+            other.state("chat")
+        other.cancel(held.id)
+        assert admin.erase(other, Filter(subject="chat"), reason="r", vacuum=False).ok
+    assert_no_chunks(target)
