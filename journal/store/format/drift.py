@@ -18,7 +18,7 @@ from journal.store.sql import metadata
 
 VIEWS = (
     *("journal_open", "journal_stuck", "journal_timeline", "journal_task_tree", "journal_errors"),
-    *("journal_scheduled", "journal_limited", "journal_paused"),
+    *("journal_scheduled", "journal_limited", "journal_paused", "journal_state", "journal_usage"),
 )
 
 _UNEXPECTED = "not expected"
