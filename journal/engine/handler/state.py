@@ -10,6 +10,7 @@ from journal.engine.replay.execution import Execution, Scope
 from journal.engine.runners import ASYNCIO
 from journal.model import paths
 from journal.model.codec import Codec
+from journal.model.codec.large import Large
 from journal.model.endings import Suspended
 from journal.model.errors import InvalidInput, Unreadable, misuse
 from journal.model.step import UNDECLARED
@@ -89,6 +90,7 @@ class State:
             name: The value's name.
             value: Anything that a step can return.
             returns: The value's type, if it is not the one that `get` was given for this name.
+                Without it, the intent is held if that type lacks a field of the stored value.
 
         Raises:
             InvalidInput: The value does not fit its type or cannot be stored; or this is called in
@@ -102,6 +104,8 @@ class State:
             text = _encode(value, codec, max_bytes, what, earlier or True)
         except InvalidInput as error:
             raise misuse(error) from error.__cause__
+        if codec and earlier and not declared and name not in self._draft.changes:
+            self._hold_if_fields_are_lost(name, codec, earlier, text)
         self._draft.changes[name] = text
 
     def delete(self, name: str) -> None:
@@ -115,6 +119,18 @@ class State:
         """
         self._check_change(name)
         self._draft.changes[name] = None
+
+    def _hold_if_fields_are_lost(self, name: str, codec: Codec, earlier: str, text: str) -> None:
+        """During a deploy, old code must not write back a value without what new code has added."""
+        try:
+            if not _has_only_grown(earlier, text):
+                codec.decode(earlier, whole=True)
+        except ValueError as error:
+            self._execution.hold(
+                f"the state {name!r} of {self._draft.subject!r} would lose data: {error}. "
+                "Deploy code that has the field, or pass returns= to set to drop it"
+            )
+            raise self._unwound() from None
 
     def _check_change(self, name: str) -> None:
         execution, scope = self._execution, self._here()
@@ -156,6 +172,13 @@ class State:
         for scope in self._here().around():
             scope.is_unwound = True
         return Suspended()
+
+
+def _has_only_grown(earlier: str, later: str) -> bool:
+    """True if it has the same JSON up to the closing bracket. Notes end at the only line break."""
+    old, new = (e.data if isinstance(e, Large) else e.encode() for e in (earlier, later))
+    same = memoryview(old)[old.find(b"\n") + 1 : len(old) - 1 - old.endswith(b"]}")]
+    return new.startswith(same, new.find(b"\n") + 1)
 
 
 def _encode(

@@ -154,7 +154,7 @@ class Codec:
     def _decode_large(self, stored: Large, whole: bool) -> Any:
         """With as few copies as can be."""
         form, data = stored.reference.form, stored.data
-        if form == "bytes":
+        if form == "bytes" and bytes in self._kept_raw:
             return data
         if form == "str" and str in self._kept_raw:
             return data.decode()
