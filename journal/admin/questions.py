@@ -52,9 +52,10 @@ def open_question(journal: JournalLike, question_id: str) -> Question:
 def answer(journal: JournalLike, question_id: str, value: Any, *, reason: str = "") -> int:
     """`Journal.answer`, with a reason for the timeline. Returns the id of the intent that asked."""
     engine = access.for_writing(journal)
-    text, why = questions.encode(engine, value), check_reason(reason)
+    (text, has_bytes), why = questions.encode(engine, value), check_reason(reason)
     return engine.write(
-        lambda tx: questions.store_answer(engine, tx, question_id, text, why), "an answer"
+        lambda tx: questions.store_answer(engine, tx, question_id, text, why, has_bytes),
+        "an answer",
     ).id
 
 

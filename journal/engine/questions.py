@@ -53,21 +53,23 @@ def check_token(token: str) -> str:
     return id_of(token)
 
 
-def encode(engine: Engine, value: Any) -> str:
-    """The answer as plain JSON. Only the handler knows the type to read it as."""
+def encode(engine: Engine, value: Any) -> tuple[str, bool]:
+    """The answer as plain JSON, and whether it had bytes. Only the handler knows its type."""
     try:
-        return Codec.by_example(value, engine.max_bytes).encode(value, "the answer")[0]
+        return Codec.by_example(value, engine.max_bytes).encode(value, "the answer")[0], False
     except InvalidInput as error:
         try:  # A date, a decimal or an enum, which the declared type turns back into one.
             spelled = msgspec.to_builtins(value, str_keys=True)
         except (TypeError, ValueError, RecursionError):
             raise error from None
-    return Codec.by_example(spelled, engine.max_bytes).encode(spelled, "the answer")[0]
+    text, _ = Codec.by_example(spelled, engine.max_bytes).encode(spelled, "the answer")
+    binary = bytes, bytearray, memoryview
+    return text, spelled != msgspec.to_builtins(value, str_keys=True, builtin_types=binary)
 
 
 def answer(engine: Engine, token: str, value: Any) -> None:
-    question_id, text = check_token(token), encode(engine, value)
-    engine.write(lambda tx: store_answer(engine, tx, question_id, text), "an answer")
+    question_id, (text, has_bytes) = check_token(token), encode(engine, value)
+    engine.write(lambda tx: store_answer(engine, tx, question_id, text, "", has_bytes), "an answer")
 
 
 def require_open(engine: Engine, tx: Tx, question_id: str) -> tuple[QuestionRow, Row]:
@@ -91,10 +93,15 @@ def require_open(engine: Engine, tx: Tx, question_id: str) -> tuple[QuestionRow,
     raise QuestionClosed(f"{what} was cancelled: the intent {why}", "cancelled")
 
 
-def store_answer(engine: Engine, tx: Tx, question_id: str, text: str, reason: str = "") -> Row:
+def store_answer(
+    engine: Engine, tx: Tx, question_id: str, text: str, reason: str = "", has_bytes: bool = False
+) -> Row:
     """Returns the intent that asked, as it was before."""
     question, row = require_open(engine, tx, question_id)
-    if (why := shapes.misfit(question.shape, plain(text), is_closed=True)) is not None:
+    why = shapes.misfit(question.shape, plain(text), is_closed=True)
+    if has_bytes and '"contentEncoding": "base64"' not in question.shape:
+        why = "it holds bytes; decode them first"  # Their Base64 would pass for the text.
+    if why is not None:
         raise InvalidInput(f"the answer does not fit the question, which stays open: {why}")
     questions.save(tx, replace(question, state="answered", answer=text, answered_at=tx.now))
     intents.add_event(
