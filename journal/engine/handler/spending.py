@@ -75,7 +75,7 @@ def _counts(home: Scope, meter: Meter) -> tuple[bool, CallRecord | None]:
     """Whether no earlier run has counted this spend, and the note that tells later ones so.
 
     A body with no durable calls is never replayed, only tried anew. In any other, spends are
-    known by their order.
+    known by their order, but a step's new try pays anew before its first call and after its last.
     """
     history, order, step = home.execution.history, home.body and home.body.order, home.call
     recorded, last = history.bodies.get(home.path), order and order.last_handed
@@ -83,16 +83,16 @@ def _counts(home: Scope, meter: Meter) -> tuple[bool, CallRecord | None]:
         name = f"{last.name}{_NOTE} {last.fence} {last.ended}"
     else:
         name = home.path + _NOTE
+    is_new_try = isinstance(step, DurableCall) and step.record.state == "retry"
     if step is not None and not (order and order.events):
         # The records of its calls were stored after this spend, so they are proof enough.
-        is_new_try = isinstance(step, DurableCall) and step.record.state == "retry"
         return is_new_try or not recorded, None
     number = home.count(name)
     if recorded and history.inherited and (last or next(iter(recorded.values()))).fence < 0:
         return False, None  # The original of this fork has counted it.
     stored = history.records.get(name)
     if recorded and number <= meter.counted.get(name, int(stored.result) if stored else 0):
-        return False, None
+        return is_new_try and order is not None and not order.is_replaying, None
     meter.counted[name] = number
     return True, CallRecord(name, "note", result=str(number))
 

@@ -20,7 +20,7 @@ from journal.engine.kind import is_async
 from journal.engine.limits import Limits
 from journal.engine.progress.publishing import publish
 from journal.engine.replay import failures, naming, permits
-from journal.engine.replay.execution import Body, Ending, Scope, current
+from journal.engine.replay.execution import Body, Ending, Scope, current, last_outcome
 from journal.engine.replay.recording import Write
 from journal.engine.runners import Runner
 from journal.model import crash_points, credentials
@@ -249,7 +249,9 @@ class Try(msgspec.Struct):
             await timers.until(call, Blocked(words, None, float(record.result), is_retry=True))
         if step.limit is not None and row.budgets:  # So as to waste no permit.
             await call.catch_up()
-            if await spending.is_over_budget(call):
+            # Units that the row's claim took for this step are given back below.
+            has_units = any(each.limit in step.units for each in call.execution.attempt.reserved)
+            if not has_units and await spending.is_over_budget(call):
                 return False
         if step.limit is not None:
             permits.begin_try(scope, step.units)
@@ -387,6 +389,7 @@ class Try(msgspec.Struct):
             write.stage(tx, call.record, state="retry", tries=tries, error=failed, result=when)
 
         await call.write(f"a try of step {self.name!r}", note)
+        last_outcome.set(None)  # The next try's first call is no reaction to this one's failure.
         # The next try must not run beside a thread that has timed out.
         await call.execution.until(call.runner, lambda: call.holds == 1 and not call.inner)
         return await self._keep_late_value()
