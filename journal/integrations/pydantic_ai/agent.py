@@ -22,6 +22,8 @@ class Start:
     arguments: dict[str, Any]
     name_by_position: str | None
     """What a row from before format 0010 may know the run by."""
+    history: Any = None
+    """What it found in `intent.state`, if it keeps its messages there."""
 
 
 _starting: ContextVar[list[Start]] = ContextVar("journal_starting")
@@ -72,9 +74,10 @@ async def _announced(agent: Any, begin: Any, kwargs: dict[str, Any]) -> AsyncIte
         run, label = runs.Run(intent, agent.journal_name), calls.label(agent.journal_name)
         given = {name: value for name, value in kwargs.items() if value is not None}
         given |= _overrides.get({}).get(id(agent), {})
-        _starting.set([Start(run, given, None if run.is_spawned else intent.unique_name(label))])
+        start = Start(run, given, None if run.is_spawned else intent.unique_name(label))
+        _starting.set([start])
         if agent.journal_history is not None:
-            stored = await calls.state_for_history(intent).aget(agent.journal_history)
+            stored = start.history = await calls.state_for_history(intent).aget(agent.journal_history)
             if stored and kwargs.get("message_history") is None:
                 messages = ModelMessagesTypeAdapter.validate_json(to_json(stored))
                 kwargs = kwargs | {"message_history": messages}

@@ -158,7 +158,11 @@ class JournalDurability(private.WithAnyModel[AgentDepsT]):
             result = await super().wrap_run(ctx, handler=handler)
         state.check()
         if self._history is not None:
-            intent.state.set(self._history, json.loads(result.all_messages_json()))
+            if (stored := intent.state.get(self._history)) == start.history:
+                messages = json.loads(result.all_messages_json())
+            else:  # A run beside this one has added its own meanwhile.
+                messages = [*(stored or ()), *json.loads(result.new_messages_json())]
+            intent.state.set(self._history, messages)
         return result
 
     async def _begin(self, intent: Intent, start: Start, ctx: RunContext[AgentDepsT]) -> str:
