@@ -9,8 +9,9 @@ from journal.engine import family, moves
 from journal.engine.core import Engine, log
 from journal.engine.eligibility import Decided, assess
 from journal.engine.kind import BUILT_IN_PREFIXES
+from journal.engine.runners import Runner
 from journal.model import transitions
-from journal.model.errors import InvalidInput
+from journal.model.errors import InvalidInput, Unsettled
 from journal.model.records import Row
 from journal.model.transitions import Blocked
 from journal.model.usage import (
@@ -29,6 +30,17 @@ from journal.store.queries import budgets, failure_hooks, intents, usage, waits
 def spent(tx: Tx, row: Row) -> list[Spent]:
     """The budgets that hold a row back."""
     return budgets.spent(tx, json.loads(row.budgets)) if row.budgets else []
+
+
+async def blame(
+    engine: Engine, runner: Runner, late: Unsettled, decided: Decided | None
+) -> Unsettled:
+    """Add a spent budget to a timeout's error, which may name only a child or a live owner."""
+    if decided is not None and (row := decided.row).budgets:
+        found = await runner.read(engine.database, lambda tx: spent(tx, row))
+        if found and found[0].words not in str(late):
+            return Unsettled(f"{late}, and no step starts without {found[0].words}", row.id)
+    return late
 
 
 def attach(amounts: Amounts, tx: Tx, row: Row) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from journal.engine import family, invocation, lifecycle, loops, moves, wait_graph
+from journal.engine import budgets, family, invocation, lifecycle, loops, moves, wait_graph
 from journal.engine.attempt import Attempt
 from journal.engine.core import Engine
 from journal.engine.eligibility import Decided
@@ -134,7 +134,9 @@ class Caller(Scheduler):
                 return None
             raise Closed("the journal is closing")
         if self._seconds_left() <= 0 or view.now >= (self.target.until or math.inf):
-            raise wait_graph.stuck(view, "the timeout passed")
+            raise await budgets.blame(
+                self.engine, self.runner, wait_graph.stuck(view, "the timeout passed"), view.mine
+            )
         if view.abandoned:
             return await self._claiming(view, view.abandoned)
         if ids := [row.id for row in self._with_room(view.ready)]:

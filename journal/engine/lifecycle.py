@@ -24,7 +24,7 @@ from journal.model.decision import Decision, Phase
 from journal.model.errors import Unsettled
 from journal.model.records import Row
 from journal.store.database import Tx
-from journal.store.queries import catalog, intents, redactions, subject_queues, usage
+from journal.store.queries import catalog, failure_hooks, intents, redactions, subject_queues, usage
 
 BLOCK = catalog.BLOCK
 KNOWN = Decision("wait", "its key is known")
@@ -87,6 +87,8 @@ def _new_row(tx: Tx, request: Request, nonce: int) -> Row:
         if not kind.is_built_in:
             row.priority, row.group_name = parent.priority, parent.group_name
             row.budgets = None if parent.ending and request.awaited else parent.budgets
+    elif (caller := request.attended_by) and caller.parent_id and failure_hooks.covers(tx, caller):
+        row.parent_id = caller.id  # Or a failure below it would trigger the hook that ran it.
     if (priority := kind.priority if request.priority is None else request.priority) is not None:
         row.priority = priority
     if request.group:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from journal.engine import moves
+from journal.engine import budgets, moves
 from journal.engine.caller import decoded, result_of
 from journal.engine.core import Engine
 from journal.engine.eligibility import Decided, assess
@@ -48,7 +48,8 @@ async def result(
                 raise still_open(intent_id, Closed("the journal is closing"))
             if wait.left <= 0:
                 why = f"{decided.row.label} is still open ({decided.decision.reason})"
-                raise Unsettled(f"{why}; the timeout passed", intent_id)
+                late = Unsettled(f"{why}; the timeout passed", intent_id)
+                raise await budgets.blame(engine, runner, late, decided)
             await wait.pause([intent_id])
     if (row := decided.row).state == "done":
         return decoded(engine, row.kind, row.result or "null", row.label, codec)

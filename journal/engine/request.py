@@ -63,6 +63,8 @@ class Request(msgspec.Struct):
     """That operation waits for it."""
     submitted_by: int | None = None
     """Its parent, if that only caused it: no replay of the parent will look for it."""
+    attended_by: Row | None = None
+    """The row whose handler calls it, if it is attended and so is no child of that."""
     blocked_on: str | None = None
     """What it must wait for, if it is a child that its map has not yet let in."""
     linked: bool = False
@@ -136,6 +138,8 @@ def prepare(
         if inherited and (kept := inherited.child_for(child.path, text)):
             child = naming.Child(kept[0], kept[1].key or child.key, kept[1])
         request.scope, request.child, request.key = scope, child, child.key
+    elif kind.attended and (scope := enclosing(engine)):
+        request.attended_by = scope.execution.row
     return request
 
 

@@ -77,7 +77,8 @@ def _counts(home: Scope, meter: Meter) -> tuple[bool, CallRecord | None]:
     A body with no durable calls is never replayed, only tried anew. In any other, spends are
     known by their order, but a step's new try pays anew before its first call and after its last.
     """
-    history, order, step = home.execution.history, home.body and home.body.order, home.call
+    history, step = home.execution.history, home.call
+    order = home.body.order if home.body else None
     recorded, last = history.bodies.get(home.path), order and order.last_handed
     if last and last.state == "caught":  # If that call is tried again, what follows it is new.
         name = f"{last.name}{_NOTE} {last.fence} {last.ended}"

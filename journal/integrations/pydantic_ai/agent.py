@@ -77,7 +77,9 @@ async def _announced(agent: Any, begin: Any, kwargs: dict[str, Any]) -> AsyncIte
         start = Start(run, given, None if run.is_spawned else intent.unique_name(label))
         _starting.set([start])
         if agent.journal_history is not None:
-            stored = start.history = await calls.state_for_history(intent).aget(agent.journal_history)
+            stored = start.history = await calls.state_for_history(intent).aget(
+                agent.journal_history
+            )
             if stored and kwargs.get("message_history") is None:
                 messages = ModelMessagesTypeAdapter.validate_json(to_json(stored))
                 kwargs = kwargs | {"message_history": messages}

@@ -207,7 +207,9 @@ _CHILDREN = Statement(
 )
 _KEYED_CHILDREN = Statement(
     # Wrapped, so that the index over keys is not preferred to the parent's.
-    lambda: select_rows().where(_c.parent_id == param("id"), sa.func.length(_c.key) > 0)
+    lambda: select_rows().where(
+        _c.parent_id == param("id"), sa.func.length(_c.key) > 0, ~_c.attended
+    )
 )
 _INTERRUPTED = Statement(
     lambda: sa.select(_c.id).where(open_in_domain(), _c.state == "running", _c.interrupt)
