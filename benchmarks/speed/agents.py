@@ -1,4 +1,4 @@
-"""One Pydantic AI agent with tools, on the real OpenAI client: under each engine, and under none."""
+"""One Pydantic AI agent with tools, on the real OpenAI client: under each engine, and none."""
 
 import asyncio
 import contextlib
