@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from benchmarks.speed import ours, peers
+from benchmarks.speed import everyday, orchestration, ours, peers
 from journal.store.sqlite import file
 
 ROUNDS = 21
@@ -26,6 +26,8 @@ ENTRIES = {
     "flush_result=False": (ours.operations, 1000, "one", False),
     "run_many": (ours.batches, 1000),
     "64 threads": (ours.operations, 6400, "threads"),
+    "step": (orchestration.steps, 10),
+    "async step": (everyday.async_steps, 10),
     "plain pair write": (peers.plain_pair_write, 200),
     "pair write": (ours.pair_write, 200),
 }
@@ -76,7 +78,8 @@ def main() -> None:
         turns = {}
         for name, (contender, count, *options) in ENTRIES.items():
             own = stack.enter_context(tempfile.TemporaryDirectory(prefix=".bench-", dir=parent))
-            turns[name] = stack.enter_context(contender(Path(own), count, *options)), count
+            turn = stack.enter_context(contender(Path(own), count, *options))
+            turns[name] = turn, count * (orchestration.STEPS if name.endswith("step") else 1)
         rounds = [[measure(*each) for each in turns.values()] for _ in range(ROUNDS)]
     print(" " * 20, *(f"{title:>13}" for title in ("microseconds", *PARTS, "the rest", "sleeps")))
     for name, measures in zip(turns, zip(*rounds, strict=True), strict=True):

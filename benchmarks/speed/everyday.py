@@ -1,4 +1,4 @@
-"""What applications run: options, async steps, Pydantic values and waits. Ours, and DBOS's."""
+"""What applications run: options, async steps, models, waits and chats. Ours, and DBOS's."""
 
 import asyncio
 import contextlib
@@ -176,3 +176,62 @@ def dbos_receives(directory: Path, count: int) -> Turns:
 
     yield turn
     DBOS.destroy()
+
+
+def _message(role: str, number: int) -> dict[str, str]:
+    return {"role": role, "text": f"Message {number} of the {role}. " * 50}
+
+
+def _reply(history: list[dict[str, str]]) -> dict[str, str]:
+    return _message("agent", len(history))
+
+
+@contextlib.contextmanager
+def conversations(directory: Path, turns: int) -> Turns:
+    with Journal(directory / "journal.db") as journal:
+
+        @journal.operation("turn")
+        def turn(intent: Intent, said: dict[str, str]) -> dict[str, str]:
+            history = [*intent.state.get("history", []), said]
+            reply = intent.step("reply", _reply, history)
+            intent.state.set("history", [*history, reply])
+            return reply
+
+        def converse(subject: str) -> None:
+            for number in range(turns):
+                turn.run(_message("user", number), subject=subject)
+
+        chats = itertools.count()
+        yield lambda: seconds_each(turns, lambda: converse(f"chat {next(chats)}"))
+
+
+@contextlib.contextmanager
+def dbos_conversations(directory: Path, turns: int) -> Turns:
+    """DBOS has no state. Each turn is given the history, which its caller keeps in memory."""
+    from dbos import DBOS
+
+    reply = DBOS.step(name="reply")(lambda history: _reply(history))
+    turn = DBOS.workflow(name="turn")(lambda history: reply(history))
+    launch_dbos(directory, sys_db_pool_size=2)
+
+    def converse() -> None:
+        history: list[dict[str, str]] = []
+        for number in range(turns):
+            history.append(_message("user", number))
+            history.append(turn(history))
+
+    yield lambda: seconds_each(turns, converse)
+    DBOS.destroy()
+
+
+@contextlib.contextmanager
+def cpu_of_steps(directory: Path, contender: Any, operations: int) -> Turns:
+    """The CPU time of each step, over all threads."""
+    with contender(directory, operations) as turn:
+
+        def measured() -> float:
+            began = time.process_time()
+            turn()
+            return (time.process_time() - began) / (operations * STEPS)
+
+        yield measured

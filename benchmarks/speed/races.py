@@ -207,6 +207,11 @@ def everyday_work(run: Run) -> Results:
         ("An async step", (everyday.async_steps, 10), (everyday.dbos_async_steps, 2)),
         ("Pydantic values", (everyday.models, 300), (everyday.dbos_models, 100)),
         ("A parked receive", (everyday.receives, 100), (everyday.dbos_receives, 50)),
+        (
+            "A turn in a chat of 100",
+            (everyday.conversations, 100),
+            (everyday.dbos_conversations, 100),
+        ),
     ):
         entries = {"journal": (own[0], run.size(own[1])), "DBOS": (peer[0], run.size(peer[1]))}
         times = race(run.directory, entries, run.rounds)
@@ -340,6 +345,29 @@ def against(run: Run) -> Results:
         this, other = times.values()
         yield Times(title, times, plotted=False)
         yield Check(f"{title}: time / the other checkout's", this / other, at_most=1)
+    yield from _async_step_against(run, run.against)
+    yield from _tasks_against(run, run.against)
+
+
+def _async_step_against(run: Run, other: Path) -> Results:
+    from benchmarks.speed.everyday import async_steps, cpu_of_steps
+
+    entries = {
+        "async, here": checkouts.on(checkouts.THIS, (cpu_of_steps, async_steps, 10)),
+        "blocking, there": checkouts.on(other, (cpu_of_steps, orchestration.steps, 10)),
+    }
+    here, there = race(run.memory, entries, run.rounds).values()
+    yield Check("An async step: CPU / a blocking one's in the other", here / there, at_most=0.8)
+
+
+def _tasks_against(run: Run, other: Path) -> Results:
+    entry = task_trees.tree, 1000, 100, MILLION
+    entries = {"here": checkouts.on(checkouts.THIS, entry), "there": checkouts.on(other, entry)}
+    turns = take_turns(run.directory, entries, run.rounds)
+    for position, cost in enumerate(("Delegation", "Completion")):
+        times = {name: Sample([each[position] for each in turns[name]]) for name in entries}
+        yield Times(cost, times, plotted=False)
+        yield Check(f"{cost}: time / the other checkout's", times["here"] / times["there"], 0.5)
 
 
 def tasks(run: Run) -> Results:
