@@ -1,6 +1,7 @@
 """The durable wait for the answer to a question."""
 
 import asyncio
+import hashlib
 import inspect
 import itertools
 from collections.abc import Awaitable, Callable
@@ -51,13 +52,31 @@ async def ask(
             if not call.has_outcome:
                 asking = _Asking(call, name, codec)
                 await asking.put(text, shapes.shape_of(returns, by_alias=False), seconds)
+                _hold_if_changed(call, text)
                 if notify is not None:
                     await asking.notify(notify)
                 await asking.wait()
+            elif call.record.state == "done":
+                _hold_if_changed(call, text)
             return _outcome(call, codec)
     except (Exception, asyncio.CancelledError):
         naming.free_name(scope, name)
         raise
+
+
+def _digest(prompt: str) -> str:
+    return hashlib.sha256(prompt.encode()).hexdigest()[:32]
+
+
+def _hold_if_changed(call: DurableCall, prompt: str) -> None:
+    """A step may compute what it likes, and runs again after the wait. If it then asks about
+    another amount, it must not get the approval of the first."""
+    if call.home.call is not None and call.record.about not in (None, _digest(prompt)):
+        call.execution.hold(
+            f"the step around the question {call.record.name!r} ran again, and gave it another "
+            "prompt. Compute what it asks about in a step of its own, and fork the intent"
+        )
+        raise call.suspended()
 
 
 def _outcome(call: DurableCall, codec: Codec) -> Any:
@@ -91,7 +110,6 @@ class _Asking:
         notify_step = next(each for each in names if paths.join(path, each) not in recorded)
 
         def store(tx: Tx, write: Write) -> QuestionRow:
-            write.stage(tx, call.record, state="begun")
             if (question := questions.of_call(tx, intent_id, path)) is None:
                 token, expires_at = new_token(), None if seconds is None else tx.now + seconds
                 question = QuestionRow(
@@ -101,6 +119,7 @@ class _Asking:
                 questions.add(tx, question)
             elif question.shape != shape:  # A deploy has changed the type.
                 questions.save(tx, question := replace(question, shape=shape))
+            write.stage(tx, call.record, state="begun", about=_digest(question.prompt))
             return question
 
         await call.catch_up()
