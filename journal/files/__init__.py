@@ -9,7 +9,7 @@ from journal.engine import extension
 from journal.engine.extension import Engine, in_thread, prepare
 from journal.files import disk
 from journal.files.names import Names, PathLike
-from journal.files.reading import Reader
+from journal.files.reader import Reader
 from journal.files.writing import KIND, Plan, Writer
 from journal.model.errors import InvalidInput
 
@@ -58,7 +58,7 @@ class Files:
         _refuse_overlap(paths.values())
         try:
             for path in paths.values():
-                _try_names(path)
+                _check_path_is_usable(path)
             seen = {name: (disk.stamp(at), disk.digest_of_file(at)) for name, at in paths.items()}
         except OSError as error:
             raise InvalidInput(f"nothing was written: {error}") from error
@@ -132,19 +132,20 @@ def _digests(contents: dict[str, bytes | None]) -> dict[str, str]:
     return {name: disk.digest(content) for name, content in contents.items()}
 
 
-def _try_names(path: str) -> None:
-    """Raise if the disk would refuse a name on the way, which it only says where it is asked.
+def _check_path_is_usable(path: str) -> None:
+    """Raise if the file system would refuse any name in the path, such as one that is too long.
 
-    So the names below a directory that is still to be made are tried in the last one that exists.
+    It checks a name only when that is looked up in a directory that exists. So the names below a
+    missing directory are looked up in the nearest existing one.
     """
     directory, missing = os.path.dirname(path), [os.path.basename(path)]
     while not os.path.lexists(directory) and directory != os.path.dirname(directory):
         directory, name = os.path.split(directory)
         missing.append(name)
-    trials = [os.path.join(directory, name) for name in missing[:-1]]
-    for trial in *trials, disk.temporary(path, _LONGEST_TAG):
+    candidates = [os.path.join(directory, name) for name in missing[:-1]]
+    for candidate in *candidates, disk.temporary(path, _LONGEST_TAG):
         try:
-            os.lstat(trial)
+            os.lstat(candidate)
         except FileNotFoundError:
             continue
         except OSError as error:

@@ -62,7 +62,8 @@ def replace_all(contents: Mapping[str, bytes | None], tag: str) -> None:
         for path, content in contents.items():
             if content is not None:
                 _stage(path, staged[path], content)
-        # All are asked first, so that a program which holds one open leaves all of them old.
+        # Check every file before replacing any. If another program has one open (on Windows), all
+        # of them then keep their old content.
         system.check_replaceable([*contents, *staged.values()])
         for path, content in contents.items():
             name = os.path.basename(path)
@@ -98,7 +99,8 @@ def _stage(path: str, staged: str, content: bytes) -> None:
     crash_points.reached("before staging {!r}", name)
     system.make_directories(os.path.dirname(path))
     replaces = os.path.exists(path)
-    # Private at first if the old file may be: it gets the old access before it gets any content.
+    # The old file may be private, so create its replacement private too, and copy the old
+    # permissions before writing any content.
     flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if replaces else 0o666
     try:
         descriptor = os.open(staged, flags, mode)

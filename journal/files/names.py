@@ -46,7 +46,9 @@ class Names:
         )
 
     def subject(self, name: str) -> str:
-        """The same for all names of one file. Until it exists, their case may differ."""
+        """A file's subject. It ignores case where the system does: until a file exists, two callers
+        may spell its name differently.
+        """
         return self._prefix + _slashed(os.path.normcase(name))
 
     def _is_the_journal(self, real: str) -> bool:
@@ -60,9 +62,10 @@ class Names:
             return True
         with contextlib.suppress(OSError):  # A hard link, or another spelling.
             found, name = os.stat(real), os.path.basename(real).lower()
-            is_alike = not name.isascii() or name.startswith(os.path.basename(own).lower())
-            # Asked only if need be, since a stat of the WAL makes the next commit dearer.
-            return (is_alike or found.st_nlink > 1) and any(
+            has_similar_name = not name.isascii() or name.startswith(os.path.basename(own).lower())
+            # Compare inodes only if the name or the link count makes a match possible, because a
+            # stat of the WAL slows the next commit.
+            return (has_similar_name or found.st_nlink > 1) and any(
                 os.path.samestat(found, os.stat(own + end)) for end in ("", "-shm", "-wal")
             )
         return False

@@ -32,7 +32,7 @@ class Writer:
                 KIND,
                 self._apply,
                 retry=RetryPolicy(attempts=8, delay=0.005, max_delay=1),
-                undo=self._give_up,
+                undo=self._undo,
                 local=True,
                 protected=True,
                 on_settle=lambda tx, row: file_changes.drop(tx, row.id),
@@ -59,7 +59,7 @@ class Writer:
         ancestors = intents.with_waiting_ancestors(tx, row.parent_id) if row.parent_id else []
         for name, (stamp, digest) in seen.items():
             ahead = [
-                _written(names, other, name)
+                _digest_written_by(names, other, name)
                 for other_id in subject_queues.members(tx, row.domain, names.subject(name))
                 if other_id not in ancestors
                 and (other := intents.peek(tx, other_id))
@@ -68,7 +68,7 @@ class Writer:
             path = names.path(name)
             found = digest if disk.stamp(path) == stamp else disk.digest_of_file(path)
             if not ahead and plan.expect.get(name, found) != found:
-                raise _unexpected(path)
+                raise _expectation_error(path)
             replaces = " ".join([found, *ahead])
             file_changes.add(tx, row.id, FileChange(name, replaces, contents.get(name)))
 
@@ -83,7 +83,7 @@ class Writer:
             # Writes were ahead of this one, so only now can `expect` be judged, and only once.
             stale = intent.step("expect", _first_mismatch, plan.expect, found)
             if stale is not None:
-                raise _unexpected(paths[stale])
+                raise _expectation_error(paths[stale])
         contents = {paths[name]: changes[name].content for name in plan.write}
         for name, path in paths.items():
             if name in plan.write and disk.digest(changes[name].content) != plan.write[name]:
@@ -93,8 +93,11 @@ class Writer:
                 raise Uncertain(f"{path} was changed by someone else, and was not overwritten")
         disk.replace_all(contents, str(intent.id))
 
-    def _give_up(self, intent: Intent, plan: Plan) -> None:
-        """A write may end as rejected or failed only if it changed nothing."""
+    def _undo(self, intent: Intent, plan: Plan) -> None:
+        """Remove the temporary files, and raise `Uncertain` if some file was already replaced.
+
+        A write may end as rejected or failed only if it changed nothing.
+        """
         names = self.names
         row, changes = self._engine.database.read(
             lambda tx: (intents.peek(tx, intent.id), file_changes.of(tx, intent.id))
@@ -111,16 +114,16 @@ class Writer:
             raise Uncertain(f"only partly proven: wrote {', '.join(written)}, then {row.error}")
 
 
-def _written(names: Names, row: Row, name: str) -> str:
+def _digest_written_by(names: Names, row: Row, name: str) -> str:
     """The digest that another write gives this file, which on Windows it may spell otherwise."""
     write, subject = msgspec.json.decode(row.payload, type=Plan).write, names.subject(name)
-    alike = (digest for each, digest in write.items() if names.subject(each) == subject)
-    return write.get(name) or next(alike, "")
+    same_file = (digest for each, digest in write.items() if names.subject(each) == subject)
+    return write.get(name) or next(same_file, "")
 
 
 def _first_mismatch(expected: dict[str, str], found: dict[str, str]) -> str | None:
     return next((name for name, digest in expected.items() if found[name] != digest), None)
 
 
-def _unexpected(path: str) -> Rejected:
+def _expectation_error(path: str) -> Rejected:
     return Rejected(f"{path} does not hold what was expected; read it again. Nothing was written")

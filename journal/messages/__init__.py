@@ -19,7 +19,8 @@ from journal.engine.extension import (
     in_thread,
     run_sync,
 )
-from journal.messages import mailbox, receiving, senders
+from journal.messages import mailbox, senders
+from journal.messages.claim import Claim
 from journal.messages.records import Envelope, Message, Sender
 from journal.model.codec import Codec
 from journal.model.errors import Duration, InvalidInput
@@ -237,9 +238,9 @@ class Messages:
     @contextlib.contextmanager
     def _claim(self, to: str, timeout: Duration | None) -> Iterator[Message | None]:
         with extension.calling(self._engine, BLOCKING) as caller:
-            run_sync((claim := receiving.Claim(caller, to, timeout)).begin())
+            run_sync((claim := Claim(caller, to, timeout)).begin())
             try:
-                with claim.holding() as message:
+                with claim.handling() as message:
                     yield message
             finally:
                 run_sync(claim.settle())
@@ -247,9 +248,9 @@ class Messages:
     @contextlib.asynccontextmanager
     async def _aclaim(self, to: str, timeout: Duration | None) -> AsyncIterator[Message | None]:
         with extension.calling(self._engine, ASYNCIO) as caller:
-            await (claim := receiving.Claim(caller, to, timeout)).begin()
+            await (claim := Claim(caller, to, timeout)).begin()
             try:
-                with claim.holding() as message:
+                with claim.handling() as message:
                     yield message
             finally:
                 await claim.settle()

@@ -1,8 +1,8 @@
-"""The moves that a message makes inside a transaction.
+"""What can happen to a message, as functions that run inside a transaction.
 
-A message is an intent that stands in its recipient's queue. It is `pending` while it waits,
-`running` in a receiver's hands and `done` once acknowledged, so the engine gives it its order,
-its budget and its takeover. No handler runs it: a receiver claims it.
+A message is an intent in its recipient's subject queue. It is `pending` while it waits, `running`
+while a receiver handles it, and `done` once acknowledged. So ordering, the limit on attempts and
+takeover after a crash all come from the engine. No handler runs it: a receiver claims it.
 """
 
 from typing import Any
@@ -33,11 +33,11 @@ def install(engine: Engine) -> None:
             max_bytes=engine.max_bytes,
             passive=True,
             on_release=_after_release,
-            on_settle=_after_delivery,
+            on_settle=_after_settle,
         )
     )
-    engine.sources[MESSAGE_TOPIC.removesuffix(":")] = _Receipts(engine)
-    engine.repairs.append(lambda report: _wake_listeners(engine, report))
+    engine.sources[MESSAGE_TOPIC.removesuffix(":")] = _MessageSource(engine)
+    engine.repairs.append(lambda report: _wake_missed_receivers(engine, report))
 
 
 def _never_run(intent: Intent, envelope: Envelope) -> None:
@@ -77,7 +77,7 @@ def request_for(
         sender_id = envelope.sender.id if envelope.sender else None
         slot, version, owner_id = envelope.slot, envelope.version, engine.owner.id
         label = Label(row.id, row.domain, to, sender_id, slot, version, None, owner_id, ticket)
-        messages.add(tx, label if slot is None else _contest_slot(engine, tx, label))
+        messages.add(tx, label if slot is None else _supersede_in_slot(engine, tx, label))
         extension.wake_one(tx, row.domain, MESSAGE_TOPIC + to)
 
     request.attach = attach
@@ -89,7 +89,11 @@ def send(engine: Engine, tx: Tx, request: Request) -> Row:
     row = extension.record(tx, request).row
     if is_token(request.value.to) and row.state == "pending":
         return _answer(engine, tx, request.value, row)
-    if request.value.slot is not None and row.state == "pending" and (why := _stale(tx, row)):
+    if (
+        request.value.slot is not None
+        and row.state == "pending"
+        and (why := _why_undeliverable(tx, row))
+    ):
         return withdraw(engine, tx, row.id, why) or row
     return row
 
@@ -110,7 +114,7 @@ def post(engine: Engine, tx: Tx, to: str, body: Any, *, key: str | None = None) 
     return send(engine, tx, request)
 
 
-def _contest_slot(engine: Engine, tx: Tx, label: Label) -> Label:
+def _supersede_in_slot(engine: Engine, tx: Tx, label: Label) -> Label:
     """Supersede the slot's newest message, or be superseded by it."""
     newest = messages.newest_in_slot(tx, label)
     if newest is None:
@@ -128,7 +132,7 @@ def _contest_slot(engine: Engine, tx: Tx, label: Label) -> Label:
 
 
 def withdraw(engine: Engine, tx: Tx, message_id: int, why: str) -> Row | None:
-    """Cancel a message. One in a receiver's hands may be acknowledged, but never comes again."""
+    """Cancel a message. One being handled may still be acknowledged, but is not redelivered."""
     row = intents.load(tx, message_id)
     if row is None or row.is_settled:
         return row
@@ -174,22 +178,22 @@ def look(engine: Engine, tx: Tx, to: str) -> Decided | None:
 
 def claim(engine: Engine, tx: Tx, to: str, caller: Caller) -> list[Decided]:
     """Take the next message if it is due, spending one of its attempts."""
-    decided = _first(engine, tx, to)
+    decided = _next_deliverable(engine, tx, to)
     if decided is None or decided.decision.cause != "receiver":
         return []
     return [extension.claim(tx, caller, decided.row)]
 
 
 def claim_again(engine: Engine, tx: Tx, message: Message, caller: Caller) -> list[Decided]:
-    """For a replay: take the message that it had, unless that is settled or in other hands."""
-    decided = _first(engine, tx, message.to)
+    """On a replay, claim the same message again, unless it is settled or claimed by another."""
+    decided = _next_deliverable(engine, tx, message.to)
     if decided is None or (decided.row.id, decided.row.state) != (message.id, "pending"):
         return []
     return [extension.claim(tx, caller, decided.row)]
 
 
-def _first(engine: Engine, tx: Tx, to: str) -> Decided | None:
-    """Lock the queue, settle what may not be delivered at its front, and return what is left."""
+def _next_deliverable(engine: Engine, tx: Tx, to: str) -> Decided | None:
+    """Lock the queue, settle the undeliverable messages at its head, and return the next one."""
     lock(engine, tx, to)
     while (head := subject_queues.head(tx, engine.domain, subject(to))) is not None:
         if (row := intents.load(tx, head)) is None or row.kind != KIND:
@@ -199,7 +203,7 @@ def _first(engine: Engine, tx: Tx, to: str) -> Decided | None:
             subject_queues.leave(tx, head)  # It has left already, unless it was settled by hand.
         elif decided.row.state != "pending" or decided.unhandled:
             return decided
-        elif why := _stale(tx, decided.row):
+        elif why := _why_undeliverable(tx, decided.row):
             extension.conclude(engine, tx, decided.row, "cancelled", why)
         elif message_of(decided.row) is None:
             extension.conclude(engine, tx, decided.row, "failed", "its payload cannot be read")
@@ -208,7 +212,7 @@ def _first(engine: Engine, tx: Tx, to: str) -> Decided | None:
     return None
 
 
-def _stale(tx: Tx, row: Row) -> str | None:
+def _why_undeliverable(tx: Tx, row: Row) -> str | None:
     """Why a message may no longer be delivered. Even an operator's retry has to pass this."""
     label = messages.label_of(tx, row.id)
     if label is None:
@@ -225,7 +229,7 @@ def _sender_is_deleted(tx: Tx, label: Label) -> bool:
     return sender is None or sender.state == "deleted"
 
 
-def _after_delivery(tx: Tx, row: Row) -> None:
+def _after_settle(tx: Tx, row: Row) -> None:
     if (label := messages.label_of(tx, row.id)) is None:
         return
     if row.state == "done" and _sender_is_deleted(tx, label):
@@ -239,37 +243,40 @@ def _after_release(tx: Tx, row: Row) -> None:
 
 
 def _wake(tx: Tx, domain: str, to: str) -> None:
-    """See that an operation which waits on `to` is on its way, if there is a message for one."""
+    """If `to` has a pending message, wake one waiting operation, unless one is awake already."""
     tx.topics.append(MESSAGE_TOPIC + to)
-    if _has_free_message(tx, domain, to):
+    if _has_pending_message(tx, domain, to):
         extension.wake_one(tx, domain, MESSAGE_TOPIC + to, unless_any=True)
 
 
-def _has_free_message(tx: Tx, domain: str, to: str) -> bool:
+def _has_pending_message(tx: Tx, domain: str, to: str) -> bool:
     head = subject_queues.head(tx, domain, subject(to))
     row = None if head is None else intents.peek(tx, head)
     return row is not None and (row.kind, row.state, row.needs_format) == (KIND, "pending", None)
 
 
-def _wake_listeners(engine: Engine, report: RecoveryReport) -> None:
-    """The operation that was woken for a message may be one that no worker here can run."""
+def _wake_missed_receivers(engine: Engine, report: RecoveryReport) -> None:
+    """In recovery, wake another waiting operation for each message that is still pending.
+
+    The operation that was first woken for it may be one that no worker here can run.
+    """
     domain, database = engine.domain, engine.database
 
-    def overlooked(tx: Tx) -> list[str]:
+    def missed(tx: Tx) -> list[str]:
         awaited = messages.awaited_recipients(tx, domain)
         asleep = (to for to in awaited if waits.first(tx, domain, MESSAGE_TOPIC + to, woken=False))
-        return [to for to in asleep if _has_free_message(tx, domain, to)]
+        return [to for to in asleep if _has_pending_message(tx, domain, to)]
 
     def wake_all(tx: Tx) -> None:
-        for to in overlooked(tx):
+        for to in missed(tx):
             extension.wake_one(tx, domain, MESSAGE_TOPIC + to)
 
-    if names := database.read(overlooked):
+    if names := database.read(missed):
         engine.write(wake_all, "the waking of operations that wait for a message")
         report.notes += [f"woke an operation that waits for a message to {to!r}" for to in names]
 
 
-class _Receipts:
+class _MessageSource:
     """Hands a message to `Intent.receive`, whose own transaction is the acknowledgement."""
 
     def __init__(self, engine: Engine) -> None:
@@ -278,10 +285,10 @@ class _Receipts:
     def has(self, tx: Tx, name: str) -> bool:
         if tx.writing:
             lock(self._engine, tx, name)
-        return _has_free_message(tx, self._engine.domain, name)
+        return _has_pending_message(tx, self._engine.domain, name)
 
     def take(self, tx: Tx, name: str) -> tuple[int, str] | None:
-        decided = _first(self._engine, tx, name)
+        decided = _next_deliverable(self._engine, tx, name)
         if decided is None or decided.row.state != "pending":
             return None
         if not (message := message_of(decided.row)) or decided.unhandled:

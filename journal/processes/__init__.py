@@ -10,12 +10,12 @@ from journal.model.annotations import signature
 from journal.model.errors import Duration, InvalidInput, check_seconds
 from journal.model.text import check_name
 from journal.processes import family
+from journal.processes.children import Children
 from journal.processes.launch import Launch, PathLike, checked_argv, checked_env, checked_path
 from journal.processes.records import Process, StartFailed, Survivor, checked_survivor, snapshot
-from journal.processes.spawning import Children
-from journal.processes.starting import Starter
+from journal.processes.starter import Starter
 from journal.processes.stopping import DEFAULT_TIMEOUT_S, Stopper
-from journal.processes.sweeping import DEFAULT_BUDGET, Sweeper
+from journal.processes.sweeper import DEFAULT_BUDGET, Sweeper
 from journal.store.database import Tx
 from journal.store.queries import intents, processes
 from journal.store.queries.processes import Entry

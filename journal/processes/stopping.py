@@ -12,14 +12,14 @@ from journal.model.errors import JournalError
 from journal.model.records import Row
 from journal.model.retry import RetryPolicy
 from journal.processes import family
+from journal.processes.children import Children
 from journal.processes.family import Family
-from journal.processes.spawning import Children
 from journal.store.database import Tx
 from journal.store.queries import processes
 from journal.store.queries.processes import Entry
 
 DEFAULT_TIMEOUT_S = 10.0
-_LEAST_TO_CONFIRM_S, _MOST_TO_CONFIRM_S = 0.25, 2.0
+_MIN_KILL_WAIT_S, _MAX_KILL_WAIT_S = 0.25, 2.0
 
 
 class Stop(msgspec.Struct):
@@ -64,41 +64,43 @@ class Stopper:
 
     def _stop(self, intent: Intent, stop: Stop) -> int | None:
         began = time.monotonic()
-        if (entry := self._record(stop)) is not None:
-            left = family.find(entry)
-            if not left.is_gone and system.liveness(entry.identity) != "unknown":
-                entry, is_first = self._note(entry, left)
+        if (entry := self._find_entry(stop)) is not None:
+            remaining = family.find(entry)
+            if not remaining.is_gone and system.liveness(entry.identity) != "unknown":
+                entry, is_first = self._save_progress(entry, remaining)
                 if is_first:
-                    left.ask_to_end(entry.identity)
+                    remaining.ask_to_end(entry.identity)
                     crash_points.reached("after SIGTERM was sent to {!r}", stop.name)
-                left = _see_out(entry.with_descendants(left.alive), stop.timeout, began)
-            if not left.is_gone:
-                why = _unproven(entry, left)
-                self._note(entry, left, unconfirmed=why)
+                remaining = _wait_then_kill(
+                    entry.with_descendants(remaining.alive), stop.timeout, began
+                )
+            if not remaining.is_gone:
+                why = _why_unconfirmed(entry, remaining)
+                self._save_progress(entry, remaining, unconfirmed=why)
                 raise Unconfirmed(why)
         return self._children.exit_code(stop.token)
 
-    def _note(
-        self, entry: Entry, left: Family, unconfirmed: str | None = None
+    def _save_progress(
+        self, entry: Entry, remaining: Family, unconfirmed: str | None = None
     ) -> tuple[Entry, bool]:
-        """Store who belongs, since signals cut the links that show it.
+        """Store the descendants: once a parent is killed, its children can no longer be traced.
 
         Also returns whether this stop is the one to send SIGTERM. That is settled before sending,
         because many programs take a second one as an order to quit uncleanly.
         """
 
-        def note(tx: Tx) -> tuple[Entry, bool]:
+        def save(tx: Tx) -> tuple[Entry, bool]:
             if (fresh := processes.reload(tx, entry)) is None:
                 return entry, False
             is_first = fresh.terminated_at is None and unconfirmed is None
             when = tx.now if is_first else fresh.terminated_at
             fresh = fresh._replace(terminated_at=when, unconfirmed=unconfirmed)
-            return processes.save(tx, fresh.with_descendants(left.alive)), is_first
+            return processes.save(tx, fresh.with_descendants(remaining.alive)), is_first
 
-        return self._engine.write(note, f"the progress of stopping {entry.name!r}")
+        return self._engine.write(save, f"the progress of stopping {entry.name!r}")
 
     def _probe(self, intent: Intent, stop: Stop) -> bool:
-        entry = self._record(stop)
+        entry = self._find_entry(stop)
         if entry is None or family.find(entry).is_gone:
             self._children.exit_code(stop.token)
             return True
@@ -106,7 +108,7 @@ class Stopper:
             raise Unconfirmed(entry.unconfirmed)
         return False
 
-    def _record(self, stop: Stop) -> Entry | None:
+    def _find_entry(self, stop: Stop) -> Entry | None:
         engine = self._engine
         entry = engine.read(lambda tx: processes.find(tx, engine.domain, stop.name))
         return entry if entry is not None and entry.token == stop.token else None
@@ -117,41 +119,43 @@ class Stopper:
             processes.retire(tx, row.domain, stop.name, stop.token)
 
 
-def _see_out(entry: Entry, timeout: float, began: float) -> Family:
-    to_confirm = min(max(timeout / 3, _LEAST_TO_CONFIRM_S), _MOST_TO_CONFIRM_S)
+def _wait_then_kill(entry: Entry, timeout: float, began: float) -> Family:
+    kill_wait = min(max(timeout / 3, _MIN_KILL_WAIT_S), _MAX_KILL_WAIT_S)
     known = [entry.identity, *entry.seen_descendants()]
-    for _ in looks(began + timeout - to_confirm - time.monotonic()):
+    for _ in looks(began + timeout - kill_wait - time.monotonic()):
         # The whole process table is read only when no known member is left to wait for.
         if not any(system.liveness(each) == "alive" for each in known):
-            if (left := family.find(entry)).is_gone:
-                return left
-            known = left.alive
-    left = family.find(entry)
-    for _ in looks(to_confirm):
-        entry = entry.with_descendants(left.alive)
-        left.kill()
+            if (remaining := family.find(entry)).is_gone:
+                return remaining
+            known = remaining.alive
+    remaining = family.find(entry)
+    for _ in looks(kill_wait):
+        entry = entry.with_descendants(remaining.alive)
+        remaining.kill()
         crash_points.reached("after SIGKILL was sent to {!r}", entry.name)
-        if (left := family.find(entry)).is_gone:
+        if (remaining := family.find(entry)).is_gone:
             break
-    return left
+    return remaining
 
 
-def _unproven(entry: Entry, left: Family) -> str:
+def _why_unconfirmed(entry: Entry, remaining: Family) -> str:
     parts = []
-    if left.alive:
-        parts.append(f"SIGKILL has not ended pid {_listed([each.pid for each in left.alive])}")
-    if left.unverified:
+    if remaining.alive:
+        parts.append(
+            f"SIGKILL has not ended pid {_format_pids([each.pid for each in remaining.alive])}"
+        )
+    if remaining.unverified:
         cause = "it cannot be verified"
         if entry.start_ticks is None:
             cause = "the record has no start time"
         elif entry.namespace != system.pid_space()[1]:
             cause = "it is of another pid namespace"
         parts.append(
-            f"pid {_listed(left.unverified)} was not signalled, as {cause}; "
+            f"pid {_format_pids(remaining.unverified)} was not signalled, as {cause}; "
             f"once you know that it is gone, call processes.forget({entry.name!r})"
         )
     return f"the exit of {entry.name!r} is unconfirmed: {'; '.join(parts)}"
 
 
-def _listed(pids: list[int]) -> str:
+def _format_pids(pids: list[int]) -> str:
     return ", ".join(map(str, sorted(pids)[:20]))

@@ -48,7 +48,7 @@ class Schedules:
         overlap: Overlap = "skip",
         catch_up: float | timedelta | None = None,
     ) -> None:
-        """Create or update a schedule. One that is as it should be costs a read."""
+        """Create or update a schedule. If it is already up to date, nothing is written."""
         engine, kind = self._engine, extension.kind_of(self._engine, op)
         if len(check_name(name, "a schedule's name").encode()) > _LONGEST_NAME_BYTES:
             raise InvalidInput(f"a schedule's name is longer than {_LONGEST_NAME_BYTES} bytes")
@@ -76,7 +76,7 @@ class Schedules:
             catch_up_s=catch_up_s,
             words=timing.words,
         )
-        if not engine.read(lambda tx: _is_in_place(tx, wanted)):
+        if not engine.read(lambda tx: _is_up_to_date(tx, wanted)):
             engine.write(lambda tx: self._put(tx, wanted, timing), f"the schedule {name!r}")
 
     def remove(self, name: str) -> bool:
@@ -84,7 +84,7 @@ class Schedules:
         check_name(name, "a schedule's name")
 
         def remove(tx: Tx) -> bool:
-            if (stored := _locked(tx, self._engine.domain, name)) is not None:
+            if (stored := _load_and_lock(tx, self._engine.domain, name)) is not None:
                 schedules.delete(tx, stored)
                 self._timers.stop(tx, stored, "its schedule has ended")
             return stored is not None
@@ -92,7 +92,7 @@ class Schedules:
         return self._engine.write(remove, f"the end of the schedule {name!r}")
 
     def _put(self, tx: Tx, wanted: Stored, timing: Timing) -> None:
-        if (old := _locked(tx, wanted.domain, wanted.name)) is None:
+        if (old := _load_and_lock(tx, wanted.domain, wanted.name)) is None:
             return self._timers.set(tx, replace(wanted, next_tick=timing.after(tx.now)))
         new = _with_progress(wanted, old)
         if (old.cron, old.every_s, old.zone) != (new.cron, new.every_s, new.zone):
@@ -120,19 +120,20 @@ def _with_progress(wanted: Stored, old: Stored) -> Stored:
     return replace(wanted, **{name: getattr(old, name) for name in schedules.PROGRESS})
 
 
-def _is_in_place(tx: Tx, wanted: Stored) -> bool:
+def _is_up_to_date(tx: Tx, wanted: Stored) -> bool:
     old = schedules.peek(tx, wanted.domain, wanted.name)
     return old is not None and old == _with_progress(wanted, old) and _has_timer(tx, old)
 
 
 def _has_timer(tx: Tx, schedule: Stored) -> bool:
-    """It has, unless someone has edited the tables."""
+    """Whether the schedule has an open timer, as it does unless someone edited the tables."""
     timer = intents.peek(tx, schedule.timer_id or 0)
     return timer is not None and not timer.has_ended
 
 
-def _locked(tx: Tx, domain: str, name: str) -> Stored | None:
-    # Its timer first, which is the order in which the end of a timer locks the two.
+def _load_and_lock(tx: Tx, domain: str, name: str) -> Stored | None:
+    # Lock the timer before the schedule. Settling a timer locks them in that order, so the two
+    # cannot deadlock.
     if (seen := schedules.peek(tx, domain, name)) is not None:
         intents.load(tx, seen.timer_id or 0)
     return schedules.load(tx, domain, name)

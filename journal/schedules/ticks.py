@@ -1,7 +1,7 @@
 """Which ticks get a run: a pure function of the schedule, its earlier runs and the time.
 
 A tick is *missed* if no process saw it in time. `catch_up` says which missed ticks are still
-wanted, and then `overlap="skip"` drops those that an earlier run was in the way of.
+wanted, and then `overlap="skip"` drops those that would have overlapped an earlier run.
 """
 
 from typing import NamedTuple
@@ -18,7 +18,7 @@ MOST_AT_ONCE = 500
 class EarlierRuns(NamedTuple):
     last: Row
     busy: list[tuple[float, float]]
-    """From when to when one was at work, or waited for more than a process to take it up."""
+    """The intervals in which a run was in progress, or waited for anything but a free worker."""
 
 
 class Plan(NamedTuple):
@@ -47,16 +47,18 @@ def plan(
     runs = wanted
     if schedule.overlap == "skip" and earlier is not None:
         was_missed = latest != first or not is_on_time
-        runs = [each for each in wanted if not _is_in_the_way(earlier, each, was_missed)]
+        runs = [each for each in wanted if not _overlaps(earlier, each, was_missed)]
     missed_from = None if wanted[:1] == [first] else first
     return Plan(runs, len(wanted) - len(runs), missed_from, wanted[-1] if wanted else latest, tick)
 
 
-def _is_in_the_way(earlier: EarlierRuns, tick: float, was_missed: bool) -> bool:
+def _overlaps(earlier: EarlierRuns, tick: float, was_missed: bool) -> bool:
     last = earlier.last
-    if tick <= last.created_at:  # They belong to one catching up.
+    # The last run was recorded after this tick, so both are part of the same catch-up.
+    if tick <= last.created_at:
         return False
     if not was_missed:
         return last.settled_at is None or last.settled_at > tick
-    # A run that the same downtime held up is no reason to drop what was missed.
+    # Skip a missed tick only if a run was really in progress then. One that was merely delayed by
+    # the same downtime does not count.
     return any(began <= tick < ended for began, ended in earlier.busy)

@@ -33,7 +33,7 @@ class Timers:
         self._engine = engine
         retry = RetryPolicy(attempts=None, delay=0)
         self._kind = engine.register(
-            Kind(KIND, lambda _, __: None, retry, gate=self._gate, on_settle=self._go_on)
+            Kind(KIND, lambda _, __: None, retry, gate=self._gate, on_settle=self._schedule_next)
         )
 
     def set(self, tx: Tx, schedule: Stored) -> None:
@@ -43,7 +43,8 @@ class Timers:
             words = f"the next tick of the schedule {schedule.name!r}"
             request = Request(self._engine, self._kind, json.dumps(schedule.name), schedule.name)
             request.priority = _PRIORITY
-            # One that goes on with a long catching up is run by the same pass of recovery.
+            # During a long catch-up the next timer is already due. This lets the same recovery pass
+            # run it.
             request.scheduled_for = tick if tick <= tx.now else None
             timer = extension.record(tx, request).row
             intents.save(tx, replace(timer, next_attempt_at=tick, waiting_on=words))
@@ -55,7 +56,7 @@ class Timers:
         if (timer := intents.load(tx, schedule.timer_id or 0)) and not timer.is_settled:
             extension.conclude(self._engine, tx, timer, "cancelled", why)
 
-    def _obstacle(self, tx: Tx, schedule: Stored) -> str | None:
+    def _why_blocked(self, tx: Tx, schedule: Stored) -> str | None:
         """Why this process may not record the schedule's runs. Ticks are missed meanwhile."""
         if schedule.kind in pauses.by_kind(tx, schedule.domain):
             return f"{schedule.kind!r} is paused"
@@ -69,19 +70,20 @@ class Timers:
 
     def _gate(self, tx: Tx, timer: Row) -> str | None:
         schedule = schedules.peek(tx, timer.domain, json.loads(timer.payload))
-        why = schedule and self._obstacle(tx, schedule)
+        why = schedule and self._why_blocked(tx, schedule)
         return f"the schedule {schedule.name!r} waits: {why}" if schedule and why else None
 
-    def _go_on(self, tx: Tx, timer: Row) -> None:
+    def _schedule_next(self, tx: Tx, timer: Row) -> None:
         """However a timer ends, even by a cancellation, its schedule gets another."""
         schedule = schedules.load(tx, timer.domain, json.loads(timer.payload))
         if schedule is None or schedule.timer_id != timer.id:
             return
         first = schedule.next_tick
-        may_tick = timer.state == "done" and self._obstacle(tx, schedule) is None
+        may_tick = timer.state == "done" and self._why_blocked(tx, schedule) is None
         if may_tick and first is not None and first <= tx.now:
             schedule = self._tick(tx, schedule, first)
-        # Listings then hold a schedule's runs, and not a timer between each two of them.
+        # Delete the previous timer, so that listings show a schedule's runs without a timer between
+        # every two.
         if (spent := intents.load(tx, schedule.spent_timer_id or 0)) and spent.is_settled:
             schedules.delete_timer(tx, spent.id)
         self.set(tx, replace(schedule, spent_timer_id=timer.id))
@@ -93,7 +95,7 @@ class Timers:
         for tick in plan.runs:
             last_run_id = self._record_run(tx, schedule, tick)
         if plan.missed_from is not None:
-            since = _spelled(plan.missed_from)
+            since = _format_tick(plan.missed_from)
             log.warning("the schedule %r drops ticks missed since %s", schedule.name, since)
         if plan.skipped:
             log.info("the schedule %r skips a tick: its last run was open", schedule.name)
@@ -109,7 +111,7 @@ class Timers:
         if schedule.overlap != "skip" or not (last := intents.peek(tx, schedule.last_run_id or 0)):
             return None
         rows: list[Row | None] = [last]
-        # With no `catch_up`, one run that waits in line is enough, and stands for all later ticks.
+        # With no `catch_up`, one queued run is enough, and covers all later ticks.
         if schedule.catch_up_s and (
             head := subject_queues.head(tx, schedule.domain, schedule.subject)
         ):
@@ -124,7 +126,7 @@ class Timers:
         return ticks.EarlierRuns(last, busy)
 
     def _record_run(self, tx: Tx, schedule: Stored, tick: float) -> int:
-        key = f"{schedule.name}@{_spelled(tick)}"
+        key = f"{schedule.name}@{_format_tick(tick)}"
         if known := intents.find(tx, schedule.domain, schedule.kind, key):
             return known.id
         # The payload has the version of the code that stored it, which need not be this code.
@@ -140,6 +142,6 @@ def _timing(schedule: Stored) -> Timing:
     return timing_of(schedule.cron, schedule.every_s, schedule.zone)
 
 
-def _spelled(tick: float) -> str:
+def _format_tick(tick: float) -> str:
     text = datetime.fromtimestamp(tick, UTC).isoformat(timespec="milliseconds")
     return text.removesuffix("+00:00").removesuffix(".000") + "Z"

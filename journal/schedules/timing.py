@@ -45,7 +45,7 @@ class Timing(abc.ABC):
         """The first tick later than `moment`, if there is one."""
 
     def latest(self, first: float, until: float) -> float:
-        """The last of the ticks from `first` to `until`, found by halving however many they are."""
+        """The last of the ticks from `first` to `until`, by bisection, as there may be many."""
         high = until
         while (tick := self.after(first)) is not None and tick <= high:
             middle = (tick + high) / 2
@@ -87,7 +87,7 @@ class Cron(Timing):
             )
         for position, cycle in _CYCLES.items():
             terms = fields[position].split(",")
-            fields[position] = ",".join(_unwrapped(term, *cycle) for term in terms)
+            fields[position] = ",".join(_expand_wrapping_range(term, *cycle) for term in terms)
         self._line = " ".join(fields)
         try:
             self._from(0)
@@ -111,7 +111,7 @@ class Cron(Timing):
         return next((tick for tick in ticks if tick > moment), None)
 
 
-def _unwrapped(term: str, values: range, names: str) -> str:
+def _expand_wrapping_range(term: str, values: range, names: str) -> str:
     """A range such as SAT-SUN or 22-2 as a list, since CronSim takes only ranges that rise."""
     if (match := _RANGE.fullmatch(term.lower())) is None:
         return term

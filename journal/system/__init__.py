@@ -12,9 +12,9 @@ from pathlib import Path
 from journal.system.records import KILL, MARK, TERMINATE, Identity, Members
 
 if sys.platform == "win32":
-    from journal.system.windows import children, family, files, processes, tethering
+    from journal.system.windows import children, family, files, processes, tethered
 else:
-    from journal.system.posix import children, family, files, processes, tethering
+    from journal.system.posix import children, family, files, processes, tethered
 
 __all__ = ["KILL", "MARK", "TERMINATE", "Identity", "Members"]
 
@@ -42,8 +42,8 @@ shell_line = processes.shell_line
 Census = family.Census
 HeldChild = children.HeldChild
 is_held = children.is_held
-Tethered = tethering.Tethered
-restore_after_fork = tethering.restore_after_fork
+Tethered = tethered.Tethered
+restore_after_fork = tethered.restore_after_fork
 
 CAN_FORK = sys.platform != "win32"
 

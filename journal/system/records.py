@@ -1,9 +1,9 @@
-"""What every system says of processes in the same terms."""
+"""The records and constants for processes that the POSIX and Windows code share."""
 
 from typing import NamedTuple
 
 TERMINATE, KILL = 15, 9
-"""For `send_signal`: the request to end, and the end that cannot be refused."""
+"""For `send_signal`: SIGTERM and SIGKILL, or what stands for them on Windows."""
 
 MARK = "JOURNAL_PROCESS"
 """The variable that holds the token of a supervised process, which its descendants inherit."""

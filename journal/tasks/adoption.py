@@ -109,15 +109,15 @@ def _plan(tree: Tree, found: dict[str, Found], scanned: Adoption) -> Adoption:
     for name in adoption_rules.in_cycles(tree, new):
         report.quarantined[name] = "it is its own ancestor"
         del new[name]
-    _hold_places(tree, report.quarantined, new)
-    adoption_rules.take_over(tree, new)
+    _add_placeholders(tree, report.quarantined, new)
+    adoption_rules.import_records(tree, new)
     report.adopted, report.repairs = list(new), list(tree.notes)
     report.changed = sorted(stale_files(tree)[0])
     return report
 
 
-def _hold_places(tree: Tree, quarantined: dict[str, str], new: dict[str, Found]) -> None:
-    """A row for each, so that a parent keeps waiting for it and no new task overwrites it."""
+def _add_placeholders(tree: Tree, quarantined: dict[str, str], new: dict[str, Found]) -> None:
+    """Store each quarantined task, so that its parent keeps waiting and its id stays taken."""
     awaited_by = {child: name for name, (node, _) in new.items() for child in node.awaiting}
     taken = set()
     for name, why in quarantined.items():

@@ -36,13 +36,13 @@ def in_cycles(tree: Tree, new: Mapping[str, Found]) -> list[str]:
     return sorted(task_id for task_id in cyclic if task_id in new)
 
 
-def take_over(tree: Tree, new: Mapping[str, Found]) -> None:
+def import_records(tree: Tree, new: Mapping[str, Found]) -> None:
     for node, _ in new.values():
-        tree.take_in(replace(node, result=_result(node, new)))
+        tree.add_adopted(replace(node, result=_result(node, new)))
     for task_id in new:
-        _agree_status_with_wait(tree, tree.changed[task_id])
+        _reconcile_status(tree, tree.changed[task_id])
     for task_id, (_, has_status) in new.items():
-        _judge_as_child(tree, tree.changed[task_id], has_status, new)
+        _repair_parent_link(tree, tree.changed[task_id], has_status, new)
     parents = (node.parent_id for node, _ in new.values() if node.parent_id)
     for task_id in dict.fromkeys([*new, *parents]):
         if task_id in new:
@@ -66,11 +66,11 @@ def _result(node: Node, new: Mapping[str, Found]) -> str | None:
     return node.summary if last.completed_by is None and last.summary is not None else None
 
 
-def _agree_status_with_wait(tree: Tree, node: Node) -> None:
+def _reconcile_status(tree: Tree, node: Node) -> None:
     if (node.status == "delegated") == bool(node.awaiting):
         return
     if node.status == "delegated":
-        transitions.go_on(tree, node, None)
+        transitions.reactivate(tree, node, None)
         tree.notes.append(f"task {node.id!r} is active again: it was delegated to no one")
     elif node.status == "completed":
         tree.put(node, awaiting=())
@@ -80,7 +80,7 @@ def _agree_status_with_wait(tree: Tree, node: Node) -> None:
         tree.notes.append(f"task {node.id!r} is delegated again: it awaits {node.awaiting[0]!r}")
 
 
-def _judge_as_child(tree: Tree, node: Node, has_status: bool, new: Mapping[str, Found]) -> None:
+def _repair_parent_link(tree: Tree, node: Node, has_status: bool, new: Mapping[str, Found]) -> None:
     if node.parent_id is None or node.status == "completed":
         return
     parent = tree.get(node.parent_id)
@@ -98,12 +98,15 @@ def _judge_as_child(tree: Tree, node: Node, has_status: bool, new: Mapping[str, 
     else:
         return
     if has_status:
-        transitions.cut_loose(tree, node, why)
+        transitions.make_root(tree, node, why)
         tree.notes.append(f"task {node.id!r} is detached: {why}")
 
 
 def _settle_lost_delegation(tree: Tree, node: Node) -> None:
-    """An editor stages nothing while it waits, so this action made the child that is gone."""
+    """Mark a pending `create_subtask` done if the child that the task awaits is gone.
+
+    An editor stages nothing while it waits, so this action must have created that child.
+    """
     if node.action_kind == "create_subtask" and len(node.awaiting) == 1:
         report = rules.overdue_report(tree, node.id, child_id := node.awaiting[0])
         is_gone = report is not None and report.outcome in ("missing", "deleted")

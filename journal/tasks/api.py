@@ -14,7 +14,7 @@ from journal.model.errors import InvalidInput
 from journal.model.retry import RetryPolicy
 from journal.model.text import check_name, storable
 from journal.store.queries import tasks as store
-from journal.tasks import adoption, formats, repairing, transitions
+from journal.tasks import adoption, formats, repair, transitions
 from journal.tasks.adoption import Adoption
 from journal.tasks.handoffs import running_loop
 from journal.tasks.hosts import Host
@@ -40,23 +40,23 @@ def _lifecycle(journal: Journal) -> Lifecycle:
     engine = journal._engine
     with engine.owner.starting:
         for step in engine.repairs:
-            if isinstance(step, repairing.Repair):
+            if isinstance(step, repair.Repair):
                 return step.lifecycle
-        engine.repairs.append(repairing.Repair(lifecycle := Lifecycle(engine)))
+        engine.repairs.append(repair.Repair(lifecycle := Lifecycle(engine)))
         return lifecycle
 
 
-def _twin(
+def _as_async(
     method: Callable[Concatenate["Tasks", P], T],
 ) -> Callable[Concatenate["Tasks", P], Coroutine[Any, Any, T]]:
     @functools.wraps(method, assigned=("__module__", "__annotations__"))
-    async def twin(self: "Tasks", /, *args: P.args, **kwargs: P.kwargs) -> T:
+    async def variant(self: "Tasks", /, *args: P.args, **kwargs: P.kwargs) -> T:
         self._lifecycle.hand_offs.loop = running_loop()
         return await in_thread(method, self, *args, **kwargs)
 
-    twin.__name__ = twin.__qualname__ = f"a{method.__name__}"
-    twin.__doc__ = f"`{method.__name__}` for asyncio. It runs to its end even if cancelled."
-    return twin
+    variant.__name__ = variant.__qualname__ = f"a{method.__name__}"
+    variant.__doc__ = f"`{method.__name__}` for asyncio. It runs to its end even if cancelled."
+    return variant
 
 
 class Tasks:
@@ -143,13 +143,13 @@ class Tasks:
         Args:
             task: The calling run's own `Task`.
             action: An id for the action.
-            kind: What sort of action it is, such as "create_subtask".
+            kind: The type of action, such as "create_subtask".
             data: Fields of your own, for the action.
 
         Returns:
             The task as it is now.
         """
-        run, text = _run(task), self._data(data, formats.ACTION_FIELDS)
+        run, text = _run_of(task), self._data(data, formats.ACTION_FIELDS)
         names = check_name(action, "an action's id"), check_name(kind, "an action's kind")
         return self._apply("stage", lambda tree: transitions.stage(tree, run, *names, text))
 
@@ -163,7 +163,7 @@ class Tasks:
         Returns:
             The task as it is now.
         """
-        run = _run(task)
+        run = _run_of(task)
         text = self._data(task.data if data is None else data)
         return self._apply("save", lambda tree: transitions.save(tree, run, text))
 
@@ -209,19 +209,22 @@ class Tasks:
         Returns:
             The children.
         """
-        run = _run(task)
+        run = _run_of(task)
         texts = {child: self._data(data) for child, data in _by_id(children).items()}
         occupied = self._occupied(texts)
 
         def delegate(tree: Tree) -> list[Node]:
-            born = transitions.delegate(tree, run, texts, action, external=external)
+            created = transitions.delegate(tree, run, texts, action, external=external)
             _refuse_to_overwrite(tree, occupied)
-            return born
+            return created
 
-        born = self._lifecycle.apply(
-            "delegate", delegate, on_refusal=_settling(run, action), awaits_start=len(texts) == 1
+        created = self._lifecycle.apply(
+            "delegate",
+            delegate,
+            on_refusal=_reject_on_refusal(run, action),
+            awaits_start=len(texts) == 1,
         )
-        return [node.snapshot() for node in born]
+        return [node.snapshot() for node in created]
 
     def complete(self, task: Task, result: Any = None, *, action: str | None = None) -> Task:
         """End a task with a result, which its parent gets as a message.
@@ -234,7 +237,9 @@ class Tasks:
         Returns:
             The completed task.
         """
-        return self._finish(_run(task), self._codec.encode(result, "the result")[0], None, action)
+        return self._finish(
+            _run_of(task), self._codec.encode(result, "the result")[0], None, action
+        )
 
     def fail(self, task: Task, why: str) -> Task:
         """End a task with an error, which its parent gets in place of a result.
@@ -246,7 +251,7 @@ class Tasks:
         Returns:
             The completed task.
         """
-        return self._finish(_run(task), None, _reason(why), None)
+        return self._finish(_run_of(task), None, _reason(why), None)
 
     def get(self, id: str) -> Task | None:
         """Look up a task.
@@ -348,11 +353,21 @@ class Tasks:
         """
         return adoption.adopt(self.journal, self._lifecycle, self.directory, dry_run=dry_run)
 
-    acreate, astage, asave = _twin(create), _twin(stage), _twin(save)
-    adelegate, adelegate_many = _twin(delegate), _twin(delegate_many)
-    acomplete, afail, aget, amessages = _twin(complete), _twin(fail), _twin(get), _twin(messages)
-    ainterrupt, aresume, aabandon = _twin(interrupt), _twin(resume), _twin(abandon)
-    areject, adelete, aadopt = _twin(reject), _twin(delete), _twin(adopt)
+    acreate = _as_async(create)
+    astage = _as_async(stage)
+    asave = _as_async(save)
+    adelegate = _as_async(delegate)
+    adelegate_many = _as_async(delegate_many)
+    acomplete = _as_async(complete)
+    afail = _as_async(fail)
+    aget = _as_async(get)
+    amessages = _as_async(messages)
+    ainterrupt = _as_async(interrupt)
+    aresume = _as_async(resume)
+    aabandon = _as_async(abandon)
+    areject = _as_async(reject)
+    adelete = _as_async(delete)
+    aadopt = _as_async(adopt)
 
     def _apply(self, cause: str, transition: Callable[[Tree], Node]) -> Task:
         return self._lifecycle.apply(cause, transition).snapshot()
@@ -361,7 +376,7 @@ class Tasks:
         return self._lifecycle.apply(
             "complete",
             lambda tree: transitions.finish(tree, run, result, error, action),
-            on_refusal=_settling(run, action),
+            on_refusal=_reject_on_refusal(run, action),
         ).snapshot()
 
     def _data(self, data: Data, reserved: frozenset[str] = formats.RECORD_FIELDS) -> str:
@@ -375,26 +390,26 @@ class Tasks:
         except InvalidInput as error:
             if not isinstance(error.__cause__, UnicodeEncodeError):
                 raise
-        # An adopted record may hold half an emoji, and must still be saved as it was read.
+        # An adopted record may hold a lone surrogate, and must still be saved as it was read.
         return self._codec.encode_with_surrogates(fields, "the data")
 
     def _occupied(self, ids: Iterable[str]) -> dict[str, Path]:
-        """The new tasks whose place on the disk holds a record, or is not a directory."""
-        homes = {task_id: self.directory / task_id for task_id in ids}
+        """The new tasks whose directory already holds a record, or whose path is a file."""
+        directories = {task_id: self.directory / task_id for task_id in ids}
         return {
-            task_id: home
-            for task_id, home in homes.items()
-            if os.path.lexists(home / formats.RECORD_FILE) or os.path.isfile(home)
+            task_id: path
+            for task_id, path in directories.items()
+            if os.path.lexists(path / formats.RECORD_FILE) or os.path.isfile(path)
         }
 
 
 def _refuse_to_overwrite(tree: Tree, occupied: dict[str, Path]) -> None:
-    for task_id, home in occupied.items():
+    for task_id, path in occupied.items():
         if tree.before.get(task_id) is None:
-            raise TransitionRefused(f"{home} is in use; adopt() it, or choose another id")
+            raise TransitionRefused(f"{path} is in use; adopt() it, or choose another id")
 
 
-def _run(task: Task) -> Run:
+def _run_of(task: Task) -> Run:
     if not isinstance(task, Task) or type(task.generation) is not int:
         raise InvalidInput(f"this call takes the Task of the run that makes it, not {task!r:.80}")
     return Run(check_id(task.id), task.generation)
@@ -409,7 +424,7 @@ def _by_id(children: Mapping[str, Data] | Iterable[str]) -> dict[str, Data]:
     return dict(children) if isinstance(children, Mapping) else dict.fromkeys(ids)
 
 
-def _settling(run: Run, action: str | None) -> Callable[[Tree, str], None] | None:
+def _reject_on_refusal(run: Run, action: str | None) -> Callable[[Tree, str], None] | None:
     if action is None:
         return None
     check_name(action, "an action's id")

@@ -24,7 +24,7 @@ from journal.tasks.hosts import Host
 from journal.tasks.records import Task, TransitionRefused
 from journal.tasks.stored import StoredTree
 from journal.tasks.tree import Call, HandOff, Tree
-from journal.tasks.writing import Writer
+from journal.tasks.writer import Writer
 
 PREFIX = "tasks.host."
 DEFAULT_RETRY = RetryPolicy(attempts=5, delay=0.05, max_delay=60)
@@ -49,15 +49,15 @@ def hand_off_of(row: Row) -> HandOff:
 
 
 @dataclasses.dataclass(eq=False)
-class Listener:
+class StartWaiter:
     """A caller that will raise the failure of the start that it asked for."""
 
     intent_id: int
     thread: int
     fence: int | None = None
-    """Of its last attempt. How another's attempt ends is not the caller's to report."""
+    """The fence of the caller's last attempt. It does not report another process's attempt."""
 
-    def hears(self, row: Row) -> bool:
+    def will_report(self, row: Row) -> bool:
         return (row.id, row.fence) == (self.intent_id, self.fence)
 
 
@@ -65,7 +65,7 @@ class HandOffs:
     def __init__(self, engine: Engine, writer: Writer, change: Change) -> None:
         """`change` applies a transition inside a transaction that the engine has begun."""
         self._engine, self._writer, self._change = engine, writer, change
-        self._listeners: set[Listener] = set()
+        self._waiters: set[StartWaiter] = set()
         self.host: Host | None = None
         self.loop: asyncio.AbstractEventLoop | None = None
         """Where an async host's methods run."""
@@ -73,7 +73,7 @@ class HandOffs:
 
     def _register(self, call: Call) -> Kind:
         def handler(intent: Intent, turn: Turn) -> None:
-            self._hand_over(intent, HandOff(call, *msgspec.structs.astuple(turn)))
+            self._call_host(intent, HandOff(call, *msgspec.structs.astuple(turn)))
 
         kind = Kind(PREFIX + call, handler, DEFAULT_RETRY)
         kind.gate, kind.on_claim, kind.on_settle = self._gate, self._claimed, self.ended
@@ -94,12 +94,12 @@ class HandOffs:
         return next((row.id for row in rows if row.kind.startswith(PREFIX)), None)
 
     @contextlib.contextmanager
-    def listening_to(self, intent_id: int) -> Iterator[Listener]:
-        self._listeners.add(listener := Listener(intent_id, threading.get_ident()))
+    def waiting_for(self, intent_id: int) -> Iterator[StartWaiter]:
+        self._waiters.add(waiter := StartWaiter(intent_id, threading.get_ident()))
         try:
-            yield listener
+            yield waiter
         finally:
-            self._listeners.remove(listener)
+            self._waiters.remove(waiter)
 
     def record(self, tree: StoredTree, hand_off: HandOff, within: int | None) -> int:
         engine, node = self._engine, tree.get(hand_off.task_id)
@@ -120,7 +120,8 @@ class HandOffs:
         if self.host is None:
             return "only a process with a host can take it"
         owner_id = hand_off.owner_id
-        # Not for ever: an owner that never looks for work must not strand the task.
+        # The task's owner gets the first chance, but only for one lease. Otherwise an owner that
+        # never looks for work would block the task for ever.
         is_reserved = abs(tx.now - row.created_at) < engine.owner.lease
         if is_reserved and owner_id not in (None, tree.me) and not tree.owner_is_gone(owner_id):
             return f"the task's owner, {owner_id}, has the first chance"
@@ -147,11 +148,13 @@ class HandOffs:
 
     def ended(self, tx: Tx, row: Row) -> None:
         hand_off, why = hand_off_of(row), row.error or row.state
-        heard = any(each.hears(row) for each in list(self._listeners))
-        self._change(tx, lambda tree: rules.end(tree, hand_off, row.state, why, caller_hears=heard))
+        is_reported = any(each.will_report(row) for each in list(self._waiters))
+        self._change(
+            tx, lambda tree: rules.end(tree, hand_off, row.state, why, caller_hears=is_reported)
+        )
         store.drop_handoff(tx, row.id)
 
-    def _hand_over(self, intent: Intent, hand_off: HandOff) -> None:
+    def _call_host(self, intent: Intent, hand_off: HandOff) -> None:
         def arguments(tx: Tx) -> tuple[Task, *tuple[Any, ...]] | None:
             tree = StoredTree(self._engine, tx)
             if (node := rules.subject_of(tree, hand_off)) is None:
@@ -168,9 +171,9 @@ class HandOffs:
         if found is None or self.host is None:
             raise Cancelled(f"task {hand_off.task_id!r} has moved on")
         crash_points.reached("before the host's {} of {!r}", hand_off.call, hand_off.task_id)
-        for listener in list(self._listeners):
-            if (listener.intent_id, listener.thread) == (intent.id, threading.get_ident()):
-                listener.fence = intent.fence
+        for waiter in list(self._waiters):
+            if (waiter.intent_id, waiter.thread) == (intent.id, threading.get_ident()):
+                waiter.fence = intent.fence
         try:
             if inspect.isawaitable(value := getattr(self.host, hand_off.call)(*found)):
                 self._wait_for(value)

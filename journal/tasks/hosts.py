@@ -35,7 +35,7 @@ class Host(Protocol):
         """
 
     def replay(self, task: Task, action: Action, /) -> object:
-        """Hear of a pending action. It comes before `resume`.
+        """Receive the action that a task had staged but not done. Called before `resume`.
 
         Args:
             task: The task.

@@ -19,7 +19,7 @@ from journal.tasks.handoffs import PREFIX, HandOffs, hand_off_of
 from journal.tasks.records import TransitionRefused
 from journal.tasks.stored import StoredTree
 from journal.tasks.tree import HandOff, Tree
-from journal.tasks.writing import Update, Writer
+from journal.tasks.writer import Update, Writer
 
 T = TypeVar("T")
 
@@ -100,11 +100,12 @@ class Lifecycle:
         """
         tx, recorded = tree.tx, Recorded(notes=tree.notes)
         if not tree.changed and caller is not None:
-            # A call made again returns only once the first one's effects have happened.
-            touched = [task_id for task_id, node in tree.before.items() if node]
-            recorded.writes = self._open_writes(tx, touched)
+            # Nothing changed, so this repeats an earlier call. Return that call's open intents, so
+            # that this one too waits for their effects.
+            task_ids = [task_id for task_id, node in tree.before.items() if node]
+            recorded.writes = self._open_writes(tx, task_ids)
             parents = [node.parent_id for node in tree.before.values() if node and node.parent_id]
-            recorded.launches = self._open_hand_offs(tx, touched + parents)
+            recorded.launches = self._open_hand_offs(tx, task_ids + parents)
             return recorded
         sent = tree.write()
         hand_offs = [effect for effect in tree.effects if isinstance(effect, HandOff)]
@@ -112,7 +113,8 @@ class Lifecycle:
             caller = None
         stale, deleted = stale_files(tree)
         if (stale or deleted or cause == "adopt") and (directory := self.writer.directory(tx)):
-            # Apart, so that a directory which will not go does not hold up the parent.
+            # Deletions are separate intents, so that a directory that cannot be removed does not
+            # block the parent's update.
             requests = self.writer.requests(
                 "release" if cause == "delete" else cause, directory, stale, sent
             ) + self.writer.requests("delete", directory, deleted)
@@ -130,7 +132,7 @@ class Lifecycle:
         """Run what is due of these intents, and what they lead to. The host is never re-entered."""
         if not ids or self.hand_offs.enclosing() is not None:
             return {}  # Whoever runs that hand-off goes on with its children.
-        return extension.carry_out(self.engine, ids, self._leads_to, patient=patient)
+        return extension.carry_out(self.engine, ids, self._follow_ups, patient=patient)
 
     def _change(self, tx: Tx, transition: Callable[[Tree], None]) -> None:
         transition(tree := self.tree(tx))
@@ -160,13 +162,13 @@ class Lifecycle:
 
     def _start(self, launches: list[int]) -> None:
         """The first is the start that the caller asked for, so its failure is raised."""
-        with self.hand_offs.listening_to(launches[0]) as listener:
+        with self.hand_offs.waiting_for(launches[0]) as waiter:
             row = self.run(launches).get(launches[0])
-        if row and listener.hears(row) and row.is_settled and row.state != "done":
+        if row and waiter.will_report(row) and row.is_settled and row.state != "done":
             task_id = hand_off_of(row).task_id
             raise TransitionRefused(f"task {task_id!r} was not started: {row.error}")
 
-    def _leads_to(self, tx: Tx, row: Row) -> list[int]:
+    def _follow_ups(self, tx: Tx, row: Row) -> list[int]:
         """The open intents that an attempt at a row may have recorded or freed."""
         if not row.kind.startswith(PREFIX):
             ids = msgspec.json.decode(row.payload, type=Update).tasks if row.is_settled else []

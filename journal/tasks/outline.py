@@ -36,7 +36,8 @@ def outline(engine: Engine, tx: Tx, *, open_only: bool) -> list[Entry]:
     for node in nodes.values():
         below[node.parent_id if node.parent_id in nodes else None].append(node)
     entries: dict[str, Entry] = {}
-    for top in (*below[None], *nodes.values()):  # The second part meets only cycles.
+    # Start from the roots. Any node still unvisited after them is in a cycle, or below one.
+    for top in (*below[None], *nodes.values()):
         stack = [(top, 0)]
         while stack:
             node, depth = stack.pop()

@@ -111,7 +111,8 @@ class ProcessHost:
         return None
 
     def stop(self, task: Task) -> object:
-        # Not asked of `argv`: a deleted or detached task no longer looks as it did at its start.
+        # Look for a process instead of calling `argv`: a deleted or detached task has changed since
+        # its start, so `argv` might answer differently.
         if (entry := self._find(task)) is None:
             return None if self._others is None else self._others.stop(task)
         self._end(entry)

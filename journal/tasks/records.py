@@ -22,7 +22,7 @@ class Action:
 
     Attributes:
         id: The id that it was staged under.
-        kind: What sort of action it is.
+        kind: The type of action.
         data: Your own fields.
     """
 
@@ -116,7 +116,7 @@ class Node(msgspec.Struct, frozen=True):
     process: str | None = None
     external: bool = False
     hosted: bool = False
-    """Whether a host runs it, so that going on takes a hand-off."""
+    """Whether a host runs it, so that reactivating it takes a hand-off."""
     handoff: Literal["waiting", "claimed"] | None = None
     """How far this turn's start or resume has come, while it is open."""
     lost: bool = False
@@ -162,7 +162,10 @@ class Node(msgspec.Struct, frozen=True):
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
-    """Half an emoji, which JavaScript leaves when it cuts a string, stays an escape."""
+    """JSON text in which a lone surrogate stays escaped.
+
+    JavaScript leaves one when it truncates a string in the middle of an emoji.
+    """
     text = json.dumps(value, ensure_ascii=False, indent=indent)
     return text.encode(errors="backslashreplace").decode()
 

@@ -41,17 +41,20 @@ def end(tree: Tree, hand_off: HandOff, state: State, why: str, *, caller_hears: 
         if state == "rejected":
             node = tree.put(node, handoff="waiting")  # Nothing was launched, so nothing is stopped.
         if caller_hears and parent.awaiting == (node.id,):
-            # The caller runs it on. Messages that it has not been handed keep for its next resume.
+            # The caller gets the error and keeps running the parent. Messages that the parent has
+            # not received yet wait for its next resume.
             owner_id = parent.owner_id if tree.may_be_alive(parent) else tree.me
             tree.put(parent, status="active", awaiting=(), owner_id=owner_id)
-        transitions.bury(tree, node, Report(node.id, "not_started", error=why), heir=None)
+        transitions.delete_subtree(
+            tree, node, Report(node.id, "not_started", error=why), fallback_owner=None
+        )
     else:
         reason = f"its {hand_off.call} was not carried out: {why}"
         transitions.interrupt(tree, node.id, reason, lost=True)
 
 
 def repair(tree: Tree, task_id: str) -> None:
-    """Release a task from children that will never report, then judge it by its own owner."""
+    """Stop awaiting children that will never report, and interrupt a task whose owner died."""
     node = tree.get(task_id)
     for child_id in node.awaiting if node else ():
         if (report := overdue_report(tree, task_id, child_id)) is not None:
@@ -62,7 +65,7 @@ def repair(tree: Tree, task_id: str) -> None:
                 and child.action_kind == "finish_subtask"
             ):
                 transitions.settle(tree, child, child.action_id, "done")
-            transitions.release(tree, task_id, child_id, report, heir=None)
+            transitions.release(tree, task_id, child_id, report, fallback_owner=None)
             why = "it had ended" if has_ended else report.error
             tree.notes.append(f"task {task_id!r} no longer awaits {child_id!r}: {why}")
     node = tree.get(task_id)

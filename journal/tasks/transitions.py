@@ -59,14 +59,14 @@ def delegate(
 ) -> list[Node]:
     """`children` holds each new child's data."""
     parent = _running(tree, run)
-    origins = {child_id: _origin(action_id, data) for child_id, data in children.items()}
-    made = [
+    origins = {child_id: _delegation_digest(action_id, data) for child_id, data in children.items()}
+    existing = [
         child
         for child in filter(None, map(tree.get, children))
         if child.exists and (child.parent_id, child.origin) == (parent.id, origins[child.id])
     ]
-    if len(made) == len(children):
-        return made
+    if len(existing) == len(children):
+        return existing
     if parent.status not in ("active", "delegated"):
         raise _wrong_status(parent, "delegate")
     _check_pending(parent, action_id)
@@ -82,7 +82,7 @@ def delegate(
     for child in replaced:
         detach(tree, child, f"task {parent.id!r} replaced it")
     hosted = tree.has_host or parent.hosted
-    born = []
+    created = []
     for child_id, data in children.items():
         child = Node(
             child_id,
@@ -93,7 +93,7 @@ def delegate(
             origin=origins[child_id],
             data=data,
         )
-        born.append(_launch(tree, child, "start") if hosted else tree.put(child))
+        created.append(_launch(tree, child, "start") if hosted else tree.put(child))
     if parent.handoff == "claimed":
         tree.effects.append(Acknowledge(parent.id))
     gone = {child.id for child in replaced}
@@ -102,10 +102,10 @@ def delegate(
         status="delegated",
         handoff=None,
         awaiting=tuple(children),
-        delegated_to=born[-1].id,
+        delegated_to=created[-1].id,
         child_ids=(*(each for each in parent.child_ids if each not in gone), *children),
     )
-    return born
+    return created
 
 
 def finish(
@@ -129,17 +129,17 @@ def finish(
         error=error,
         summary=_summary(result, error),
     )
-    release(tree, node.parent_id, node.id, report_of(node), heir=_heir(node))
+    release(tree, node.parent_id, node.id, report_of(node), fallback_owner=_fallback_owner(node))
     return node
 
 
 def reject(tree: Tree, task_id: str, action_id: str, why: str) -> Node:
     """Settles by id, so an action staged in its place survives."""
-    return tree.put(settle(tree, _known(tree, task_id), action_id, "rejected", why))
+    return tree.put(settle(tree, _require(tree, task_id), action_id, "rejected", why))
 
 
 def reject_refused(tree: Tree, run: Run, action_id: str | None, why: str) -> None:
-    """Settle the action behind a refused call, unless the run was too stale to have a say."""
+    """Reject the action behind a refused call, unless the call came from a stale run."""
     node = tree.get(run.id)
     if node is not None and is_current(node, run):
         tree.put(settle(tree, node, action_id, "rejected", why))
@@ -147,12 +147,12 @@ def reject_refused(tree: Tree, run: Run, action_id: str | None, why: str) -> Non
 
 def interrupt(tree: Tree, task_id: str, why: str, *, lost: bool) -> Node:
     """The one rule for an interrupt, by a caller or by recovery."""
-    node = _known(tree, task_id)
+    node = _require(tree, task_id)
     if node.status != "active":
         return node
     _stop(tree, node)
     return tree.put(
-        _without_spent_action(tree, node) if tree.has_host else node,
+        _fail_exhausted_action(tree, node) if tree.has_host else node,
         status="interrupted",
         generation=node.generation + 1,
         handoff=None,
@@ -162,7 +162,7 @@ def interrupt(tree: Tree, task_id: str, why: str, *, lost: bool) -> Node:
 
 
 def resume(tree: Tree, task_id: str, *, external: bool) -> Node:
-    node = _known(tree, task_id)
+    node = _require(tree, task_id)
     if node.status != "interrupted":
         raise _wrong_status(node, "be resumed")
     node = tree.put(
@@ -175,32 +175,36 @@ def resume(tree: Tree, task_id: str, *, external: bool) -> Node:
         lost=False,
         reason=None,
     )
-    return go_on(tree, node, heir=None)
+    return reactivate(tree, node, fallback_owner=None)
 
 
 def abandon(tree: Tree, task_id: str) -> Node:
-    node = _known(tree, task_id)
+    node = _require(tree, task_id)
     if node.status == "deleted":
         raise _wrong_status(node, "be abandoned")
     detached = detach(tree, node, "it was abandoned")
-    _disown(tree, node, None, heir=tree.me)
+    _remove_child(tree, node, None, fallback_owner=tree.me)
     return detached
 
 
 def delete(tree: Tree, task_id: str) -> None:
-    node = _known(tree, task_id)
+    node = _require(tree, task_id)
     if node.status != "deleted":
-        bury(tree, node, Report(node.id, "deleted", error="it was deleted"), heir=tree.me)
+        delete_subtree(
+            tree, node, Report(node.id, "deleted", error="it was deleted"), fallback_owner=tree.me
+        )
 
 
-def bury(tree: Tree, top: Node, report: Report | None, *, heir: int | None) -> None:
+def delete_subtree(
+    tree: Tree, top: Node, report: Report | None, *, fallback_owner: int | None
+) -> None:
     """Leave a tombstone for each task of a subtree, and tell a waiting parent."""
     for node in list(tree.subtree(top)):
         if node.status == "active" or (node.status == "delegated" and node.process is not None):
             _stop(tree, node)
         tree.effects.append(Acknowledge(node.id))
         tree.put(Node(node.id, "deleted", node.generation + 1, node.turn, node.parent_id))
-    _disown(tree, top, report, heir=heir)
+    _remove_child(tree, top, report, fallback_owner=fallback_owner)
 
 
 def detach(tree: Tree, top: Node, why: str) -> Node:
@@ -209,10 +213,10 @@ def detach(tree: Tree, top: Node, why: str) -> Node:
         if node.status == "active" and tree.may_be_alive(node):
             raise TransitionRefused(f"task {node.id!r} may still be running; interrupt it first")
         tree.put(interrupt(tree, node.id, why, lost=False), lost=False)
-    return cut_loose(tree, _known(tree, top.id), why)
+    return make_root(tree, _require(tree, top.id), why)
 
 
-def cut_loose(tree: Tree, top: Node, why: str) -> Node:
+def make_root(tree: Tree, top: Node, why: str) -> Node:
     if top.parent_id is None:
         return top
     for node in list(tree.subtree(top))[1:]:
@@ -223,9 +227,17 @@ def cut_loose(tree: Tree, top: Node, why: str) -> Node:
 
 
 def release(
-    tree: Tree, parent_id: str | None, child_id: str, report: Report | None, *, heir: int | None
+    tree: Tree,
+    parent_id: str | None,
+    child_id: str,
+    report: Report | None,
+    *,
+    fallback_owner: int | None,
 ) -> None:
-    """End a parent's wait for one child. `heir` runs it on if it has no host and no live owner."""
+    """End a parent's wait for one child.
+
+    If the parent has no host and no live owner, `fallback_owner` becomes its owner.
+    """
     parent = tree.get(parent_id)
     if parent is None or not awaits(parent, child_id):
         return
@@ -236,7 +248,7 @@ def release(
             parent = tree.put(parent, completed_by=child_id, summary=summary)
     parent = tree.put(parent, awaiting=tuple(each for each in parent.awaiting if each != child_id))
     if not parent.awaiting:
-        go_on(tree, parent, heir)
+        reactivate(tree, parent, fallback_owner)
     elif not _needs_hand_off(tree, parent):
         tree.effects.append(Acknowledge(parent.id))
 
@@ -255,21 +267,27 @@ def report_of(node: Node) -> Report:
     return Report(node.id, "completed" if node.error is None else "failed", node.result, node.error)
 
 
-def _disown(tree: Tree, child: Node, report: Report | None, *, heir: int | None) -> None:
+def _remove_child(
+    tree: Tree, child: Node, report: Report | None, *, fallback_owner: int | None
+) -> None:
     if (parent := tree.get(child.parent_id)) is not None and parent.exists:
         tree.put(
             parent,
             child_ids=tuple(each for each in parent.child_ids if each != child.id),
             delegated_to=None if parent.delegated_to == child.id else parent.delegated_to,
         )
-        release(tree, parent.id, child.id, report, heir=heir)
+        release(tree, parent.id, child.id, report, fallback_owner=fallback_owner)
 
 
-def go_on(tree: Tree, node: Node, heir: int | None) -> Node:
+def reactivate(tree: Tree, node: Node, fallback_owner: int | None) -> Node:
     if _needs_hand_off(tree, node):
-        return _launch(tree, _without_spent_action(tree, node), "resume")
+        return _launch(tree, _fail_exhausted_action(tree, node), "resume")
     tree.effects.append(Acknowledge(node.id))
-    owner_id = heir if heir is not None and not tree.may_be_alive(node) else node.owner_id
+    owner_id = (
+        fallback_owner
+        if fallback_owner is not None and not tree.may_be_alive(node)
+        else node.owner_id
+    )
     return tree.put(node, status="active", owner_id=owner_id)
 
 
@@ -302,7 +320,7 @@ def _stop(tree: Tree, node: Node) -> None:
         tree.effects.append(HandOff("stop", node.id, node.generation, node.turn, owner_id))
 
 
-def _without_spent_action(tree: Tree, node: Node) -> Node:
+def _fail_exhausted_action(tree: Tree, node: Node) -> Node:
     if node.action_id is None or node.action_replays < (tree.max_replays or float("inf")):
         return node
     why = f"it was still pending after {node.action_replays} replays"
@@ -310,18 +328,18 @@ def _without_spent_action(tree: Tree, node: Node) -> Node:
     return settle(tree, node, node.action_id, "failed", why)
 
 
-def _heir(child: Node) -> int | None:
+def _fallback_owner(child: Node) -> int | None:
     return None if child.external else child.owner_id
 
 
-def _known(tree: Tree, task_id: str) -> Node:
+def _require(tree: Tree, task_id: str) -> Node:
     if (node := tree.get(task_id)) is None:
         raise TransitionRefused(f"there is no task {task_id!r}")
     return node
 
 
 def _running(tree: Tree, run: Run) -> Node:
-    node = _known(tree, run.id)
+    node = _require(tree, run.id)
     if not node.exists:
         raise _wrong_status(node, "be changed")
     if not is_current(node, run):
@@ -351,13 +369,13 @@ def _wrong_status(node: Node, verb: str) -> TransitionRefused:
     return TransitionRefused(f"task {node.id!r} is {node.status}, so it cannot {verb}")
 
 
-def _origin(action_id: str | None, data: str) -> str:
+def _delegation_digest(action_id: str | None, data: str) -> str:
     call = json.dumps([action_id, json.loads(data)], sort_keys=True)
     return hashlib.sha256(call.encode()).hexdigest()[:16]
 
 
 def _summary(result: str | None, error: str | None) -> str | None:
-    """The editors expect a string."""
+    """The record's `completionResultSummary`, which Zoo Code and Roo Code read as a string."""
     if error is not None:
         return to_json(f"failed: {error}")
     if result in (None, "null"):

@@ -95,7 +95,7 @@ class Tree(abc.ABC):
             self.changed[node.id] = node
         return node
 
-    def take_in(self, node: Node) -> None:
+    def add_adopted(self, node: Node) -> None:
         """Add a task whose files are already as it describes them."""
         self.before[node.id] = self.changed[node.id] = node
         self._added[node.parent_id].append(node.id)
@@ -106,8 +106,8 @@ class Tree(abc.ABC):
             return True
         if node.process is not None and not self.process_is_gone(node.process):
             return True
-        in_owners_hands = node.process is None or node.handoff is not None
-        return in_owners_hands and not self.owner_is_gone(node.owner_id)
+        depends_on_owner = node.process is None or node.handoff is not None
+        return depends_on_owner and not self.owner_is_gone(node.owner_id)
 
     def subtree(self, top: Node, *, awaited_only: bool = False) -> Iterator[Node]:
         """A task and its descendants, each before its children."""

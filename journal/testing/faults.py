@@ -1,4 +1,7 @@
-"""What can go wrong at a cut point, and how one such cut is named."""
+"""The faults that can be injected at a crash point, and how a trial is named after them.
+
+The public API calls a crash point a *cut point*, and one fault at one such point a *cut*.
+"""
 
 import errno
 import os
@@ -35,52 +38,52 @@ def check_faults(faults: Iterable[Fault], what: str) -> tuple[Fault, ...]:
     return chosen
 
 
-class Aim(NamedTuple):
-    """A fault, and where to strike: at the cut point with this name, or this place in the run."""
+class Injection(NamedTuple):
+    """A fault, and the crash point to inject it at: by name, or by position in the run."""
 
     fault: Fault
     at: str | int
 
 
-def name_of_trial(strikes: Iterable[str]) -> str:
-    return _THEN.join(strikes)
+def trial_name(faults: Iterable[str]) -> str:
+    return _THEN.join(faults)
 
 
-def aims_of_trial(name: str) -> list[Aim]:
-    """The reverse of `name_of_trial`."""
-    strike = re.compile(f"({'|'.join(_FAULTS)}): (.+)")
-    matches = [strike.fullmatch(part) for part in str(name).split(_THEN, 1)]
+def parse_trial_name(name: str) -> list[Injection]:
+    """The reverse of `trial_name`."""
+    pattern = re.compile(f"({'|'.join(_FAULTS)}): (.+)")
+    matches = [pattern.fullmatch(part) for part in str(name).split(_THEN, 1)]
     if not all(matches):
         raise InvalidInput(
             f"{name!r} does not name a cut; copy one from a failure, as in "
             "\"kill: before step 'charge' ran\""
         )
-    return [Aim(match[1], match[2]) for match in matches if match]  # type: ignore[arg-type]
+    return [Injection(match[1], match[2]) for match in matches if match]  # type: ignore[arg-type]
 
 
 class Injected(OSError):
     """An error that the harness raised."""
 
 
-class Striker:
-    """Follows the cut points of one run, and says which of them is the one aimed at."""
+class FaultInjector:
+    """Counts the crash points of one run, and says at which of them to inject the fault."""
 
-    def __init__(self, aim: Aim | None, where: Callable[[str], object] | None) -> None:
-        self._aim, self._where = aim, where
+    def __init__(self, injection: Injection | None, where: Callable[[str], object] | None) -> None:
+        self._injection, self._where = injection, where
         self._seen: Counter[str] = Counter()
         self._count = 0
         self.fault: Fault | None = None
-        """Set once it has struck."""
+        """Set once the fault has been injected."""
 
-    def passing(self, label: str) -> tuple[str, bool] | None:
-        """The cut point's name and whether to strike there, or None if it does not count."""
+    def visit(self, label: str) -> tuple[str, bool] | None:
+        """The crash point's name and whether to inject there, or None if it does not count."""
         if self.fault is not None or (self._where is not None and not self._where(label)):
             return None
         self._seen[label] += 1
         self._count += 1
         name = printable(label) + (f" (#{self._seen[label]})" if self._seen[label] > 1 else "")
-        if self._aim is not None and self._aim.at in (name, self._count):
-            self.fault = self._aim.fault
+        if self._injection is not None and self._injection.at in (name, self._count):
+            self.fault = self._injection.fault
         return name, self.fault is not None
 
     def error(self) -> Injected:

@@ -8,13 +8,13 @@ import tempfile
 import time
 import warnings
 
-from journal.testing.watching import Ending, Job, Watcher, flush_output
+from journal.testing.watcher import ChildExit, Job, Watcher, flush_output
 
 _POLL_S = 0.001
 _TIME_TO_SHOW_STACKS_S = 0.5
 
 
-def run(job: Job) -> Ending:
+def run(job: Job) -> ChildExit:
     # Files, not pipes: whatever the function starts may outlive it, and would hold a pipe open.
     with tempfile.TemporaryFile(buffering=0) as events, tempfile.TemporaryFile() as stacks:
         flush_output()
@@ -24,14 +24,14 @@ def run(job: Job) -> Ending:
         if pid == 0:
             try:
                 faulthandler.register(signal.SIGUSR2, stacks)
-                Watcher(events, job.aim, job.where).run(job.function, job.directory)
+                Watcher(events, job.injection, job.where).run(job.function, job.directory)
             finally:
                 flush_output()
                 os._exit(0)
         code = _wait(pid, job.timeout)
         events.seek(0)
         stacks.seek(0)
-        return Ending(events.read(), code, stacks.read())
+        return ChildExit(events.read(), code, stacks.read())
 
 
 def _wait(pid: int, timeout: float) -> int | None:

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 
 from journal.model.errors import Duration, InvalidInput, check_seconds
 from journal.testing.child import Run
-from journal.testing.faults import Aim, Fault, aims_of_trial, check_faults
-from journal.testing.trial import RERUN_VARIABLE, Subject, Trial
+from journal.testing.faults import Fault, Injection, check_faults, parse_trial_name
+from journal.testing.trial import RERUN_VARIABLE, Trial, TrialConfig
 from journal.testing.warm import warm_up
-from journal.testing.watching import Function
+from journal.testing.watcher import Function
 
 _TRIES_IF_IT_VARIES = 5
 # A scenario that keeps state may grow longer with every run.
-_MOST_GROWTH = 4
+_MAX_GROWTH = 4
 
 
 def crash_test(
@@ -66,87 +66,92 @@ def crash_test(
         raise InvalidInput("timeout must be more than 0 seconds")
     if directory is not None and not os.path.isdir(directory):
         raise InvalidInput(f"directory must be a directory that exists, not {directory!r}")
-    subject = Subject(scenario, recover, check, setup, where, timeout, directory)
+    config = TrialConfig(scenario, recover, check, setup, where, timeout, directory)
     only = only or os.environ.get(RERUN_VARIABLE)
     warm_up()
-    return [_one_cut(subject, only)] if only else _every_cut(subject, faults, recovery_faults)
+    return (
+        [_run_one_trial(config, only)] if only else _run_all_trials(config, faults, recovery_faults)
+    )
 
 
-def _one_cut(subject: Subject, name: str) -> str:
+def _run_one_trial(config: TrialConfig, name: str) -> str:
     __tracebackhide__ = True
-    aims = aims_of_trial(name)
-    for aim, run in zip(aims, Trial(subject).run(*aims), strict=False):
-        if not run.strike:
+    injections = parse_trial_name(name)
+    for injection, run in zip(injections, Trial(config).run(*injections), strict=False):
+        if not run.injected:
             reached = "".join(f"\n  {each}" for each in run.passed) or " none"
-            raise AssertionError(f"The cut point {aim.at!r} was not reached. These were:{reached}")
+            raise AssertionError(
+                f"The cut point {injection.at!r} was not reached. These were:{reached}"
+            )
     return name
 
 
-def _every_cut(
-    subject: Subject, faults: Iterable[Fault], recovery_faults: tuple[Fault, ...]
+def _run_all_trials(
+    config: TrialConfig, faults: Iterable[Fault], recovery_faults: tuple[Fault, ...]
 ) -> list[str]:
     __tracebackhide__ = True
-    whole, _ = Trial(subject).run()
+    whole, _ = Trial(config).run()
     if not whole.passed:
-        raise AssertionError(_nothing_tested("scenario", subject))
-    made, cut_a_recovery = [], False
+        raise AssertionError(_nothing_tested("scenario", config))
+    made, tested_recovery = [], False
     for fault in faults:
-        for name, aim, recovery in _sweep(subject, fault, whole.passed):
+        for name, injection, recovery in _sweep(config, fault, whole.passed):
             made.append(name)
             for recovery_fault in recovery_faults:
-                for second_name, _, _ in _sweep(subject, recovery_fault, recovery.passed, aim):
+                for second_name, _, _ in _sweep(config, recovery_fault, recovery.passed, injection):
                     made.append(second_name)
-                    cut_a_recovery = True
+                    tested_recovery = True
     if not made:
         raise AssertionError("Only the first run of scenario reached a cut point; it keeps state")
-    if recovery_faults and not cut_a_recovery:
-        raise AssertionError(_nothing_tested("recover", subject))
+    if recovery_faults and not tested_recovery:
+        raise AssertionError(_nothing_tested("recover", config))
     return made
 
 
 def _sweep(
-    subject: Subject, fault: Fault, sample: list[str], earlier: Aim | None = None
-) -> Iterator[tuple[str, Aim, Run]]:
-    """Strike each place of the scenario in turn or, after an `earlier` fault, of its recovery.
+    config: TrialConfig, fault: Fault, sample: list[str], earlier: Injection | None = None
+) -> Iterator[tuple[str, Injection, Run]]:
+    """Inject a fault at each crash point of the scenario or, after `earlier`, of its recovery.
 
-    Yields each cut's name and aim, and the recovery's run. It goes by place and not by name, which
-    threads, timing or a random file name change. They change the length too, as when callers share
-    a commit, so the end is found by trying: `sample` is only one run's cut points. A point that
-    moves can slip between the places, so any that two runs passed is then aimed at by name.
+    Yields each trial's name, its injection and the recovery's run. Points are chosen by position,
+    because threads, timing or a random file name change their names. Those change their number too,
+    as when callers share a commit, so the last position is found by trying: `sample` is only one
+    run's points. A point whose position varies can be missed that way, so any untested point that
+    two runs passed is then chosen by name.
     """
     __tracebackhide__ = True
-    passed, struck, varies = Counter(sample), set[str](), False
+    passed, tested, varies = Counter(sample), set[str](), False
 
-    def strike(aim: Aim, expected: list[str]) -> tuple[str, Aim, Run] | None:
+    def inject(injection: Injection, expected: list[str]) -> tuple[str, Injection, Run] | None:
         nonlocal varies
         __tracebackhide__ = True
         for _ in range(_TRIES_IF_IT_VARIES):
-            trial = Trial(subject)
-            scenario, recovery = trial.run(earlier, aim) if earlier else trial.run(aim)
-            if earlier and scenario.strike is None:
+            trial = Trial(config)
+            scenario, recovery = trial.run(earlier, injection) if earlier else trial.run(injection)
+            if earlier and scenario.injected is None:
                 varies = True
                 continue
             run = recovery if earlier else scenario
             passed.update(run.passed)
             varies = varies or run.passed != expected
-            if run.strike:
-                struck.add(run.passed[-1])
-                return trial.name, aim, recovery
+            if run.injected:
+                tested.add(run.passed[-1])
+                return trial.name, injection, recovery
             if not varies:
                 break
         return None
 
-    for place in range(1, _MOST_GROWTH * len(sample) + 1):
-        if not (cut := strike(Aim(fault, place), sample[:place])):
+    for position in range(1, _MAX_GROWTH * len(sample) + 1):
+        if not (result := inject(Injection(fault, position), sample[:position])):
             break
-        yield cut
-    for name in [name for name, runs in passed.items() if runs > 1 and name not in struck]:
-        if cut := strike(Aim(fault, name), sample):
-            yield cut
+        yield result
+    for name in [name for name, runs in passed.items() if runs > 1 and name not in tested]:
+        if result := inject(Injection(fault, name), sample):
+            yield result
 
 
-def _nothing_tested(role: str, subject: Subject) -> str:
-    advice = "check `where`, and " if subject.where else ""
+def _nothing_tested(role: str, config: TrialConfig) -> str:
+    advice = "check `where`, and " if config.where else ""
     return (
         f"Nothing was tested: {role} reached no cut point; {advice}"
         "have it use a Journal in its own process, or call cut_point()"

@@ -23,8 +23,8 @@ import cloudpickle  # type: ignore[import-untyped, import-not-found, unused-igno
 from journal.model import clock
 from journal.model.errors import InvalidInput
 from journal.testing.clock import FakeClock, SharedClock
-from journal.testing.watching import (
-    Ending,
+from journal.testing.watcher import (
+    ChildExit,
     Job,
     Watcher,
     flush_output,
@@ -36,7 +36,7 @@ _TIME_TO_START_S = 60.0
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as it; it.main(sys.argv[1])"
 
 
-class _Parcel(NamedTuple):
+class _ChildInput(NamedTuple):
     job: bytes
     modules: dict[str, tuple[str | None, list[str] | None]]
     """Each one's file and, for a package, its directories."""
@@ -44,12 +44,12 @@ class _Parcel(NamedTuple):
     real_now: float
 
 
-def run(job: Job) -> Ending:
-    parcel = _Parcel(_packed(job), _modules(), clock.source.time(), time.time())
+def run(job: Job) -> ChildExit:
+    child_input = _ChildInput(_packed(job), _modules(), clock.source.time(), time.time())
     # Files, not pipes: whatever the function starts may outlive it, and would hold a pipe open.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         given, events, stacks = (Path(scratch, name) for name in ("parcel", "events", "stacks"))
-        given.write_bytes(pickle.dumps(parcel))
+        given.write_bytes(pickle.dumps(child_input))
         events.touch()
         stacks.touch()
         flush_output()
@@ -62,7 +62,7 @@ def run(job: Job) -> Ending:
             finally:
                 child.kill()
         shown = stacks.read_bytes()
-        return Ending(events.read_bytes(), None if shown else code, shown)
+        return ChildExit(events.read_bytes(), None if shown else code, shown)
 
 
 def _packed(job: Job) -> bytes:
@@ -86,9 +86,9 @@ def _modules() -> dict[str, tuple[str | None, list[str] | None]]:
     }
 
 
-class _AsInParent:
-    def __init__(self, parcel: _Parcel) -> None:
-        self._modules = parcel.modules
+class _ParentModuleFinder:
+    def __init__(self, child_input: _ChildInput) -> None:
+        self._modules = child_input.modules
 
     def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
         if name not in self._modules:
@@ -103,39 +103,39 @@ class _AsInParent:
         return spec
 
 
-class _ToldClock(SharedClock):
+class _ReportingClock(SharedClock):
     """It goes on from the parent's time, and tells the parent of each wait that it jumps over."""
 
-    def __init__(self, parcel: _Parcel, job: Job, watcher: Watcher) -> None:
-        if job.stands_still:
-            clock.source = FakeClock(datetime.fromtimestamp(parcel.now - 0.0005, UTC))
+    def __init__(self, child_input: _ChildInput, job: Job, watcher: Watcher) -> None:
+        if job.has_fake_clock:
+            clock.source = FakeClock(datetime.fromtimestamp(child_input.now - 0.0005, UTC))
         super().__init__()
-        if not job.stands_still:
-            super().skip(parcel.now - parcel.real_now)
+        if not job.has_fake_clock:
+            super().skip(child_input.now - child_input.real_now)
         self._watcher = watcher
 
     def skip(self, seconds: float) -> bool:
         if skipped := super().skip(seconds):
-            self._watcher.tell("skipped", seconds)
+            self._watcher.report("skipped", seconds)
         return skipped
 
 
 def main(scratch: str) -> None:
-    parcel: _Parcel = pickle.loads(Path(scratch, "parcel").read_bytes())
-    sys.meta_path.append(_AsInParent(parcel))
+    child_input: _ChildInput = pickle.loads(Path(scratch, "parcel").read_bytes())
+    sys.meta_path.append(_ParentModuleFinder(child_input))
     with (
         open(Path(scratch, "events"), "ab", 0) as events,
         open(Path(scratch, "stacks"), "wb") as stacks,
     ):
         try:
-            job: Job = pickle.loads(parcel.job)
+            job: Job = pickle.loads(child_input.job)
         except Exception as error:
             problem = f"could not be loaded in a new process:\n{format_error(error)}"
-            Watcher(events, None, None).tell("ended", problem)
+            Watcher(events, None, None).report("ended", problem)
             return
         try:
-            watcher = Watcher(events, job.aim, job.where)
-            clock.source = _ToldClock(parcel, job, watcher)
+            watcher = Watcher(events, job.injection, job.where)
+            clock.source = _ReportingClock(child_input, job, watcher)
             faulthandler.dump_traceback_later(job.timeout, file=stacks, exit=True)
             watcher.run(job.function, job.directory)
         finally:

@@ -15,8 +15,8 @@ from journal.model import clock
 from journal.testing import rows
 from journal.testing.child import Run, run_in_child
 from journal.testing.clock import SharedClock
-from journal.testing.faults import Aim, name_of_trial
-from journal.testing.watching import Function, Job, call, format_error
+from journal.testing.faults import Injection, trial_name
+from journal.testing.watcher import Function, Job, call, format_error
 
 RERUN_VARIABLE = "JOURNAL_CUT"
 
@@ -25,7 +25,7 @@ _MOST_BACKOFFS = 20
 
 
 @dataclass(frozen=True)
-class Subject:
+class TrialConfig:
     """What is under test, and the settings that every trial shares."""
 
     scenario: Function
@@ -38,42 +38,51 @@ class Subject:
 
 
 class Trial:
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
-        self._directory = Path(tempfile.mkdtemp(prefix="crash-", dir=subject.parent)).resolve()
-        self._clock, self._stands_still = SharedClock(), not clock.is_real()
+    def __init__(self, config: TrialConfig) -> None:
+        self._config = config
+        self._directory = Path(tempfile.mkdtemp(prefix="crash-", dir=config.parent)).resolve()
+        self._clock, self._has_fake_clock = SharedClock(), not clock.is_real()
         self._journals: dict[str, None] = {}
-        self._strikes: list[str] = []
+        self._faults: list[str] = []
 
     @property
     def name(self) -> str:
-        return name_of_trial(self._strikes)
+        return trial_name(self._faults)
 
-    def run(self, aim: Aim | None = None, recovery_aim: Aim | None = None) -> tuple[Run, Run]:
+    def run(
+        self, injection: Injection | None = None, recovery_injection: Injection | None = None
+    ) -> tuple[Run, Run]:
         """Return the scenario's run and the first recovery's, or raise `AssertionError`."""
         __tracebackhide__ = True
-        subject = self._subject
+        config = self._config
         with self._clock.in_use():
-            if subject.setup is not None:
-                self._in_child("setup", subject.setup)
-            scenario = self._in_child("scenario", subject.scenario, aim)
-            recovery = self._in_child("recover", subject.recover, recovery_aim)
-            if recovery.strike:
-                self._in_child("recover", subject.recover)
+            if config.setup is not None:
+                self._in_child("setup", config.setup)
+            scenario = self._in_child("scenario", config.scenario, injection)
+            recovery = self._in_child("recover", config.recover, recovery_injection)
+            if recovery.injected:
+                self._in_child("recover", config.recover)
             self._recover_after_backoffs()
             self._check()
         shutil.rmtree(self._directory, ignore_errors=True)
         return scenario, recovery
 
-    def _in_child(self, role: str, function: Function, aim: Aim | None = None) -> Run:
+    def _in_child(self, role: str, function: Function, injection: Injection | None = None) -> Run:
         __tracebackhide__ = True
-        subject = self._subject
+        config = self._config
         run = run_in_child(
-            Job(function, self._directory, aim, subject.where, subject.timeout, self._stands_still)
+            Job(
+                function,
+                self._directory,
+                injection,
+                config.where,
+                config.timeout,
+                self._has_fake_clock,
+            )
         )
         self._journals.update(dict.fromkeys(run.journals))
-        if run.strike:
-            self._strikes.append(run.strike)
+        if run.injected:
+            self._faults.append(run.injected)
         if run.problem:
             self._fail(f"{role} {run.problem}")
         return run
@@ -93,14 +102,14 @@ class Trial:
                 return
             passed.update(waits)
             if any("://" in target for target, _ in waits):  # A server keeps its own time.
-                time.sleep(min(max(waits.values()), self._subject.timeout))
+                time.sleep(min(max(waits.values()), self._config.timeout))
             self._clock.skip(max(waits.values()))
-            self._in_child("recover", self._subject.recover)
+            self._in_child("recover", self._config.recover)
 
     def _check(self) -> None:
         __tracebackhide__ = True
         try:
-            verdict = call(self._subject.check, self._directory)
+            verdict = call(self._config.check, self._directory)
         except BaseException as error:
             # pytest.fail() and pytest.raises() fail with an error that is not an `Exception`.
             if not isinstance(error, Exception) and type(error).__name__ != "Failed":
@@ -113,13 +122,13 @@ class Trial:
         __tracebackhide__ = True
         parts = [
             f"Crash test failed at this cut: {self.name}"
-            if self._strikes
+            if self._faults
             else "Crash test failed with no fault at all",
             what,
             *map(rows.describe, self._journals),
             f"Its files are kept in {self._directory}",
         ]
-        if self._strikes:
+        if self._faults:
             parts.append(f"Rerun this cut alone:\n  {_rerun_line(self.name)}")
         raise AssertionError("\n\n".join(parts)) from cause
 

@@ -17,14 +17,17 @@ _LAUNCHER_TAG = "journal-launcher"
 
 
 class HeldChild:
-    """It has a pid at once. Unless it is released, it ends with this process or at `let_go`."""
+    """A child that has a pid, but does not run its program until `release`.
+
+    If it is never released, it exits when this process does, or at `detach`.
+    """
 
     def __init__(
         self, argv: list[str], env: dict[str, str], cwd: str | None, log: BinaryIO | None
     ) -> None:
         self._argv, self._env = argv, env
         self._code: int | None = None
-        self.is_collected = False
+        self.is_reaped = False
         self._channel, theirs = socket.socketpair()
         with theirs, contextlib.ExitStack() as on_failure:
             on_failure.callback(self._channel.close)
@@ -56,23 +59,24 @@ class HeldChild:
         """End one that was never released, and wait for that."""
         self._process.kill()
         self._process.wait()
-        self.is_collected = True
+        self.is_reaped = True
 
-    def let_go(self) -> None:
+    def detach(self) -> None:
         self._channel.close()
         if self._process.returncode is None:
-            self._process.returncode = 0  # Or `subprocess` would reap it at a time of its own.
+            # Otherwise `subprocess` would reap it at any time, and its pid could be reused.
+            self._process.returncode = 0
 
     def exit_code(self) -> int | None:
         """Reap it if it has exited. Until then its pid can go to no other process."""
-        if not self.is_collected and processes.liveness(self.identity) == "exited":
+        if not self.is_reaped and processes.liveness(self.identity) == "exited":
             with contextlib.suppress(OSError):  # Someone else in this process has reaped it.
                 if processes.identify(self.identity.pid) == self.identity:
                     pid, status = os.waitpid(self.identity.pid, os.WNOHANG)
                     if not pid:
                         return None
                     self._code = os.waitstatus_to_exitcode(status)
-            self.is_collected = True
+            self.is_reaped = True
         return self._code
 
 

@@ -14,10 +14,10 @@ assert sys.platform != "win32"
 
 
 class Census:
-    """One look at the system's processes. Families whose roots had exited before may share it."""
+    """A cached read of the process table. Families whose roots exited before it may share it."""
 
     def __init__(self) -> None:
-        self._tables: list[list[processes.Sighting]] = []
+        self._tables: list[list[processes.ProcessInfo]] = []
 
     def members(self, root: Identity, known: Collection[Identity], token: str) -> Members:
         # Twice: a process that forks and exits during one reading can hide its child from it.
@@ -30,15 +30,19 @@ class Census:
 
 
 def _in_table(
-    root: Identity, known: Collection[Identity], token: str, table: list[processes.Sighting]
+    root: Identity, known: Collection[Identity], token: str, table: list[processes.ProcessInfo]
 ) -> Members:
-    born = float(root.started or 0)
-    rest = {each.identity.pid: each for each in table if float(each.identity.started or 0) >= born}
+    root_started = float(root.started or 0)
+    rest = {
+        each.identity.pid: each
+        for each in table
+        if float(each.identity.started or 0) >= root_started
+    }
     pid_is_taken = root.pid in rest
     found = [
         each
         for pid, each in rest.items()
-        if each.identity in known or processes.variable_of(pid, MARK) == token
+        if each.identity in known or processes.environment_variable(pid, MARK) == token
     ]
     alive = []
     while found:

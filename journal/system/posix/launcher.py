@@ -24,8 +24,8 @@ def main(channel: int, parent: int) -> None:
         if os.getppid() != parent:
             return
     try:
-        with open(channel, "rb", closefd=False) as orders:
-            argv, environment = marshal.load(orders)
+        with open(channel, "rb", closefd=False) as requests:
+            argv, environment = marshal.load(requests)
         os.write(channel, GOING)
     except (EOFError, OSError):
         return

@@ -50,7 +50,7 @@ def _start_of(process: Any) -> str:
 
 def identify(pid: int) -> Identity:
     """Raises `ProcessLookupError` if there is no such process."""
-    return sight(pid).identity
+    return process_info(pid).identity
 
 
 def liveness(identity: Identity) -> Liveness:
@@ -61,7 +61,7 @@ def liveness(identity: Identity) -> Liveness:
     if identity.namespace != namespace or identity.started is None:
         return "unknown"
     try:
-        seen = sight(identity.pid)
+        seen = process_info(identity.pid)
     except ProcessLookupError:
         return "exited"
     except OSError:
@@ -69,7 +69,7 @@ def liveness(identity: Identity) -> Liveness:
     return "exited" if seen.has_exited or seen.identity != identity else "alive"
 
 
-class Sighting(NamedTuple):
+class ProcessInfo(NamedTuple):
     """One line of the process table."""
 
     identity: Identity
@@ -78,7 +78,7 @@ class Sighting(NamedTuple):
     session: int
 
 
-def sight(pid: int) -> Sighting:
+def process_info(pid: int) -> ProcessInfo:
     """Raises `ProcessLookupError` if there is no such process, or `OSError` if it is hidden."""
     if sys.platform == "linux":
         # Ticks since boot, because psutil's create_time() moves when the clock is set.
@@ -95,25 +95,25 @@ def sight(pid: int) -> Sighting:
             started, parent = _start_of(process), process.ppid()
             has_exited = process.status() == psutil.STATUS_ZOMBIE
         session = 0 if has_exited else os.getsid(pid)  # A zombie has none to ask for here.
-    return Sighting(Identity(pid, *pid_space(), started), has_exited, parent, session)
+    return ProcessInfo(Identity(pid, *pid_space(), started), has_exited, parent, session)
 
 
-def process_table() -> list[Sighting]:
+def process_table() -> list[ProcessInfo]:
     """Every process that this one may see. It is read line by line, and so is no snapshot."""
     table = []
     for pid in psutil.pids():
         with contextlib.suppress(OSError):
-            table.append(sight(pid))
+            table.append(process_info(pid))
     return table
 
 
 def arguments_of(pid: int) -> list[str]:
-    """Empty for a moment during an exec or an exit. Raises as `sight` does."""
+    """Empty for a moment during an exec or an exit. Raises as `process_info` does."""
     with _as_os_errors():
         return psutil.Process(pid).cmdline()
 
 
-def variable_of(pid: int, name: str) -> str | None:
+def environment_variable(pid: int, name: str) -> str | None:
     """One variable of the environment that a process began with, if that can be read."""
     with contextlib.suppress(OSError), _as_os_errors():
         return psutil.Process(pid).environ().get(name)

@@ -1,6 +1,6 @@
 """The calls of kernel32 and advapi32 that are used here. One that fails raises `OSError`.
 
-The keeper imports this without the package, so it imports only the standard library.
+The launcher imports this without the package, so it imports only the standard library.
 """
 
 import ctypes

@@ -1,4 +1,4 @@
-"""A child that is created suspended, by a keeper, and runs only when it is released."""
+"""A child that is created suspended, by a launcher, and runs only when it is released."""
 
 import _winapi
 import contextlib
@@ -19,7 +19,7 @@ assert sys.platform == "win32"
 
 _APPEND_ONLY = 0x120114  # FILE_GENERIC_WRITE, less the right to write anywhere but at the end.
 _DUPLICATE_HANDLE = 0x40
-_KEEPER_PATIENCE_S = 30.0
+_LAUNCHER_TIMEOUT_S = 30.0
 _LONGEST_COMMAND = 32_766
 
 
@@ -35,7 +35,7 @@ class HeldChild:
     ) -> None:
         self._name, cwd = argv[0], os.path.abspath(cwd or ".")
         self._code: int | None = None
-        self.is_collected = False
+        self.is_reaped = False
         if not os.path.isdir(cwd):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), cwd)
         if len(subprocess.list2cmdline(argv)) > _LONGEST_COMMAND:
@@ -43,26 +43,26 @@ class HeldChild:
         # Names ignore case, and without this one a program cannot even open a socket.
         env = {"SYSTEMROOT": os.environ["SYSTEMROOT"]} | {k.upper(): v for k, v in env.items()}
         program = _find(argv[0], cwd, env.get("PATH", os.environ.get("PATH", "")))
-        self._keeper = _start_keeper()
+        self._launcher = _start_launcher()
         try:
-            streams = _streams_for(self._keeper.pid, log)
-            pid = self._ask((program, argv, env, cwd, streams), _KEEPER_PATIENCE_S)
+            streams = _streams_for(self._launcher.pid, log)
+            pid = self._request((program, argv, env, cwd, streams), _LAUNCHER_TIMEOUT_S)
             self._process = processes.open_process(pid)
         except BaseException:
-            self._keeper.kill()
-            self.let_go()
+            self._launcher.kill()
+            self.detach()
             raise
         self.identity = processes.identity_of(pid, self._process)
 
-    def _ask(self, order: Any, timeout: float) -> int:
-        keeper = self._keeper
-        assert keeper.stdin is not None and keeper.stdout is not None
-        limit = threading.Timer(timeout, keeper.kill)  # A read from a pipe has no timeout.
+    def _request(self, message: Any, timeout: float) -> int:
+        launcher = self._launcher
+        assert launcher.stdin is not None and launcher.stdout is not None
+        limit = threading.Timer(timeout, launcher.kill)  # A read from a pipe has no timeout.
         limit.start()
         try:
-            keeper.stdin.write(marshal.dumps(order))
-            keeper.stdin.flush()
-            reply = marshal.load(keeper.stdout)
+            launcher.stdin.write(marshal.dumps(message))
+            launcher.stdin.flush()
+            reply = marshal.load(launcher.stdout)
         except (EOFError, OSError):
             reply = "its launcher was killed"
         finally:
@@ -72,24 +72,24 @@ class HeldChild:
         return reply
 
     def release(self, timeout: float) -> None:
-        self._ask("go", timeout)
+        self._request("go", timeout)
 
     def kill(self) -> None:
-        self._keeper.kill()
-        api.is_signalled(self._process, _KEEPER_PATIENCE_S)
+        self._launcher.kill()
+        api.is_signalled(self._process, _LAUNCHER_TIMEOUT_S)
         self.exit_code()
 
-    def let_go(self) -> None:
-        for pipe in filter(None, (self._keeper.stdin, self._keeper.stdout)):
+    def detach(self) -> None:
+        for pipe in filter(None, (self._launcher.stdin, self._launcher.stdout)):
             with contextlib.suppress(OSError):
                 pipe.close()
-        self._keeper.returncode = 0  # It outlives this object, which `subprocess` would warn of.
+        self._launcher.returncode = 0  # It outlives this object, which `subprocess` would warn of.
 
     def exit_code(self) -> int | None:
-        if not self.is_collected and api.is_signalled(self._process):
+        if not self.is_reaped and api.is_signalled(self._process):
             with self._process:
                 self._code = signed(_winapi.GetExitCodeProcess(self._process))
-            self.is_collected = True
+            self.is_reaped = True
         return self._code
 
 
@@ -107,7 +107,7 @@ def is_held(identity: Identity) -> bool:
 
 
 def _find(name: str, cwd: str, search_path: str) -> str:
-    """Only on the PATH: Windows by itself would look beside the keeper and in `cwd` first."""
+    """Only on the PATH: Windows by itself would look beside the launcher and in `cwd` first."""
     folders = [""] if os.path.dirname(name) else filter(None, search_path.split(os.pathsep))
     for folder in folders:
         for suffix in [""] * ("." in os.path.basename(name)) + [".exe", ".com", ".bat", ".cmd"]:
@@ -123,9 +123,9 @@ def _find(name: str, cwd: str, search_path: str) -> str:
     raise OSError(f"{os.strerror(errno.ENOENT)}: {name!r}")
 
 
-def _start_keeper() -> subprocess.Popen[bytes]:
+def _start_launcher() -> subprocess.Popen[bytes]:
     python = interpreter().replace("pythonw.exe", "python.exe")  # The one that gets a console.
-    command = [python, "-E", "-s", "-S", str(Path(__file__).with_name("keeper.py"))]
+    command = [python, "-E", "-s", "-S", str(Path(__file__).with_name("launcher.py"))]
     options: dict[str, Any] = {
         "stdin": subprocess.PIPE,
         "stdout": subprocess.PIPE,
@@ -143,7 +143,10 @@ def _start_keeper() -> subprocess.Popen[bytes]:
 
 def _streams_for(pid: int, log: BinaryIO | None) -> list[int]:
     """Input, output and errors, as handles of that process which its child can inherit."""
-    with processes.open_process(pid, _DUPLICATE_HANDLE) as keeper, open(os.devnull, "r+b") as null:
+    with (
+        processes.open_process(pid, _DUPLICATE_HANDLE) as launcher,
+        open(os.devnull, "r+b") as null,
+    ):
 
         def hand_over(descriptor: int, access: int = 0) -> int:
             ours, how = (
@@ -151,7 +154,7 @@ def _streams_for(pid: int, log: BinaryIO | None) -> list[int]:
                 0 if access else _winapi.DUPLICATE_SAME_ACCESS,
             )
             return _winapi.DuplicateHandle(
-                _winapi.GetCurrentProcess(), ours, keeper, access, True, how
+                _winapi.GetCurrentProcess(), ours, launcher, access, True, how
             )
 
         def output(descriptor: int) -> int:

@@ -18,7 +18,7 @@ class Census:
                 _QUERY_JOB, False, api.shared_name("job", root.pid, root.started)
             )
         except FileNotFoundError:
-            return Members([], [])  # Its keeper has exited, which ends whatever was left.
+            return Members([], [])  # Its launcher has exited, which ends whatever was left.
         except OSError:
             return Members([], [root.pid])
         members, asked = Members([], []), set[int]()

@@ -91,7 +91,7 @@ def stop_event(identity: Identity) -> api.Handle:
 
 
 def send_signal(identity: Identity, number: int) -> bool:
-    """Only a supervised process can be asked to end: its keeper sends its whole family Ctrl-C."""
+    """Only a supervised process can be asked to end: its launcher sends its whole family Ctrl-C."""
     try:
         if number == KILL:
             with _pinned(identity, _TERMINATE_PROCESS) as process:

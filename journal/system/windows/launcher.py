@@ -23,21 +23,22 @@ else:
 assert sys.platform == "win32"
 
 _SUSPENDED = 0x4
-_LOOK_S = 0.05
+_POLL_S = 0.05
 
 
-def _say(reply: int | str | None) -> None:
+def _reply(reply: int | str | None) -> None:
     os.write(1, marshal.dumps(reply))
 
 
 def main() -> None:
-    orders = sys.stdin.buffer
-    program, argv, environment, cwd, streams = marshal.load(orders)
+    requests = sys.stdin.buffer
+    program, argv, environment, cwd, streams = marshal.load(requests)
     # Joined first, so that there is no moment at which the program exists outside it.
     api.AssignProcessToJobObject(api.new_job(api.KILL_ON_JOB_CLOSE), _winapi.GetCurrentProcess())
     for number in signal.SIGINT, signal.SIGBREAK:
         signal.signal(number, signal.SIG_IGN)
-    api.SetConsoleCtrlHandler(None, False)  # Or an inherited deafness to Ctrl-C is handed on.
+    # If this process inherited "ignore Ctrl-C", the program would inherit it too. Clear it.
+    api.SetConsoleCtrlHandler(None, False)
     startup = subprocess.STARTUPINFO(
         dwFlags=subprocess.STARTF_USESTDHANDLES, lpAttributeList={"handle_list": streams}
     )
@@ -58,20 +59,20 @@ def main() -> None:
     started = api.created_at(process)
     family = api.new_job(name=api.shared_name("job", pid, started))
     api.AssignProcessToJobObject(family, process)
-    _say(pid)
-    marshal.load(orders)
+    _reply(pid)
+    marshal.load(requests)
     stop = api.CreateEvent(None, False, False, api.shared_name("stop", pid, started))
     api.ResumeThread(thread)
     with contextlib.suppress(OSError):  # The journal's process has died, and this one survives it.
-        _say(pid)
-    _keep(process, family, stop)
+        _reply(pid)
+    _forward_stop_requests(process, family, stop)
 
 
-def _keep(process: int, family: int, stop: int) -> None:
+def _forward_stop_requests(process: int, family: int, stop: int) -> None:
     while _winapi.WaitForMultipleObjects([stop, process], False, _winapi.INFINITE) == 0:
         _interrupt()
     while api.pids_in(family):
-        if api.is_signalled(stop, _LOOK_S):
+        if api.is_signalled(stop, _POLL_S):
             _interrupt()
 
 
@@ -86,4 +87,4 @@ if __name__ == "__main__":
     except EOFError:
         pass  # The journal's process died, or gave up, before the release.
     except OSError as error:
-        _say(error.strerror)
+        _reply(error.strerror)

@@ -25,8 +25,8 @@ _CAUSES = (
     *("create", "stage", "save", "delegate", "complete", "reject", "interrupt", "resume"),
     *("abandon", "release", "repair", "adopt"),
 )
-_FOR_EVER = RetryPolicy(attempts=None, delay=0.01, max_delay=60)
-_TASKS_AN_INTENT = 256
+_RETRY_FOR_EVER = RetryPolicy(attempts=None, delay=0.01, max_delay=60)
+_TASKS_PER_INTENT = 256
 
 
 class Append(msgspec.Struct):
@@ -53,7 +53,7 @@ class Writer:
                 Kind(
                     f"tasks.{cause}",
                     handler,
-                    _FOR_EVER,
+                    _RETRY_FOR_EVER,
                     flush_result=False,
                     local=True,
                     protected=True,
@@ -87,8 +87,8 @@ class Writer:
     ) -> list[Request]:
         """Intents that update these tasks in order. `sent` pairs a task with a reporting child."""
         requests = []
-        for first in range(0, len(ids), _TASKS_AN_INTENT):
-            update = Update(list(ids[first : first + _TASKS_AN_INTENT]), [], cause == "adopt")
+        for first in range(0, len(ids), _TASKS_PER_INTENT):
+            update = Update(list(ids[first : first + _TASKS_PER_INTENT]), [], cause == "adopt")
             included = set(update.tasks)
             for task_id, child_id in sent:
                 if task_id in included:
@@ -111,32 +111,34 @@ class Writer:
             return self._required_directory(tx), [Node(**values) for values in rows], lines
 
         directory, nodes, lines = self._engine.database.read(read)
-        homes = {node.id: _home(directory, node.id) for node in nodes if node.exists}
-        for home in homes.values():
-            system.make_directories(home)
+        task_directories = {
+            node.id: _task_directory(directory, node.id) for node in nodes if node.exists
+        }
+        for task_directory in task_directories.values():
+            system.make_directories(task_directory)
         for number, (append, report) in enumerate(lines):
-            path = os.path.join(homes[append.task], MESSAGE_FILE)
+            path = os.path.join(task_directories[append.task], MESSAGE_FILE)
             if update.back_up:
                 intent.step(f"back up {number}", disk.back_up, path, tag)
             disk.append_once(path, formats.line_of(report), append.start)
         records = {}
         for node in nodes:
             if node.exists:
-                path = os.path.join(homes[node.id], RECORD_FILE)
+                path = os.path.join(task_directories[node.id], RECORD_FILE)
                 content = records[os.path.realpath(path)] = formats.record_of(node)
                 if not update.back_up:
-                    disk.touch(os.path.join(homes[node.id], MESSAGE_FILE))
+                    disk.touch(os.path.join(task_directories[node.id], MESSAGE_FILE))
                 elif disk.differs(path, content):
                     disk.back_up(path, tag)
         replace_all(records, tag)
 
     def _remove(self, intent: Intent, update: Update) -> None:
-        """One directory that will not go does not keep the others."""
+        """Try every directory before raising, so that one failure does not keep the others."""
         directory = self._engine.database.read(self._required_directory)
         errors = []
         for task_id in update.tasks:
             try:
-                disk.remove_directory(_home(directory, task_id))
+                disk.remove_directory(_task_directory(directory, task_id))
             except OSError as error:
                 errors.append(error)
         if os.path.isdir(directory):
@@ -150,5 +152,5 @@ class Writer:
         return directory
 
 
-def _home(directory: str, task_id: str) -> str:
+def _task_directory(directory: str, task_id: str) -> str:
     return os.path.join(directory, check_id(task_id))

@@ -1,4 +1,4 @@
-"""The step that each recovery pass takes for tasks. It costs by the open tasks alone."""
+"""What each recovery pass does for tasks. Its cost depends only on how many are open."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,12 +13,12 @@ from journal.tasks.handoffs import PREFIX
 from journal.tasks.lifecycle import Lifecycle
 from journal.tasks.records import Node
 
-_TASKS_A_TRANSACTION = 256
+_TASKS_PER_TRANSACTION = 256
 
 
 class _Survey(NamedTuple):
-    suspects: list[str]
-    unheeded: list[int]
+    needs_repair: list[str]
+    unapplied: list[int]
     """Hand-offs that were settled where no `Tasks` was attached."""
     open_intents: list[Row]
     lost: list[str]
@@ -42,21 +42,25 @@ def _repair(lifecycle: Lifecycle, report: RecoveryReport) -> None:
         return engine.database.read(lambda tx: _survey(lifecycle, tx))
 
     found = survey()
-    if found.unheeded:
-        engine.write(lambda tx: _heed(lifecycle, tx, found.unheeded), "the end of hand-offs")
-    for first in range(0, len(found.suspects), _TASKS_A_TRANSACTION):
-        report.notes += _mend(lifecycle, found.suspects[first : first + _TASKS_A_TRANSACTION])
-    if found.suspects or found.unheeded or found.open_intents:
+    if found.unapplied:
+        engine.write(
+            lambda tx: _apply_hand_off_ends(lifecycle, tx, found.unapplied), "the end of hand-offs"
+        )
+    for first in range(0, len(found.needs_repair), _TASKS_PER_TRANSACTION):
+        report.notes += _repair_batch(
+            lifecycle, found.needs_repair[first : first + _TASKS_PER_TRANSACTION]
+        )
+    if found.needs_repair or found.unapplied or found.open_intents:
         ids = engine.database.read(lambda tx: store.open_intents(tx, engine.domain))
         ran = list(lifecycle.run(ids, patient=False).values())
         found = survey()
-        _bring_up_to_date(report, ran, found.open_intents)
+        _update_report(report, ran, found.open_intents)
     report.interrupted += found.lost
     report.problems += found.problems
 
 
 def _survey(lifecycle: Lifecycle, tx: Tx) -> _Survey:
-    """Try the rules on outlines, so that a healthy tree takes no write and loads no data."""
+    """Dry-run the repair rules without the tasks' data, so that a healthy tree costs no write."""
     domain, tree = lifecycle.engine.domain, lifecycle.tree(tx)
     lifecycle.writer.directory(tx)
     nodes = {values["id"]: Node(**values) for values in store.open_outlines(tx, domain)}
@@ -84,7 +88,7 @@ def _survey(lifecycle: Lifecycle, tx: Tx) -> _Survey:
     )
 
 
-def _heed(lifecycle: Lifecycle, tx: Tx, ids: list[int]) -> None:
+def _apply_hand_off_ends(lifecycle: Lifecycle, tx: Tx, ids: list[int]) -> None:
     for intent_id in ids:
         if (row := intents.peek(tx, intent_id)) is None:
             store.drop_handoff(tx, intent_id)
@@ -92,18 +96,18 @@ def _heed(lifecycle: Lifecycle, tx: Tx, ids: list[int]) -> None:
             lifecycle.hand_offs.ended(tx, row)
 
 
-def _mend(lifecycle: Lifecycle, ids: list[str]) -> list[str]:
-    def mend(tx: Tx) -> list[str]:
+def _repair_batch(lifecycle: Lifecycle, ids: list[str]) -> list[str]:
+    def repair_all(tx: Tx) -> list[str]:
         tree = lifecycle.tree(tx)
         for task_id in ids:
             rules.repair(tree, task_id)
         return lifecycle.commit(tree, "repair").notes
 
-    return lifecycle.engine.write(mend, "the repair of tasks")
+    return lifecycle.engine.write(repair_all, "the repair of tasks")
 
 
-def _bring_up_to_date(report: RecoveryReport, ran: list[Row], still_open: list[Row]) -> None:
-    """The pass made its lists before this step ran more intents."""
+def _update_report(report: RecoveryReport, ran: list[Row], still_open: list[Row]) -> None:
+    """Add the intents that this repair ran or left open, which the report does not list yet."""
     listed = {entry.id for entry in (*report.settled, *report.stuck)}
     ended = [row for row in ran if row.is_settled and row.id not in listed]
     report.settled += map(finding, ended)

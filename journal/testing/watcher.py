@@ -1,4 +1,4 @@
-"""In a child: calling one function, with a fault waiting at one of its cut points."""
+"""In a child: calling one function, with a fault waiting at one of its crash points."""
 
 import contextlib
 import gc
@@ -19,7 +19,7 @@ from journal.engine import core
 from journal.engine.loops import block_on
 from journal.model import crash_points
 from journal.model.errors import JournalError
-from journal.testing.faults import Aim, Injected, Striker
+from journal.testing.faults import FaultInjector, Injected, Injection
 
 Function = Callable[[Path], object]
 
@@ -27,14 +27,14 @@ Function = Callable[[Path], object]
 class Job(NamedTuple):
     function: Function
     directory: Path
-    aim: Aim | None
+    injection: Injection | None
     where: Callable[[str], object] | None
     timeout: float
-    stands_still: bool
+    has_fake_clock: bool
     """Whether the test has a `FakeClock`."""
 
 
-class Ending(NamedTuple):
+class ChildExit(NamedTuple):
     events: bytes
     code: int | None
     """None if it took too long."""
@@ -54,9 +54,9 @@ def flush_output() -> None:
 
 class Watcher:
     def __init__(
-        self, events: IO[bytes], aim: Aim | None, where: Callable[[str], object] | None
+        self, events: IO[bytes], injection: Injection | None, where: Callable[[str], object] | None
     ) -> None:
-        self._events, self._striker = events, Striker(aim, where)
+        self._events, self._injector = events, FaultInjector(injection, where)
         self._pid, self._lock = os.getpid(), threading.Lock()
         self._journals: set[str] = set()
 
@@ -67,36 +67,37 @@ class Watcher:
         try:
             call(function, directory)
         except BaseException as error:
-            if not (self._striker.fault and _follows_from_fault(error)):
+            if not (self._injector.fault and _follows_from_fault(error)):
                 problem = f"raised:\n{format_error(error)}"
         if os.getpid() == self._pid:
-            self._lock.acquire()  # Kept: a thread that is still at work passes no more cut points.
-            self.tell("ended", problem)
+            # Never released, so that a thread which is still running passes no more crash points.
+            self._lock.acquire()
+            self.report("ended", problem)
 
     def _reached(self, label: str) -> None:
         if os.getpid() != self._pid:
             return
-        striker = self._striker
+        injector = self._injector
         with self._lock:
-            self._tell_of_new_journals()
-            name, strikes = striker.passing(label) or (None, False)
+            self._report_new_journals()
+            name, should_inject = injector.visit(label) or (None, False)
             if name is not None:
-                self.tell("passed", name, strikes)
-            if striker.fault == "kill":
+                self.report("passed", name, should_inject)
+            if injector.fault == "kill":
                 os.kill(self._pid, system.KILL)
-            if strikes or striker.fault == "full":
-                raise striker.error()
+            if should_inject or injector.fault == "full":
+                raise injector.error()
 
-    def _tell_of_new_journals(self) -> None:
+    def _report_new_journals(self) -> None:
         for engine in list(core.engines):
             if engine.owner.id:
                 where = getattr(engine.database, "url", engine.database.path)
                 target = where.render_as_string(False) if isinstance(where, URL) else str(where)
                 if target not in self._journals:
                     self._journals.add(target)
-                    self.tell("journal", target)
+                    self.report("journal", target)
 
-    def tell(self, *event: Any) -> None:
+    def report(self, *event: Any) -> None:
         self._events.write(json.dumps(event).encode() + b"\n")
 
 

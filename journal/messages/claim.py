@@ -19,11 +19,14 @@ from journal.model.text import check_name
 from journal.model.transitions import MESSAGE_TOPIC
 from journal.store.database import Tx
 
-_held: ContextVar[tuple[object, ...]] = ContextVar("journal_held_messages", default=())
+_being_handled: ContextVar[tuple[object, ...]] = ContextVar("journal_held_messages", default=())
 
 
 class Claim:
-    """If the caller leaves before `settle`, the message is released."""
+    """One call of `Messages.claim`: `begin`, the block inside `handling`, and then `settle`.
+
+    If the caller leaves before `settle`, the message is released for another delivery.
+    """
 
     def __init__(self, caller: Caller, to: str, timeout: Duration | None) -> None:
         self._caller, self._engine, self._to = caller, caller.engine, check_name(to, "to")
@@ -44,19 +47,19 @@ class Claim:
             await self._delivery.begin()
 
     @contextlib.contextmanager
-    def holding(self) -> Iterator[Message | None]:
+    def handling(self) -> Iterator[Message | None]:
         if self._delivery is None:
             yield self._message
             return
-        before, row = _held.get(), self._delivery.row
-        _held.set((*before, (self._engine.owner, row.id, row.fence)))
+        before, row = _being_handled.get(), self._delivery.row
+        _being_handled.set((*before, (self._engine.owner, row.id, row.fence)))
         try:
             with self._delivery.running():
                 yield self._message
-                words = "after a message to {!r} was handled, unacknowledged"
-                crash_points.reached(words, self._to)
+                label = "after a message to {!r} was handled, unacknowledged"
+                crash_points.reached(label, self._to)
         finally:
-            _held.set(before)
+            _being_handled.set(before)
 
     async def settle(self) -> None:
         if self._delivery is not None:
@@ -70,12 +73,12 @@ class Claim:
                 await self._commit(lambda tx: mailbox.claim_again(engine, tx, message, caller))
             return
 
-        def forget(tx: Tx, write: Write) -> None:
+        def clear_result(tx: Tx, write: Write) -> None:
             write.stage(tx, record, state="begun", result="null")
 
         await call.catch_up()
         call.on_interruption = lambda: call.write(
-            f"the return of a message to {self._to!r}", forget
+            f"the return of a message to {self._to!r}", clear_result
         )
         await self._wait_for_next()
         if self._message is None:
@@ -87,7 +90,7 @@ class Claim:
             while True:
                 first, due = await wait.look(lambda tx: mailbox.look(engine, tx, to)), None
                 if first is not None:
-                    self._refuse_if_held(first)
+                    self._refuse_nested_claim(first)
                     due = first.decision.due_in
                     if first.decision.cause in (None, "receiver"):
                         wait.act()
@@ -101,11 +104,15 @@ class Claim:
                     raise Closed("the journal is closing; no message was claimed")
                 await wait.pause([MESSAGE_TOPIC + to], due if due and due <= wait.left else None)
 
-    def _refuse_if_held(self, first: Decided) -> None:
+    def _refuse_nested_claim(self, first: Decided) -> None:
         row = first.row
         if first.unhandled:
-            message_of(row)  # It says so, if this process cannot decrypt it.
-        if row.state == "running" and (self._engine.owner, row.id, row.fence) in _held.get():
+            # Raises `Unreadable` if this process cannot decrypt the message.
+            message_of(row)
+        if (
+            row.state == "running"
+            and (self._engine.owner, row.id, row.fence) in _being_handled.get()
+        ):
             raise InvalidInput(
                 f"this caller still holds a message to {self._to!r}; "
                 "leave its `with` block before claiming the next"

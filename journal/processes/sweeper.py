@@ -1,4 +1,4 @@
-"""Going through this machine's records: retiring the dead, and adopting or stopping survivors."""
+"""Cleans up this machine's process records: retires the dead, adopts or stops survivors."""
 
 from collections.abc import Iterator
 
@@ -7,8 +7,8 @@ from journal.engine import extension
 from journal.engine.extension import Engine
 from journal.model.report import RecoveryReport, finding
 from journal.processes import family
-from journal.processes.spawning import Children
-from journal.processes.starting import Starter, is_gone, subject
+from journal.processes.children import Children
+from journal.processes.starter import Starter, is_gone, subject
 from journal.processes.stopping import Stopper
 from journal.store.database import Tx
 from journal.store.queries import processes, subject_queues
@@ -31,10 +31,14 @@ class Sweeper:
         retired = self._retire_dead(entries, DEFAULT_BUDGET)
         report.notes += [f"process {name!r} has exited; retired its record" for name in retired]
         owners = {entry.owner_id for entry in entries} - {None}
-        lost = engine.read(lambda tx: {each for each in owners if is_gone(engine, tx, each)})
+        dead_owners = engine.read(lambda tx: {each for each in owners if is_gone(engine, tx, each)})
         for entry in entries:
-            if entry.owner_id in lost and entry.name not in retired and not engine.owner.closing:
-                self._settle_survivor(entry, report)
+            if (
+                entry.owner_id in dead_owners
+                and entry.name not in retired
+                and not engine.owner.closing
+            ):
+                self._adopt_or_stop(entry, report)
 
     def sweep(self, budget: int) -> list[str]:
         return self._retire_dead(self._entries(), budget)
@@ -76,7 +80,7 @@ class Sweeper:
             if entry.token not in self._starter.launches and family.find(entry, census).is_gone:
                 yield entry
 
-    def _settle_survivor(self, entry: Entry, report: RecoveryReport) -> None:
+    def _adopt_or_stop(self, entry: Entry, report: RecoveryReport) -> None:
         engine, stop = self._engine, self._stopper.request(entry)
         label = f"process {entry.name!r} (pid {entry.pid}), whose owner is gone"
 

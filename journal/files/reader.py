@@ -1,4 +1,9 @@
-"""Reading several files as they stand between writes, never in the middle of one."""
+"""Reading several files without seeing half of a write.
+
+The usual read stores nothing: it reads the files twice, and checks in between that no write to them
+is open. If one is, or the two reads differ, it records a `files.read` intent, which waits in the
+files' subject queues behind the writes.
+"""
 
 import os
 
@@ -15,7 +20,7 @@ from journal.store.database import Tx
 from journal.store.queries import intents, subject_queues
 
 
-class Ticket(msgspec.Struct):
+class ReadRequest(msgspec.Struct):
     token: str
     owner_id: int
 
@@ -23,11 +28,11 @@ class Ticket(msgspec.Struct):
 class Reader:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._wanted: dict[str, list[str]] = {}
-        self._found: dict[str, list[bytes | None]] = {}
+        self._paths_by_token: dict[str, list[str]] = {}
+        self._contents_by_token: dict[str, list[bytes | None]] = {}
         retry = RetryPolicy(attempts=3, delay=0.005)
         self._kind = engine.register(
-            Kind("files.read", self._read_in_turn, retry, local=True, gate=self._gate)
+            Kind("files.read", self._read_files, retry, local=True, gate=self._gate)
         )
 
     def read(self, names: Names, wanted: list[str]) -> list[bytes | None]:
@@ -36,14 +41,14 @@ class Reader:
         # A write that overlaps the reading is either still open after it, or has changed a stamp.
         stamps = [disk.stamp(path) for path in paths]
         contents = [disk.read(path) for path in paths]
-        quiet = self._engine.read(lambda tx: self._is_quiet(tx, subjects))
-        if quiet and [(disk.stamp(path), disk.read(path)) for path in paths] == list(
+        no_open_write = self._engine.read(lambda tx: self._has_no_open_write(tx, subjects))
+        if no_open_write and [(disk.stamp(path), disk.read(path)) for path in paths] == list(
             zip(stamps, contents, strict=True)
         ):
             return contents
-        return self._queue_up(paths, subjects)
+        return self._read_through_queue(paths, subjects)
 
-    def _is_quiet(self, tx: Tx, subjects: list[str]) -> bool:
+    def _has_no_open_write(self, tx: Tx, subjects: list[str]) -> bool:
         heads = {subject_queues.head(tx, self._engine.domain, subject) for subject in subjects} - {
             None
         }
@@ -53,28 +58,28 @@ class Reader:
                 raise Uncertain(why, row.id)
         return not heads
 
-    def _queue_up(self, paths: list[str], subjects: list[str]) -> list[bytes | None]:
-        """Take a place among the writers, which also finishes any write that a crash left."""
+    def _read_through_queue(self, paths: list[str], subjects: list[str]) -> list[bytes | None]:
+        """Wait in the files' subject queues. That also finishes any write that a crash left."""
         engine, token = self._engine, os.urandom(12).hex()
         with engine.admit():
             engine.start()
-        self._wanted[token] = paths
+        self._paths_by_token[token] = paths
         try:
-            ticket = Ticket(token, engine.owner.id)
-            request = prepare(engine, self._kind, ticket, key=token, subjects=subjects)
+            read_request = ReadRequest(token, engine.owner.id)
+            request = prepare(engine, self._kind, read_request, key=token, subjects=subjects)
             extension.run(request)
-            return self._found[token]
+            return self._contents_by_token[token]
         finally:
-            del self._wanted[token]
-            self._found.pop(token, None)
+            del self._paths_by_token[token]
+            self._contents_by_token.pop(token, None)
 
     def _gate(self, tx: Tx, row: Row) -> str | None:
-        reader = msgspec.json.decode(row.payload, type=Ticket).owner_id
-        presence = self._engine.owner
-        if reader != presence.id and presence.liveness(tx, reader) != "exited":
+        reader = msgspec.json.decode(row.payload, type=ReadRequest).owner_id
+        owner = self._engine.owner
+        if reader != owner.id and owner.liveness(tx, reader) != "exited":
             return f"owner {reader} is about to read"
         return None
 
-    def _read_in_turn(self, intent: Intent, ticket: Ticket) -> None:
-        if (paths := self._wanted.get(ticket.token)) is not None:
-            self._found[ticket.token] = [disk.read(path) for path in paths]
+    def _read_files(self, intent: Intent, read_request: ReadRequest) -> None:
+        if (paths := self._paths_by_token.get(read_request.token)) is not None:
+            self._contents_by_token[read_request.token] = [disk.read(path) for path in paths]

@@ -1,6 +1,8 @@
-"""The `processes.start` intent: spawn a child held back, note its pid, let it go, see it ready.
+"""The `processes.start` intent: spawn a child, record its pid, release it, wait until it is ready.
 
-Only the caller can spawn. A replay by anyone else adopts or stops what the caller left.
+The child does not run the caller's program until it is released, so no program runs without a
+record. Only the caller can spawn, because the environment and the `ready` check are not stored. A
+replay in any other process adopts or stops what the caller left.
 """
 
 import contextlib
@@ -18,16 +20,16 @@ from journal.model.records import Row
 from journal.model.retry import RetryPolicy
 from journal.model.text import describe
 from journal.processes import family
+from journal.processes.children import Children
 from journal.processes.launch import Launch
 from journal.processes.records import Reason, StartFailed, Survivor
-from journal.processes.spawning import Children
 from journal.processes.stopping import DEFAULT_TIMEOUT_S, Stopper
 from journal.store.database import Tx
 from journal.store.queries import intents, processes
 from journal.store.queries.processes import Entry
 
 # The launcher answers in milliseconds. This only bounds a wait on one that is stuck.
-_LAUNCHER_PATIENCE_S = 30.0
+_LAUNCHER_TIMEOUT_S = 30.0
 _ROLLBACK_TIMEOUT_S = 3.0
 
 
@@ -86,15 +88,17 @@ class Starter:
             except BaseException as error:
                 if isinstance(error, Rejected) and launch.failure is not None:
                     raise launch.failure from launch.failure.__cause__
-                self._withdraw(token)
+                self._cancel_unstarted(token)
                 raise
             finally:
                 del self.launches[token]
         assert launch.entry is not None
         return launch.entry._replace(ready=True)
 
-    def _withdraw(self, token: str) -> None:
-        """Cancel a start that never got its turn, or those behind it would wait for its caller."""
+    def _cancel_unstarted(self, token: str) -> None:
+        """Cancel a start that is still queued. Only its caller could run it, so it would otherwise
+        block every later start of that name.
+        """
         engine = self._engine
 
         def cancel(tx: Tx) -> None:
@@ -115,7 +119,7 @@ class Starter:
     def _start(self, intent: Intent, start: Start) -> Started:
         launch = self.launches.get(intent.key)
         if launch is None or start.caller != self._engine.owner.id:
-            return self._without_caller(intent, start)
+            return self._recover_without_caller(intent, start)
         if launch.failure is None:
             try:
                 if launch.entry is None:
@@ -164,7 +168,7 @@ class Starter:
     def _spawn(self, intent: Intent, start: Start, launch: Launch) -> Entry:
         engine, token = self._engine, intent.key or ""
 
-        def note(tx: Tx) -> Entry:
+        def record_pid(tx: Tx) -> Entry:
             row = intents.load(tx, intent.id)
             if row is None or (row.state, row.fence) != ("running", intent.fence):
                 raise Cancelled("it was taken over before its program could run")
@@ -190,8 +194,8 @@ class Starter:
         try:
             with self._children.spawn(launch, token) as held:
                 crash_points.reached("after {!r} was spawned, before its pid was noted", start.name)
-                launch.entry = engine.write(note, f"the pid of {start.name!r}")
-                held.release(_LAUNCHER_PATIENCE_S)
+                launch.entry = engine.write(record_pid, f"the pid of {start.name!r}")
+                held.release(_LAUNCHER_TIMEOUT_S)
         except OSError as error:
             raise _Failure("could not spawn", str(error)) from error
         crash_points.reached("after {!r} began its program, before it was ready", start.name)
@@ -249,7 +253,7 @@ class Starter:
         failed.__cause__ = failure.__cause__
         return failed
 
-    def _without_caller(self, intent: Intent, start: Start) -> Started:
+    def _recover_without_caller(self, intent: Intent, start: Start) -> Started:
         entry = self._find(start.name)
         if entry is None or entry.token != intent.key:
             raise Cancelled("its caller is gone, and left no process of its own")
@@ -265,7 +269,7 @@ class Starter:
 
     def _runs_its_program(self, entry: Entry) -> bool:
         """A launcher whose parent died is about to exit or to exec: wait to see which."""
-        for _ in looks(_LAUNCHER_PATIENCE_S):
+        for _ in looks(_LAUNCHER_TIMEOUT_S):
             is_held = not entry.ready and system.is_held(entry.identity)
             if entry.liveness(self._engine.machine) != "alive":
                 break

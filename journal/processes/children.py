@@ -1,4 +1,4 @@
-"""This process's own children: spawning one held back, letting it go, and collecting its exit."""
+"""This process's own children: spawning one that waits to be released, and reaping it."""
 
 import contextlib
 import threading
@@ -9,11 +9,11 @@ from journal.processes.launch import Launch
 
 
 class Children:
-    """A child is collected only once its family is gone, which keeps its pid from being reused."""
+    """A child is reaped only once its descendants are gone, so that its pid is not reused."""
 
     def __init__(self) -> None:
         self._children: dict[str, system.HeldChild] = {}
-        self._collecting = threading.Lock()
+        self._reaping = threading.Lock()
 
     @contextlib.contextmanager
     def spawn(self, launch: Launch, token: str) -> Iterator[system.HeldChild]:
@@ -28,13 +28,13 @@ class Children:
                 child.kill()
             raise
         finally:
-            child.let_go()
-            if not child.is_collected:
+            child.detach()
+            if not child.is_reaped:
                 self._children[token] = child
 
     def exit_code(self, token: str) -> int | None:
-        """Collect a child that has exited. Only the process that started it can learn the code."""
-        with self._collecting:
+        """Reap a child that has exited. Only the process that started it can learn the code."""
+        with self._reaping:
             child = self._children.get(token)
             return None if child is None else child.exit_code()
 
@@ -42,7 +42,7 @@ class Children:
         return set(self._children.copy())
 
     def drop(self, token: str) -> None:
-        """Let go of a child whose record was retired."""
+        """Forget a child whose record was retired."""
         self.exit_code(token)
-        if (child := self._children.get(token)) is not None and child.is_collected:
+        if (child := self._children.get(token)) is not None and child.is_reaped:
             self._children.pop(token, None)
