@@ -1,7 +1,7 @@
 """What a hook, a filter or an instructions function did, as data from which a replay does it again.
 
 Such a callback gets the framework's live objects, and changes them or returns some of them. So its
-record names each object that was there before by its place, and holds only what is new.
+record names each object that was there before by its path, and holds only what is new.
 """
 
 import contextlib
@@ -62,7 +62,11 @@ def refusal(function: object, why: str) -> InvalidInput:
 
 
 class Outcome:
-    """Of one call. Make it before the call, and on a replay in its place."""
+    """What one call of a callback returned and changed.
+
+    Create it before the call, to note the objects as they are. A replay creates it at the same
+    point, and restores the record instead of calling.
+    """
 
     def __init__(self, function: Any, given: list[Any], opaque: tuple[type, ...]) -> None:
         """`opaque` are the framework's classes that are not looked into, such as its agents."""

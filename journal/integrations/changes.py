@@ -1,8 +1,8 @@
 """What a recorded call changed in its run's context, so that a replay can change the same.
 
 A replay skips the call, and starts from a context that the handler has built afresh. So the call's
-record lists the places that differ between its start and its end, with their new values. Other
-places, such as a fresh request id, are left alone.
+record lists the paths that differ between its start and its end, with their new values. Other
+paths, such as a fresh request id, are left alone.
 
 Calls that run side by side share the context, so one's record may hold another's changes. Making a
 change twice does nothing, and that is enough when both are recorded. If the other was cut off, it

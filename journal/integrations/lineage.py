@@ -1,7 +1,7 @@
-"""Which task or thread is which, in two runs of a handler: the nth that its parent spawned.
+"""Identifies a task or thread across two runs of a handler, as the nth that its parent spawned.
 
-They may reach a call in any order, but the same code spawns them in the same order. They are
-numbered only in a run that `runs` has asked for, to look at it again.
+Tasks may reach a call in any order, but the same code spawns them in the same order. They are
+numbered only once `runs` has restarted the handler to compare two of its runs.
 """
 
 import asyncio
@@ -19,13 +19,13 @@ from journal.integrations import calls
 
 
 @dataclass
-class _Place:
+class _Position:
     execution: Execution
     path: tuple[object, ...]
     task: Task | None = None
 
 
-_place: ContextVar[_Place | None] = ContextVar("journal_lineage", default=None)
+_position: ContextVar[_Position | None] = ContextVar("journal_lineage", default=None)
 
 
 @dataclass
@@ -36,53 +36,56 @@ class Numbering:
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def next(self, execution: Execution, *what: object) -> tuple[object, ...]:
-        """The place of something that the calling task or thread is about to start."""
-        around = _place.get()
-        stem = (*(around.path if around and around.execution is execution else ()), *what)
+        """The position of something that the calling task or thread is about to start."""
+        parent = _position.get()
+        prefix = (*(parent.path if parent and parent.execution is execution else ()), *what)
         with self._lock:
-            self._counts[execution, stem] += 1
-            return *stem, self._counts[execution, stem]
+            self._counts[execution, prefix] += 1
+            return *prefix, self._counts[execution, prefix]
 
     def in_thread(self, execution: Execution, function: Callable[..., Any]) -> Callable[..., Any]:
-        place = _Place(execution, self.next(execution, "thread"))
+        position = _Position(execution, self.next(execution, "thread"))
 
         def numbered(*args: Any, **kwargs: Any) -> Any:
-            place.task = this_task()
-            with calls.setting(_place, place):
+            position.task = this_task()
+            with calls.setting(_position, position):
                 return function(*args, **kwargs)
 
         return numbered
 
 
 def is_numbered(execution: Execution) -> bool:
-    place = _place.get()
-    return place is not None and place.execution is execution and place.task == this_task()
+    position = _position.get()
+    return position is not None and position.execution is execution and position.task == this_task()
 
 
 def number_tasks() -> None:
-    """From now on, on the running loop if there is one. Other tasks are made as before."""
+    """Install the task factory that numbers tasks on the running loop, if there is one.
+
+    Tasks outside a numbered run are made as before.
+    """
     with contextlib.suppress(RuntimeError):
         loop = asyncio.get_running_loop()
-        if not isinstance(before := loop.get_task_factory(), _Factory):
-            loop.set_task_factory(_Factory(before))
+        if not isinstance(before := loop.get_task_factory(), _TaskFactory):
+            loop.set_task_factory(_TaskFactory(before))
 
 
 @dataclass
-class _Factory:
+class _TaskFactory:
     before: Any
 
     def __call__(self, loop: Any, coroutine: Any, **options: Any) -> Any:
-        scope, place = current.get(), None
+        scope, position = current.get(), None
         numbering = scope and scope.execution.carried
         if numbering is not None and options.get("context") is None:
             name = getattr(coroutine, "__qualname__", "")
-            place = _Place(scope.execution, numbering.next(scope.execution, name))
+            position = _Position(scope.execution, numbering.next(scope.execution, name))
             options["context"] = copy_context()
-            options["context"].run(_place.set, place)
+            options["context"].run(_position.set, position)
         if self.before is None:
             task = asyncio.Task(coroutine, loop=loop, **options)
         else:
             task = self.before(loop, coroutine, **options)
-        if place is not None:
-            place.task = task
+        if position is not None:
+            position.task = task
         return task

@@ -5,7 +5,7 @@ only a recorded run of the same agent, in the same scope, with the same prompt, 
 record only if each trait that differs is known to say nothing about whose run it is.
 
 Whether an id is drawn afresh or names a tenant does not show in the id. So the handler is run once
-more, or twice, before anything new has started. Where the same code comes to the same place, a
+more, or twice, before anything new has started. Where the same code reaches the same call, a
 fresh id then differs again, and a tenant's does not.
 
 A run that fits no record is new if other runs take all the records. Otherwise the row is held.
@@ -57,7 +57,7 @@ class _Recorded:
 
 
 @dataclass
-class _Namesakes:
+class _AgentRuns:
     """The runs of one agent in one scope."""
 
     by_prompt: dict[str, list[_Recorded]] = field(default_factory=dict)
@@ -81,7 +81,7 @@ class _Carried(lineage.Numbering):
     restarts: int = 0
 
 
-_namesakes: WeakKeyDictionary[Body, dict[str, _Namesakes]] = WeakKeyDictionary()
+_agent_runs: WeakKeyDictionary[Body, dict[str, _AgentRuns]] = WeakKeyDictionary()
 _declared: defaultdict[object, WeakValueDictionary[int, object]] = defaultdict(WeakValueDictionary)
 
 
@@ -104,10 +104,10 @@ class Run:
         """Whether it was begun before format 0010, which recorded less of a run."""
         self._prompt, self._execution = "", scope.execution
         self._traits = {"after": STATE + digest_of(last_outcome.get())}
-        self._place: object = None
+        self._lineage: object = None
         """Where it is in the handler's tree of tasks, if those are being numbered."""
         if self.is_spawned and lineage.is_numbered(self._execution):
-            self._place = self._execution.carried.next(self._execution, scope.path, self._label)
+            self._lineage = self._execution.carried.next(self._execution, scope.path, self._label)
         traits.forget_unused()
         for variable, value in contextvars.copy_context().items():
             is_handlers = self._execution.callers_context.get(variable, ...) is not value
@@ -147,8 +147,8 @@ class Run:
             is_outer = id(value) in passed_on and name in ("deps", "context") and value is not None
             self._add(name, value, STATE if is_outer else None)
         with execution.lock:
-            namesakes = self._namesakes()
-        name = await self._find(runner, namesakes)
+            agent_runs = self._agent_runs()
+        name = await self._find(runner, agent_runs)
         outer_runs[paths.join(self._scope.path, name)] = list(given.values())
         start = _Start(name, self._prompt, self.is_spawned, self._traits)
 
@@ -171,46 +171,46 @@ class Run:
         history, path = self._execution.history, paths.join(self._scope.path, name)
         return path in history.entered and paths.join(path, _STEP) not in history.records
 
-    def _namesakes(self) -> _Namesakes:
+    def _agent_runs(self) -> _AgentRuns:
         scope = self._scope
-        if (body := scope.open_body()) not in _namesakes:
-            _namesakes[body] = _recorded_in(scope)
-        return _namesakes[body].setdefault(paths.join(scope.path, self._label), _Namesakes())
+        if (body := scope.open_body()) not in _agent_runs:
+            _agent_runs[body] = _recorded_in(scope)
+        return _agent_runs[body].setdefault(paths.join(scope.path, self._label), _AgentRuns())
 
-    def _new_name(self, namesakes: _Namesakes) -> str:
+    def _new_name(self, agent_runs: _AgentRuns) -> str:
         has_past = self._execution.history.read_at
         while True:
-            namesakes.number += 1
-            name = f"{self._label}#{namesakes.number}"
-            if name not in namesakes.names and not (has_past and self._has_no_start(name)):
+            agent_runs.number += 1
+            name = f"{self._label}#{agent_runs.number}"
+            if name not in agent_runs.names and not (has_past and self._has_no_start(name)):
                 return name
 
-    async def _find(self, runner: Runner, namesakes: _Namesakes) -> str:
-        execution, alike = self._execution, namesakes.by_prompt.get(self._prompt, [])
+    async def _find(self, runner: Runner, agent_runs: _AgentRuns) -> str:
+        execution, same_prompt = self._execution, agent_runs.by_prompt.get(self._prompt, [])
         for has_waited in False, True:
             with execution.lock:
-                free = [each for each in alike if not each.is_taken]
+                free = [each for each in same_prompt if not each.is_taken]
                 # In this task, no run that is still to come could say that this one is new.
                 in_order = [e for e in free if not (e.start.spawned or self.is_spawned)]
                 if not free:
-                    return self._new_name(namesakes)
-                if found := self._choose(free, in_order, len(alike)):
+                    return self._new_name(agent_runs)
+                if found := self._choose(free, in_order, len(same_prompt)):
                     found.is_taken = True
                     execution.changed()
                     return found.start.name
                 if not (doubted := [each for each in free if not self._is_declared_other(each)]):
                     name = self._name_in_question(free[0])
-                    if name in namesakes.names:
-                        return self._new_name(namesakes)
-                    namesakes.names.add(name)
+                    if name in agent_runs.names:
+                        return self._new_name(agent_runs)
+                    agent_runs.names.add(name)
                     return name
                 if has_waited or in_order:
                     break
-            seconds = _BEFORE_HOLDING_S + max(each.began_s for each in alike)
+            seconds = _BEFORE_HOLDING_S + max(each.began_s for each in same_prompt)
             await execution.until(
-                runner, lambda: execution.is_halted or all(e.is_taken for e in alike), seconds
+                runner, lambda: execution.is_halted or all(e.is_taken for e in same_prompt), seconds
             )
-        self._hold(min(doubted, key=lambda each: len(self._obstacles(each))))
+        self._hold(min(doubted, key=lambda each: len(self._mismatches(each))))
 
     def _choose(
         self, free: list[_Recorded], in_order: list[_Recorded], recorded: int
@@ -219,12 +219,12 @@ class Run:
             return free[0]
         if in_order and recorded == 1 and self._scope.home is not None:
             return free[0]  # The scope around it is its name.
-        if found := self._fitting(free):
+        if found := self._best_match(free):
             return found
-        for each in sorted(in_order or free, key=lambda each: len(self._obstacles(each))):
-            if NAME not in self._obstacles(each).values():
-                self._look_again(each, len(in_order))
-                if found := self._fitting(free):
+        for each in sorted(in_order or free, key=lambda each: len(self._mismatches(each))):
+            if NAME not in self._mismatches(each).values():
+                self._find_fresh_traits(each, len(in_order))
+                if found := self._best_match(free):
                     return found
         for each in free:
             said = self._execution.history.alias(self._path(self._name_in_question(each)))
@@ -232,11 +232,11 @@ class Run:
                 return each
         return None
 
-    def _fitting(self, free: list[_Recorded]) -> _Recorded | None:
+    def _best_match(self, free: list[_Recorded]) -> _Recorded | None:
         """Of the records that nothing speaks against, the closest, or else the first."""
         best: tuple[set[str], _Recorded] | None = None
         for each in free:
-            if not self._obstacles(each):
+            if not self._mismatches(each):
                 differing = set(traits.differences(self._traits, each.start.traits))
                 if best is None or differing < best[0]:
                     best = differing, each
@@ -244,7 +244,7 @@ class Run:
                     break
         return best[1] if best else None
 
-    def _obstacles(self, recorded: _Recorded) -> dict[str, str]:
+    def _mismatches(self, recorded: _Recorded) -> dict[str, str]:
         fresh, found = self._evidence.fresh, traits.differences(self._traits, recorded.start.traits)
         return {p: m for p, m in found.items() if m != STATE and (m == NAME or p not in fresh)}
 
@@ -253,23 +253,23 @@ class Run:
         carried: _Carried | None = self._execution.carried
         return carried.by_agent[self._label] if carried else _Evidence()
 
-    def _look_again(self, recorded: _Recorded, position: int) -> None:
-        """Find out which of these traits are drawn afresh. The first time, that unwinds the run.
+    def _find_fresh_traits(self, recorded: _Recorded, position: int) -> None:
+        """Find out which of these traits are new in each run. That restarts the handler once.
 
         `position` counts the runs in this task that are still to come. It is 0 in a spawned one.
         """
-        execution, doubted = self._execution, self._obstacles(recorded).keys()
+        execution, doubted = self._execution, self._mismatches(recorded).keys()
         execution.carried = execution.carried or _Carried()
         carried, evidence = execution.carried, self._evidence
         if doubted & evidence.steady:
             return
-        place = (self._scope.path, position) if position else self._place
+        call_site = (self._scope.path, position) if position else self._lineage
         if position and recorded.fence == execution.row.fence:
             earlier = recorded.start.traits  # The step around it is being tried again.
         else:
             now = execution, self._traits
-            seen_by, earlier = evidence.earlier.setdefault((place, self._prompt), now)
-            if place is None and seen_by is not execution:
+            seen_by, earlier = evidence.earlier.setdefault((call_site, self._prompt), now)
+            if call_site is None and seen_by is not execution:
                 return  # Its task is made in some way that gives it no number.
             if seen_by is execution:
                 lineage.number_tasks()
@@ -288,7 +288,7 @@ class Run:
         """By which an operator's answer knows this run. It is the same on the next replay."""
         marked = self._traits.items()
         steady = {path: trait[1:] for path, trait in marked if trait[0] == NAME}
-        ids = self._obstacles(recorded).keys() & self._evidence.steady
+        ids = self._mismatches(recorded).keys() & self._evidence.steady
         return (
             f"{self._label}#{digest_of([self._prompt, steady, {self._traits[p][1:] for p in ids}])}"
         )
@@ -308,7 +308,7 @@ class Run:
             if execution.instead is None:
                 note = execution.history.note(question.path, question.as_json())
                 note.fence = execution.row.fence
-        differing = ", ".join(sorted(self._obstacles(recorded))[:3])
+        differing = ", ".join(sorted(self._mismatches(recorded))[:3])
         self._intent.hold(
             f"the journal cannot tell whether a run of {self._label!r} is the recorded run "
             f"{self._path(recorded.start.name)!r} or a look-alike (they differ in {differing}), so "
@@ -318,9 +318,9 @@ class Run:
         )
 
 
-def _recorded_in(scope: Scope) -> dict[str, _Namesakes]:
+def _recorded_in(scope: Scope) -> dict[str, _AgentRuns]:
     """The runs that earlier tries of a handler or a step began, by the path of their agent."""
-    found: dict[str, _Namesakes] = {}
+    found: dict[str, _AgentRuns] = {}
     records = scope.execution.history.bodies.get((scope.home or scope).path, {})
     for record in sorted(records.values(), key=lambda record: record.seq):
         if record.state == "done" and record.name.endswith(paths.SEPARATOR + _STEP):
@@ -328,8 +328,8 @@ def _recorded_in(scope: Scope) -> dict[str, _Namesakes]:
                 start = msgspec.convert(plain(record.result), _Start)
             except msgspec.DecodeError:
                 continue  # A step of the user's has the same name.
-            namesakes = found.setdefault(record.name.rpartition("#")[0], _Namesakes())
-            namesakes.names.add(start.name)
+            agent_runs = found.setdefault(record.name.rpartition("#")[0], _AgentRuns())
+            agent_runs.names.add(start.name)
             recorded = _Recorded(start, record.began_s, record.fence)
-            namesakes.by_prompt.setdefault(start.prompt, []).append(recorded)
+            agent_runs.by_prompt.setdefault(start.prompt, []).append(recorded)
     return found

@@ -30,7 +30,7 @@ import msgspec
 from journal.integrations import objects as stored
 
 NAME = "="
-"""A name or a number. No evidence is enough."""
+"""A name or a number. If it differs, the runs are different, whatever else is known."""
 DRAWN = "#"
 """It may be drawn afresh, as an id may."""
 INCIDENTAL = "*"
@@ -168,9 +168,10 @@ _strongly: dict[int, _Seen] = {}
 
 
 def _has_changed(owner: object, field: str, digest: str, since: float, is_text: bool) -> bool:
-    """Whether this process has seen the same place hold something else.
+    """Whether this process has seen this field of this object hold another value.
 
-    A handler that puts each tenant's name in the same place is telling them apart, though.
+    A change of text within one run of a handler does not count: a handler that puts each tenant's
+    name in the same field is telling its runs apart.
     """
     if owner is None:
         return False

@@ -5,6 +5,6 @@ from journal.integrations import require
 require("langgraph")
 
 from journal.integrations.langgraph.saver import JournalSaver  # noqa: E402
-from journal.integrations.langgraph.wrapping import durable  # noqa: E402
+from journal.integrations.langgraph.wrappers import durable  # noqa: E402
 
 __all__ = ["JournalSaver", "durable"]

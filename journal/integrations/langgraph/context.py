@@ -131,7 +131,7 @@ def place_in_graph(config: RunnableConfig) -> str:
 
 
 def _numbers_in(path: Any) -> list[object]:
-    """A task's place among the `Send`s, or among its caller's calls and then the caller's own."""
+    """A task's index among the `Send`s, or among its caller's calls and then the caller's own."""
     if not isinstance(path, tuple):
         return [path] if type(path) is int else []
     return [number for part in path for number in _numbers_in(part)]

@@ -29,11 +29,11 @@ from journal.integrations.langgraph import (
     context,
     errors,
     models,
+    node_callbacks,
     outcomes,
     private,
     storage,
     updates,
-    watching,
 )
 from journal.integrations.langgraph.outcomes import Outcome
 from journal.integrations.langgraph.saver import JournalSaver
@@ -110,7 +110,7 @@ class NodeRun:
         self._tries.latest = attempt
 
     def _is_checkpointed(self, saver: JournalSaver) -> bool:
-        if not saver.arrivals.are_expected(context.checkpoints_of(self._config)):
+        if not saver.barrier.are_expected(context.checkpoints_of(self._config)):
             if self._around is None:
                 raise InvalidInput(
                     f"the node {self._name!r} is under a graph that has no checkpointer; give that "
@@ -250,7 +250,7 @@ class NodeRun:
         """Its operation, payload and key. Blocks until a replay would arrive at the same key."""
         thread_id = str(self._given["thread_id"])
         # Going back to answer an old interrupt differently keeps the task's id, but is new work.
-        branches = saver.arrivals.wait(thread_id, context.checkpoints_of(self._config))
+        branches = saver.barrier.wait(thread_id, context.checkpoints_of(self._config))
         operation = _operation(saver.journal, self._at_most_once)
         key = first = f"{self._task}/{digest([thread_id, branches])}"
         # So is running a checkpoint again that has no successor yet. The latest such run counts.
@@ -285,12 +285,12 @@ class NodeRun:
             self._tries.answers,
         )
         if self._counters is None:
-            self._counters = private.Counters(self._config, watching.refuse_inside_step)
+            self._counters = private.Counters(self._config, node_callbacks.refuse_inside_step)
         else:  # The journal runs it again, as after a `Defer`, and LangGraph knows nothing of that.
             self._counters.rewind()
         try:
             with context.setting(context.running, node):
-                watching.watch(self._config)
+                node_callbacks.install(self._config)
                 if self._saver is None and context.records_all.get():
                     private.wrap_tasks(self._config, durable_function)
                 yield returned

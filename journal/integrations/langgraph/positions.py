@@ -1,4 +1,4 @@
-"""Where a thread stands, and what is left of a call that began when it stood elsewhere."""
+"""A thread's position, and how to finish a call that began at an earlier one."""
 
 import dataclasses
 from typing import Any

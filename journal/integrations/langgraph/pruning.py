@@ -18,13 +18,13 @@ def superseded(
     def unsnapshotted(heading: Heading) -> set[str]:
         return set(metadata_of(heading).get("counters_since_delta_snapshot") or ())
 
-    spare = {heading.place: heading for heading in newest_first}
+    unneeded = {heading.place: heading for heading in newest_first}
     for latest in {each.place.namespace: each for each in reversed(newest_first)}.values():
-        kept, channels = spare.pop(latest.place), unsnapshotted(latest)
+        kept, channels = unneeded.pop(latest.place), unsnapshotted(latest)
         while channels and kept.parent_id:
-            parent = spare.pop(kept.place._replace(checkpoint_id=kept.parent_id), None)
+            parent = unneeded.pop(kept.place._replace(checkpoint_id=kept.parent_id), None)
             if parent is None:
                 break
             kept = parent
             channels &= unsnapshotted(kept)
-    return list(spare)
+    return list(unneeded)

@@ -19,7 +19,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from journal import InvalidInput, Journal
 from journal.integrations.langgraph import pruning, values
-from journal.integrations.langgraph.arrivals import Arrivals
+from journal.integrations.langgraph.barrier import CheckpointBarrier
 from journal.integrations.langgraph.storage import Storage
 from journal.model.text import check_name
 from journal.store.database import Tx
@@ -51,7 +51,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
         super().__init__(serde=serde or values.DataOnly())
         self.journal = journal
         self.storage = Storage(journal)
-        self.arrivals = Arrivals(self.storage)
+        self.barrier = CheckpointBarrier(self.storage)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         saved = self.storage.read(self._getting(config))
@@ -94,10 +94,10 @@ class JournalSaver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        place = self._place(config, checkpoint["id"])
-        with self.arrivals.of(place):
-            self.storage.write(*self._putting(place, config, checkpoint, metadata))
-        return _config(place)
+        address = self._address_of(config, checkpoint["id"])
+        with self.barrier.writing(address):
+            self.storage.write(*self._checkpoint_transaction(address, config, checkpoint, metadata))
+        return _config(address)
 
     async def aput(
         self,
@@ -106,10 +106,12 @@ class JournalSaver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        place = self._place(config, checkpoint["id"])
-        with self.arrivals.of(place):
-            await self.storage.awrite(*self._putting(place, config, checkpoint, metadata))
-        return _config(place)
+        address = self._address_of(config, checkpoint["id"])
+        with self.barrier.writing(address):
+            await self.storage.awrite(
+                *self._checkpoint_transaction(address, config, checkpoint, metadata)
+            )
+        return _config(address)
 
     def put_writes(
         self,
@@ -118,9 +120,11 @@ class JournalSaver(BaseCheckpointSaver[int]):
         task_id: str,
         task_path: str = "",
     ) -> None:
-        place = self._place(config, config["configurable"]["checkpoint_id"])
-        with self.arrivals.of(place):
-            self.storage.write_with_next(*self._putting_writes(place, writes, task_id, task_path))
+        address = self._address_of(config, config["configurable"]["checkpoint_id"])
+        with self.barrier.writing(address):
+            self.storage.write_with_next(
+                *self._writes_transaction(address, writes, task_id, task_path)
+            )
 
     async def aput_writes(
         self,
@@ -129,9 +133,11 @@ class JournalSaver(BaseCheckpointSaver[int]):
         task_id: str,
         task_path: str = "",
     ) -> None:
-        place = self._place(config, config["configurable"]["checkpoint_id"])
-        with self.arrivals.of(place):
-            await self.storage.awrite(*self._putting_writes(place, writes, task_id, task_path))
+        address = self._address_of(config, config["configurable"]["checkpoint_id"])
+        with self.barrier.writing(address):
+            await self.storage.awrite(
+                *self._writes_transaction(address, writes, task_id, task_path)
+            )
 
     def delete_thread(self, thread_id: str) -> None:
         self.prune([thread_id], strategy="delete")
@@ -160,15 +166,17 @@ class JournalSaver(BaseCheckpointSaver[int]):
     def thread_of(self, config: RunnableConfig) -> str:
         return _name(config.get("configurable", {}).get("thread_id"), "thread_id")
 
-    def _place(self, config: RunnableConfig, checkpoint_id: str) -> Place:
+    def _address_of(self, config: RunnableConfig, checkpoint_id: str) -> Place:
         given, thread_id = config.get("configurable", {}), self.thread_of(config)
         return Place(self.storage.domain, thread_id, given.get("checkpoint_ns", ""), checkpoint_id)
 
     def _getting(self, config: RunnableConfig) -> Callable[[Tx], Saved | None]:
-        place = self._place(config, config.get("configurable", {}).get("checkpoint_id") or "")
-        self.arrivals.expect(config)
-        known = place._asdict()
-        if not place.checkpoint_id:
+        address = self._address_of(
+            config, config.get("configurable", {}).get("checkpoint_id") or ""
+        )
+        self.barrier.expect(config)
+        known = address._asdict()
+        if not address.checkpoint_id:
             del known["checkpoint_id"]
         return functools.partial(checkpoints.newest, **known)
 
@@ -176,7 +184,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
         self, config: RunnableConfig | None, before: RunnableConfig | None, limit: int | None
     ) -> Callable[[Tx], Sequence[Heading]]:
         given = (config or {}).get("configurable", {})
-        self.arrivals.expect(config or {})
+        self.barrier.expect(config or {})
         wanted = {
             "domain": self.storage.domain,
             "thread_id": _name(given["thread_id"], "thread_id") if "thread_id" in given else None,
@@ -203,21 +211,21 @@ class JournalSaver(BaseCheckpointSaver[int]):
         return values.decode(self.serde, heading.metadata)
 
     def _decoded(self, saved: Saved) -> CheckpointTuple:
-        place, parent_id, _ = saved.heading
+        address, parent_id, _ = saved.heading
         return CheckpointTuple(
-            _config(place),
+            _config(address),
             values.decode(self.serde, saved.value),
             self._metadata(saved.heading),
-            _config(place._replace(checkpoint_id=parent_id)) if parent_id else None,
+            _config(address._replace(checkpoint_id=parent_id)) if parent_id else None,
             [
                 (each.task_id, each.channel, values.decode(self.serde, each[-2:]))
                 for each in saved.writes
             ],
         )
 
-    def _putting(
+    def _checkpoint_transaction(
         self,
-        place: Place,
+        address: Place,
         config: RunnableConfig,
         checkpoint: Checkpoint,
         metadata: CheckpointMetadata,
@@ -225,7 +233,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
         metadata = get_checkpoint_metadata(config, metadata)
         run_id = _name(metadata["run_id"], "run_id") if metadata.get("run_id") else None
         parent_id = config["configurable"].get("checkpoint_id")
-        heading = Heading(place, parent_id, values.encode(self.serde, metadata))
+        heading = Heading(address, parent_id, values.encode(self.serde, metadata))
         value = self._stored(checkpoint)
         return lambda tx: checkpoints.put(tx, heading, run_id, *value), "a graph's checkpoint"
 
@@ -233,14 +241,14 @@ class JournalSaver(BaseCheckpointSaver[int]):
         value_type, data = values.encode(self.serde, value)
         return value_type, checkpoints.prepared(data)
 
-    def _putting_writes(
-        self, place: Place, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
+    def _writes_transaction(
+        self, address: Place, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
     ) -> Change:
         rows = [
             Write(task_path, task_id, WRITES_IDX_MAP.get(channel, n), channel, *self._stored(value))
             for n, (channel, value) in enumerate(writes)
         ]
-        return lambda tx: checkpoints.put_writes(tx, place, rows), "the writes of a graph's task"
+        return lambda tx: checkpoints.put_writes(tx, address, rows), "the writes of a graph's task"
 
     def _pruning(self, thread_ids: Sequence[str], strategy: str) -> Change:
         if strategy not in ("keep_latest", "delete"):
@@ -285,11 +293,11 @@ def _names(several: Sequence[object], what: str) -> Sequence[str]:
     return [_name(each, what) for each in several]
 
 
-def _config(place: Place) -> RunnableConfig:
+def _config(address: Place) -> RunnableConfig:
     return {
         "configurable": {
-            "thread_id": place.thread_id,
-            "checkpoint_ns": place.namespace,
-            "checkpoint_id": place.checkpoint_id,
+            "thread_id": address.thread_id,
+            "checkpoint_ns": address.namespace,
+            "checkpoint_id": address.checkpoint_id,
         }
     }

@@ -63,20 +63,20 @@ class Turn(NamedTuple):
 
     def _try_to_take(self) -> int | None:
         """Returns the intent whose turn it still is, if any."""
-        place = Place(self.storage.domain, self.thread_id, "journal", "turn")
+        address = Place(self.storage.domain, self.thread_id, "journal", "turn")
         own, other = (self.thread_id, self.intent.id, self.path), list[int | None]()
 
         def work(tx: Tx) -> None:
             # Writing a row first makes those who come together queue up on PostgreSQL.
-            checkpoints.put_writes(tx, place, [Write("", "lock", -1, "", "null", b"")])
-            stored = [each for each in checkpoints.writes(tx, place) if each.task_id == "holder"]
+            checkpoints.put_writes(tx, address, [Write("", "lock", -1, "", "null", b"")])
+            stored = [each for each in checkpoints.writes(tx, address) if each.task_id == "holder"]
             thread_id, intent_id, path = holder = (*json.loads(stored[0].value),) if stored else own
             is_copy = thread_id != self.thread_id
             is_free = holder == own or is_copy or _is_over(tx, intent_id, path)
             other.append(None if is_free else intent_id)
             if is_free:
                 name = json.dumps(own).encode()
-                checkpoints.put_writes(tx, place, [Write("", "holder", -1, "", "bytes", name)])
+                checkpoints.put_writes(tx, address, [Write("", "holder", -1, "", "bytes", name)])
 
         self.storage.write(work, "a call's turn on a graph's thread")
         if other[-1] in intents_around():

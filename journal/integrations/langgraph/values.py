@@ -15,7 +15,7 @@ from langgraph.checkpoint.serde.event_hooks import SerdeEvent, register_serde_ev
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from journal import InvalidInput, StorageError
-from journal.integrations.langgraph import packing
+from journal.integrations.langgraph import typed_msgpack
 
 Encoded = tuple[str, bytes]
 
@@ -40,7 +40,7 @@ def _data_classes_in(packed: bytes) -> list[tuple[str, str]]:
                 named.add((module, name))
 
     look_into(0, packed)
-    return [each for each in named if packing.is_data_class(packing.imported(*each))]
+    return [each for each in named if typed_msgpack.is_data_class(typed_msgpack.imported(*each))]
 
 
 class DataOnly(JsonPlusSerializer):
@@ -53,11 +53,11 @@ class DataOnly(JsonPlusSerializer):
         dump = super().dumps_typed
         if obj is None or isinstance(obj, bytes | bytearray):
             return dump(obj)
-        return _TYPED, packing.pack(obj, lambda other: dump(other)[1])
+        return _TYPED, typed_msgpack.pack(obj, lambda other: dump(other)[1])
 
     def loads_typed(self, data: Encoded) -> Any:
         if data[0] == _TYPED:
-            return packing.unpack(data[1], self._load, self._allows)
+            return typed_msgpack.unpack(data[1], self._load, self._allows)
         if data[0] == "msgpack":
             return self._load(data[1])
         if data[0] not in ("null", "bytes", "bytearray"):
@@ -100,7 +100,7 @@ def encode(serde: SerializerProtocol, value: object) -> Encoded:
 
 def decode(serde: SerializerProtocol, encoded: Encoded) -> Any:
     blocked: list[str] = []
-    watching = _blocked.set(blocked)
+    reset_token = _blocked.set(blocked)
     try:
         if encoded[0].startswith("pickle"):
             raise ValueError("it is a pickle, and a journal unpickles nothing")
@@ -108,7 +108,7 @@ def decode(serde: SerializerProtocol, encoded: Encoded) -> Any:
     except (ValueError, TypeError, NotImplementedError) as error:
         raise StorageError(f"a stored value of the graph cannot be read: {error}") from error
     finally:
-        _blocked.reset(watching)
+        _blocked.reset(reset_token)
     if blocked:
         raise StorageError(
             f"a stored value of the graph names {blocked[0]!r:.200}, which is not a data class "

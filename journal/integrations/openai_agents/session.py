@@ -15,7 +15,10 @@ from journal.integrations.openai_agents.state import StateSession
 from journal.integrations.traits import digest_of
 
 _MORE, _MOST_SINCE = 8, 500
-"""How many items mark a place beyond twice those written, and how far back it is looked for."""
+"""A write first records the session's last items: twice as many as it writes, plus `_MORE`.
+
+A retry looks for those up to `_MOST_SINCE` items further back, to see what was added since.
+"""
 _VERBS = {
     "get_items": "get",
     "add_items": "add",
@@ -92,11 +95,11 @@ async def _adding_once(session: Any, add: Any, items: list[Any], kwargs: dict[st
     async def add_unless_there(**given: Any) -> Any:
         if not is_first_try:
             now = await end(size + _MOST_SINCE, **{name: given[name] for name in reading})
-            at = _last_place(before, now) if len(before) == size else 0
+            at = _last_index(before, now) if len(before) == size else 0
             since = (
                 now if at is None or now[at:][: len(before)] != before else now[at + len(before) :]
             )
-            if _last_place([digest_of(item) for item in items], since) is not None:
+            if _last_index([digest_of(item) for item in items], since) is not None:
                 return None
             if since:
                 raise Uncertain(
@@ -108,9 +111,9 @@ async def _adding_once(session: Any, add: Any, items: list[Any], kwargs: dict[st
     return add_unless_there
 
 
-def _last_place(part: list[str], whole: list[str]) -> int | None:
-    places = range(len(whole) - len(part), -1, -1)
-    return next((at for at in places if whole[at : at + len(part)] == part), None)
+def _last_index(part: list[str], whole: list[str]) -> int | None:
+    starts = range(len(whole) - len(part), -1, -1)
+    return next((at for at in starts if whole[at : at + len(part)] == part), None)
 
 
 async def _step(

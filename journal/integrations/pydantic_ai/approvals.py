@@ -25,11 +25,14 @@ def question_for(name: str) -> tuple[Any, Any]:
         return name, Any
     pending = {"approvals": waiting[1].approvals, "calls": waiting[1].calls}
     prompt = {
-        sort: {each.tool_call_id: {"tool": each.tool_name, "arguments": each.args} for each in some}
-        for sort, some in pending.items()
-        if some
+        category: {
+            each.tool_call_id: {"tool": each.tool_name, "arguments": each.args}
+            for each in tool_calls
+        }
+        for category, tool_calls in pending.items()
+        if tool_calls
     }
-    approvals, results = (prompt.get(sort, {}) for sort in pending)
+    approvals, results = (prompt.get(category, {}) for category in pending)
     fields = {
         "approvals": _record("Approvals", dict.fromkeys(approvals, bool | dict[str, Any])),
         "calls": _record("Results", dict.fromkeys(results, Any)),

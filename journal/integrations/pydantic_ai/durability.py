@@ -118,8 +118,8 @@ class JournalDurability(private.WithAnyModel[AgentDepsT]):
     def get_default_run_id(self) -> str | None:
         if (intent := current_intent()) is None:
             return None
-        place = f"{intent.token} {intent.path} {intent.unique_name('run id')}"
-        return str(uuid.uuid5(uuid.NAMESPACE_OID, place))
+        seed = f"{intent.token} {intent.path} {intent.unique_name('run id')}"
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, seed))
 
     def get_default_conversation_id(self, run_id: str) -> str | None:
         return durable.conversation_id_from_run_id(run_id) if self.in_durable_context else None

@@ -100,7 +100,7 @@ async def _step(
         return await calls.awaited(call(ctx))
     of_run = [ctx.messages, ctx.pending_messages, ctx.metadata]
     outcome = callbacks.Outcome(function, [*of_run, *given], _OPAQUE)
-    label = calls.label(*words, callbacks.name_of(function), *steps.place_of(ctx))
+    label = calls.label(*words, callbacks.name_of(function), *steps.position_of(ctx))
     with _in_scope_of(intent, *run), calls.setting(steps.this_run, steps.RunState()):
         owner = changes.Watch(intent, getattr(function, "__self__", None), f"{intent.path} {label}")
 

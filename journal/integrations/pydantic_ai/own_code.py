@@ -70,7 +70,7 @@ class _Recorded(ai.WrapperToolset[Any]):
         async def call(ctx: ai.RunContext[Any]) -> dict[str, Any]:
             return {"result": await self.wrapped.call_tool(name, tool_args, ctx, tool)}
 
-        label = calls.label("tool", name, *steps.place_of(ctx))
+        label = calls.label("tool", name, *steps.position_of(ctx))
         return (await _step(label, options, ctx, call))["result"]
 
 
@@ -92,7 +92,7 @@ async def process_output(
         return {} if result is output and digest_of(result) == before else {"result": result}
 
     name = context.tool_call.tool_name if context.tool_call else "text"
-    label = calls.label("output", name, *steps.place_of(ctx))
+    label = calls.label("output", name, *steps.position_of(ctx))
     options = steps.this_run.get().output_step
     stored = await _step(label, options, ctx, call, has_own_context=True)
     return stored.get("result", output)

@@ -91,10 +91,10 @@ class Steps(durable.JournalCallableOperationBackend[Options]):
     ) -> object:
         # Concurrent calls start in any order, so each name holds the turn and the tool call.
         ctx: Any = next((part for part in cache_key if isinstance(part, RunContext)), None)
-        place = [] if ctx is None else place_of(ctx)
+        position = [] if ctx is None else position_of(ctx)
         match operation_id:
             case durable.ModelRequestId():
-                return await _request(calls.label("model", *place), config, body)
+                return await _request(calls.label("model", *position), config, body)
             case durable.ToolsetCallToolId(toolset_kind=kind):
 
                 async def call(_: RunContext[Any]) -> object:
@@ -103,20 +103,24 @@ class Steps(durable.JournalCallableOperationBackend[Options]):
                         raise RuntimeError(result["message"])
                     return result
 
-                return await tool_step(calls.label("tool", cache_key[0], *place), config, ctx, call)
+                return await tool_step(
+                    calls.label("tool", cache_key[0], *position), config, ctx, call
+                )
             case durable.EventStreamHandlerId() if not self._has_handler:
                 return None
             case durable.EventStreamHandlerId() | durable.CapabilityOperationId():
                 data = outline([part for part in cache_key if part is not ctx])
-                place.append(calls.digest(data))
-        return await plain_step(calls.label(name.removeprefix(self._prefix), *place), config, body)
+                position.append(calls.digest(data))
+        return await plain_step(
+            calls.label(name.removeprefix(self._prefix), *position), config, body
+        )
 
 
 def is_in_users_call() -> bool:
     return _usage.get(None) is not None
 
 
-def place_of(ctx: RunContext[Any]) -> list[object]:
+def position_of(ctx: RunContext[Any]) -> list[object]:
     return [ctx.run_step, *filter(None, [ctx.tool_call_id])]
 
 

@@ -51,7 +51,7 @@ def durable(node: Any, *, at_most_once: Marks = False) -> Any:
             raises `Uncertain` instead of running again.
 
     Returns:
-        A durable one of the same sort. The original is not changed.
+        A durable one of the same type. The original is not changed.
 
     Raises:
         InvalidInput: If it is no node, or has a checkpointer other than `JournalSaver`.

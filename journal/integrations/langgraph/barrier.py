@@ -19,14 +19,14 @@ from journal.model.text import describe
 from journal.store.queries import checkpoints
 from journal.store.queries.checkpoints import Place
 
-_PATIENCE_S = 120
+_TIMEOUT_S = 120
 
 # A subgraph compiled with `checkpointer=False` hands its tasks the parent's checkpointer all the
 # same. Only a subgraph that saves asks for its checkpoint first, in the context that they inherit.
 _saving: ContextVar[frozenset[str]] = ContextVar("saving", default=frozenset({""}))
 
 
-class Arrivals:
+class CheckpointBarrier:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self._changed = threading.Condition()
@@ -46,12 +46,12 @@ class Arrivals:
         return by_namespace.keys() <= _saving.get()
 
     @contextlib.contextmanager
-    def of(self, place: Place) -> Iterator[None]:
-        """Surrounds a write."""
+    def writing(self, address: Place) -> Iterator[None]:
+        """Wrap each write of the saver in this: it wakes `wait`, and tells it of a failure."""
         try:
             yield
         except Exception as error:
-            self._failures[place.thread_id] = describe(error)
+            self._failures[address.thread_id] = describe(error)
             raise
         finally:
             with self._changed:
@@ -59,16 +59,21 @@ class Arrivals:
                 self._changed.notify_all()
 
     def wait(self, thread_id: str, by_namespace: Mapping[str, str]) -> list[str | None]:
-        """Returns the newest child of each, which it has only if an earlier run went past it."""
+        """Block until these checkpoints are stored, and return the id of each one's newest child.
+
+        A checkpoint has a child only if an earlier run went past it.
+        """
         storage = self._storage
-        places = [Place(storage.domain, thread_id, *each) for each in by_namespace.items()]
+        addresses = [Place(storage.domain, thread_id, *each) for each in by_namespace.items()]
         while True:
             seen = self._count
-            if storage.read(lambda tx: all(checkpoints.exists(tx, place) for place in places)):
-                return storage.read(lambda tx: [checkpoints.child(tx, each) for each in places])
+            if storage.read(
+                lambda tx: all(checkpoints.exists(tx, address) for address in addresses)
+            ):
+                return storage.read(lambda tx: [checkpoints.child(tx, each) for each in addresses])
             with self._changed:
                 why = self._failures.get(thread_id)
-                if not why and self._count == seen and not self._changed.wait(_PATIENCE_S):
-                    why = f"nothing was written for {_PATIENCE_S} seconds"
+                if not why and self._count == seen and not self._changed.wait(_TIMEOUT_S):
+                    why = f"nothing was written for {_TIMEOUT_S} seconds"
             if why:
                 raise StorageError(f"the node did not start, as its checkpoint is not saved: {why}")

@@ -1,8 +1,8 @@
-"""What happens inside a durable node: its models' tokens, its tool's errors, and calls that a
-replay would confuse.
+"""The LangChain callbacks of a durable node.
 
-LangGraph tells a node's interrupts, subgraphs and tasks apart by their order. One inside a step
-would be skipped by a replay, and the next would get its answer.
+They emit its models' tokens, see its tool's errors before a `ToolNode` does, and refuse an
+interrupt, a subgraph or a task inside a step. LangGraph tells those apart by their order. A replay
+skips a finished step, so the next such call would get the skipped one's answer.
 """
 
 from typing import Any
@@ -19,7 +19,7 @@ from journal.integrations.langgraph import context, errors, models, storage
 _WHY = "since LangGraph finds it again by its position, which a finished step would shift"
 
 
-class _Watcher(BaseCallbackHandler):
+class _NodeCallbacks(BaseCallbackHandler):
     raise_error = True
 
     def on_llm_new_token(self, token: Any, *, tags: list[str] | None = None, **more: Any) -> None:
@@ -56,14 +56,14 @@ class _Watcher(BaseCallbackHandler):
             raise doubt
 
 
-_watcher = _Watcher()
+_handler = _NodeCallbacks()
 
 
-def watch(config: RunnableConfig) -> None:
-    """The callbacks in a node's config are its own, made for this one run of it."""
+def install(config: RunnableConfig) -> None:
+    """Add the handler to a node's config, which LangGraph makes afresh for each run of it."""
     callbacks = config.get("callbacks")
     if isinstance(callbacks, BaseCallbackManager):
-        callbacks.add_handler(_watcher, inherit=True)
+        callbacks.add_handler(_handler, inherit=True)
 
 
 def refuse_inside_step() -> None:
