@@ -1,11 +1,10 @@
 """What a node can learn of the graph's task that runs it, and of the durable calls around it."""
 
-import contextlib
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import Context, ContextVar
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
@@ -15,8 +14,6 @@ from journal import Intent, InvalidInput, Uncertain
 from journal.integrations.calls import label
 from journal.integrations.langgraph import private
 from journal.integrations.langgraph.saver import JournalSaver
-
-T = TypeVar("T")
 
 
 @dataclasses.dataclass
@@ -73,15 +70,6 @@ records_all = ContextVar("journal_records_all", default=False)
 """No checkpoint holds what the graph's edges and tasks return, so they are steps too."""
 is_reading = ContextVar("journal_is_reading", default=False)
 """Inside the step that records a `get_state`."""
-
-
-@contextlib.contextmanager
-def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
 
 
 def leave_outer_graph(intent: Intent | None) -> None:

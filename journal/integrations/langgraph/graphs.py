@@ -20,7 +20,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
 from journal import Intent, Step, Uncertain, current_intent
-from journal.integrations.calls import label
+from journal.integrations.calls import label, setting
 from journal.integrations.langgraph import (
     context,
     errors,
@@ -129,8 +129,8 @@ class _ThreadCall:
         signature = {SIGNATURE: then.call} if then.call else {}
         invocation = context.Invocation(self.intent, copy_context(), then.call)
         with (
-            context.setting(context.invocation, invocation),
-            context.setting(context.records_all, False),
+            setting(context.invocation, invocation),
+            setting(context.records_all, False),
         ):
             yield {**self.config, "metadata": self.config["metadata"] | signature}
 
@@ -192,7 +192,7 @@ class DurableGraph(Graph):
             return get()
 
         def read() -> Any:
-            with context.setting(context.is_reading, True):
+            with setting(context.is_reading, True):
                 return call.outcome.record_state(get())
 
         state: StateSnapshot = call.outcome.of(call.intent.step(call.state_step(), read))
@@ -204,7 +204,7 @@ class DurableGraph(Graph):
             return await get()
 
         async def read() -> Any:
-            with context.setting(context.is_reading, True):
+            with setting(context.is_reading, True):
                 return call.outcome.record_state(await get())
 
         state: StateSnapshot = call.outcome.of(await call.intent.astep(call.state_step(), read))
@@ -318,8 +318,8 @@ def _starting_over(intent: Intent, name: str | None) -> Iterator[None]:
     node = context.running.get()
     with (
         intent.scope(name) if name else contextlib.nullcontext(),
-        context.setting(context.running, node and dataclasses.replace(node, own_intent=None)),
-        context.setting(context.records_all, bool(name and storage.result_of(identity.STEP))),
+        setting(context.running, node and dataclasses.replace(node, own_intent=None)),
+        setting(context.records_all, bool(name and storage.result_of(identity.STEP))),
     ):
         yield
 

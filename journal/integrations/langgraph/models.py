@@ -23,6 +23,7 @@ from journal.engine import budgets
 from journal.engine.context import scopes
 from journal.engine.replay.execution import Execution
 from journal.integrations import calls
+from journal.integrations.calls import setting
 from journal.integrations.langgraph import context, storage
 from journal.integrations.langgraph.outcomes import Outcome, text_of
 from journal.integrations.traits import digest_of
@@ -59,7 +60,7 @@ class _Call:
                 return kept
             if self._operation is not None:
                 _leave_if_over_budget(self._operation)
-            with context.setting(in_progress, self):
+            with setting(in_progress, self):
                 return self._record(call())
 
         if self._node is None:
@@ -73,7 +74,7 @@ class _Call:
                 return kept
             if self._operation is not None:
                 await storage.in_thread(_leave_if_over_budget, self._operation)
-            with context.setting(in_progress, self):
+            with setting(in_progress, self):
                 return self._record(await call())
 
         if self._node is None:

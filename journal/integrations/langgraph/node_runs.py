@@ -24,7 +24,7 @@ from langgraph.runtime import get_runtime
 
 from journal import Defer, Intent, InvalidInput, Journal, Operation, Step, Uncertain, current_intent
 from journal.integrations import calls
-from journal.integrations.calls import digest, label
+from journal.integrations.calls import digest, label, setting
 from journal.integrations.langgraph import (
     context,
     errors,
@@ -175,7 +175,7 @@ class NodeRun:
         operation, payload, key = self._as_intent(saver)
 
         def own_intent() -> Any:
-            with context.setting(_handler, recorded), errors.passing_on():
+            with setting(_handler, recorded), errors.passing_on():
                 return operation.run(payload, key=key)
 
         if (invocation := self._invocation) is None:
@@ -200,7 +200,7 @@ class NodeRun:
         operation, payload, key = await in_thread(self._as_intent, saver)
 
         async def own_intent() -> Any:
-            with context.setting(_handler, recorded), errors.passing_on():
+            with setting(_handler, recorded), errors.passing_on():
                 return await operation.arun(payload, key=key)
 
         if (invocation := self._invocation) is None:
@@ -289,7 +289,7 @@ class NodeRun:
         else:  # The journal runs it again, as after a `Defer`, and LangGraph knows nothing of that.
             self._counters.rewind()
         try:
-            with context.setting(context.running, node):
+            with setting(context.running, node):
                 node_callbacks.install(self._config)
                 if self._saver is None and context.records_all.get():
                     private.wrap_tasks(self._config, durable_function)

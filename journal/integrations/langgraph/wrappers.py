@@ -16,7 +16,7 @@ from langgraph.pregel import Pregel
 
 from journal import InvalidInput, current_intent
 from journal.integrations import runs
-from journal.integrations.calls import label
+from journal.integrations.calls import label, setting
 from journal.integrations.langgraph import context, errors, graphs, identity, models, private
 from journal.integrations.langgraph.cache import RecordedCache
 from journal.integrations.langgraph.node_runs import (
@@ -211,6 +211,6 @@ class _Unsaved(Runnable[Any, Any]):
                 task = config["configurable"]["checkpoint_ns"].rpartition(":")[2]
                 stack.enter_context(intent.scope(label(self._edge, task)))
                 inside = node and dataclasses.replace(node, own_intent=None)
-                stack.enter_context(context.setting(context.running, inside))
+                stack.enter_context(setting(context.running, inside))
             stack.enter_context(errors.ending_retries())
             yield
