@@ -10,7 +10,7 @@ from journal.engine.extension import Engine, in_thread, prepare
 from journal.files import disk
 from journal.files.names import Names, PathLike
 from journal.files.reader import Reader
-from journal.files.writing import KIND, Plan, Writer
+from journal.files.writer import KIND, Plan, Writer
 from journal.model.errors import InvalidInput
 
 Content = bytes | str | None
