@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from journal.engine.core import Engine
 from journal.files import disk
 from journal.files.names import Names
-from journal.files.writing import KIND, Plan
+from journal.files.writer import KIND, Plan
 from journal.model.errors import InvalidInput
 from journal.store.encryption.keyring import STORED_KEYS, Keyring, Writer
 from journal.store.encryption.keys import KEYS_VARIABLE

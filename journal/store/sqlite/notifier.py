@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from journal.system import touches
+from journal.system import directory_watch
 
 Wake = Callable[[], None]
 
@@ -54,14 +54,14 @@ class Notifier:
             self.listen(wake, 0.0)
 
     def _serve(self) -> None:
-        with touches.watching(self._directory) as was_touched:
+        with directory_watch.watching(self._directory) as wait_for_change:
             was_notified = True  # One may have been sent before the watch began.
             while wakes := self._listeners():
                 if was_notified:
                     for wake in wakes:
                         wake()
                     time.sleep(_GAP_S)
-                was_notified = was_touched(_LINGER_S)
+                was_notified = wait_for_change(_LINGER_S)
 
     def _listeners(self) -> list[Wake]:
         with self._lock:
