@@ -133,3 +133,10 @@ def target(request, tmp_path):
 def journal(target, with_tables):
     with Journal(target) as opened:
         yield opened
+
+
+@pytest.fixture
+def local(tmp_path):
+    """For a test that one sort of database is enough for."""
+    with Journal(tmp_path / "j.db") as journal:
+        yield journal

@@ -2,11 +2,15 @@
 
 import contextlib
 import multiprocessing
+import os
+import signal
 import sqlite3
 import subprocess
 import sys
 import textwrap
 import time
+
+EVERY_CUT = bool(os.environ.get("JOURNAL_EVERY_CUT"))
 
 
 def connect(target):
@@ -53,6 +57,23 @@ def eventually(condition, timeout=30):
         assert time.monotonic() < give_up_at, "the condition never became true"
         time.sleep(0.01)
     return value
+
+
+def once_for_each_commit(label):
+    """For `crash_test(where=...)` in a costly sweep of kills. JOURNAL_EVERY_CUT=1 cuts everywhere.
+
+    A kill just after a commit leaves the same database as a kill just before the next one. The
+    later kill is the harder to recover from, since the effects in between have happened.
+    """
+    return EVERY_CUT or not label.startswith("after committing")
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def throw(error):
+    raise error
 
 
 def in_child(function):

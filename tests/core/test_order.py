@@ -20,7 +20,7 @@ def test_a_caller_first_runs_the_due_rows_ahead_of_it(use):
     assert order == [0, 1, 2, 3]
 
 
-def test_a_row_in_backoff_keeps_its_place(use):
+def test_a_row_in_backoff_keeps_its_position(use):
     order = []
 
     @use.operation()
@@ -58,7 +58,7 @@ def test_a_delayed_intent_does_not_hold_up_its_subject(use):
     assert order == ["now"]
 
 
-def test_a_delayed_intent_joins_the_line_when_it_falls_due(use):
+def test_a_delayed_intent_joins_the_queue_when_it_falls_due(use):
     order = []
     note = use.operation()(lambda intent, payload: order.append(payload))
     note.submit("delayed", subject="s", delay=0.01)

@@ -1,13 +1,21 @@
 """A kill or an I/O error at every write of a transition ends as the failure-phase table says."""
 
+import functools
+
 import pytest
 from crashes import task_stories as stories
-from crashes.story import recovery_of
+from crashes.story import about_the_work, recovery_of
+from support import EVERY_CUT
 
 pytestmark = pytest.mark.slow
 
 FAULTS = ["kill", "error"]
 BETWEEN_THE_FILES = "after replacing 'history_item.json'"
+
+
+@pytest.fixture
+def cut(cut):
+    return cut if EVERY_CUT else functools.partial(cut, where=about_the_work)
 
 
 def assert_cut_at(cuts, *labels):

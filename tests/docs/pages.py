@@ -47,7 +47,7 @@ def examples(text):
 
 def check_examples(page, scratch):
     """Run the page's examples as one script, whose line numbers are the page's."""
-    found, source = examples(page.read_text()), ""
+    found, source = examples(page.read_text("utf-8")), ""
     for example in found:
         source += "\n" * (example.line - 1 - source.count("\n")) + example.code + _END_OF_BLOCK
     script, directory = scratch / f"{page.stem}_page.py", scratch / "work"
@@ -75,13 +75,13 @@ def check_examples(page, scratch):
 
 
 def _anchors(page):
-    headings = re.findall(r"(?m)^#+ +(.*?) *$", _FENCED.sub("", page.read_text()))
+    headings = re.findall(r"(?m)^#+ +(.*?) *$", _FENCED.sub("", page.read_text("utf-8")))
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def broken_links(page):
     """The relative links that lead to no file, or to no heading in it."""
-    prose = re.sub(r"`[^`\n]*`", "", _FENCED.sub("", page.read_text()))
+    prose = re.sub(r"`[^`\n]*`", "", _FENCED.sub("", page.read_text("utf-8")))
     broken = []
     for link in map("".join, _LINK.findall(prose)):
         url = urlsplit(link)

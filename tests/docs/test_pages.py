@@ -9,7 +9,7 @@ from docs.pages import broken_links, check_examples, examples
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("docs/api/*.md"))]
-PAGES_WITH_EXAMPLES = [page for page in PAGES if examples(page.read_text())]
+PAGES_WITH_EXAMPLES = [page for page in PAGES if examples(page.read_text("utf-8"))]
 
 
 @pytest.mark.slow
@@ -46,14 +46,16 @@ def test_a_missing_file_or_heading_is_caught(tmp_path):
 
 def test_every_page_is_in_the_navigation_and_every_guide_in_the_readme():
     pages = {page.relative_to(ROOT / "docs").as_posix() for page in PAGES[1:]}
-    navigation = tomllib.loads((ROOT / "docs" / "site.toml").read_text())["nav"]
+    navigation = tomllib.loads((ROOT / "docs" / "site.toml").read_text("utf-8"))["nav"]
     assert set(re.findall(r"[\w/-]+\.md", str(navigation))) == pages | {"index.md"}
-    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", PAGES[0].read_text().split("## Manual")[1]))
+    linked = set(
+        re.findall(r"\]\(docs/([\w-]+\.md)", PAGES[0].read_text("utf-8").split("## Manual")[1])
+    )
     assert linked == {page for page in pages if "/" not in page}
 
 
 def test_the_guarantees_name_tests_that_exist():
-    named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs" / "guarantees.md").read_text()))
-    source = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
+    named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs" / "guarantees.md").read_text("utf-8")))
+    source = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/**/test_*.py"))
     assert len(named) > 8
     assert named - set(re.findall(r"def (test_\w+)", source)) == set()

@@ -41,7 +41,7 @@ def type_in(command, directory):
 @pytest.mark.slow
 def test_each_command_prints_what_the_tutorial_shows(tmp_path):
     token, kills = "", 0
-    for block in blocks(TUTORIAL.read_text()):
+    for block in blocks(TUTORIAL.read_text("utf-8")):
         if name := re.search(r'title="(.*?)"', block["options"]):
             (tmp_path / name[1]).write_text(block["body"])
         elif block["language"] == "console":

@@ -8,7 +8,7 @@ import pkgutil
 
 import pytest
 import sqlalchemy as sa
-from encryption.planting import (
+from encryption.tools import (
     NEW,
     OLD,
     SECRET,

@@ -1,7 +1,7 @@
 """A value that cannot be decrypted holds its intent, and gives no one other data."""
 
 import pytest
-from encryption.planting import NEW, OLD, OTHER, SECRET
+from encryption.tools import NEW, OLD, OTHER, SECRET
 from support import eventually, sql
 
 from journal import Defer, Journal, RetryPolicy, SchemaError, StorageError, Unreadable, admin

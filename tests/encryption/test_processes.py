@@ -3,7 +3,7 @@
 import contextlib
 
 import pytest
-from encryption.planting import NEW, OLD, as_text
+from encryption.tools import NEW, OLD, as_text
 from support import running_python, sql
 
 from journal import Journal, admin

@@ -6,7 +6,7 @@ import signal
 import threading
 
 import pytest
-from encryption.planting import (
+from encryption.tools import (
     NEW,
     OLD,
     OTHER,

@@ -222,7 +222,7 @@ def test_under_a_kill_at_every_point_each_failure_has_exactly_one_hook():
 @pytest.mark.slow
 def test_the_runbook_turns_many_failures_into_one_page(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    [recipe] = examples((Path(__file__).parents[2] / "docs" / "runbook.md").read_text())
+    [recipe] = examples((Path(__file__).parents[2] / "docs" / "runbook.md").read_text("utf-8"))
     names, pages, count = {"__name__": "recipe"}, [], int(os.environ.get("JOURNAL_FAILURES", 300))
     with FakeClock() as clock:
         exec(recipe.code, names)

@@ -53,7 +53,7 @@ WAYS = [under_worker, under_threads, under_tasks, under_run_many, under_recovery
 every_way = pytest.mark.parametrize("way", WAYS)
 
 
-def places(target):
+def permits(target):
     return sql(target, "SELECT count(*) FROM journal_limit_places")[0][0]
 
 
@@ -70,7 +70,7 @@ def test_a_concurrency_limit_binds_every_way_to_run(journal, target, way, on):
     assert way(journal, ask, list(range(8))) == list(range(8))
     assert log.most_at_once() <= 2
     assert sorted(log.order) == list(range(8))
-    assert places(target) == 0
+    assert permits(target) == 0
 
 
 @pytest.mark.slow
@@ -130,7 +130,7 @@ def test_a_row_that_is_held_back_says_why_and_spends_nothing(journal, target):
         eventually(lambda: states(target) == {"done": 4})
 
 
-def test_an_operation_whose_step_waits_for_a_place_gives_up_its_slot(journal):
+def test_an_operation_whose_step_waits_for_a_permit_gives_up_its_slot(journal):
     gate = Turnstile()
     journal.limit("llm", concurrency=1)
     ask = journal.operation("ask")(lambda intent, n: intent.step(LLM, gate, n))
@@ -145,7 +145,7 @@ def test_an_operation_whose_step_waits_for_a_place_gives_up_its_slot(journal):
         assert reaches(journal, "ask", "second", "done").attempt == 1
 
 
-def test_a_step_that_has_a_place_reserved_still_heeds_a_new_deferral(journal, target):
+def test_a_step_that_has_a_permit_reserved_still_heeds_a_new_deferral(journal, target):
     gate, replay, started = Turnstile(), Turnstile(), []
     journal.limit("llm", concurrency=1)
     hold = journal.operation("hold", limit="llm")(lambda intent, _: gate())
@@ -181,7 +181,7 @@ def test_a_step_that_has_a_place_reserved_still_heeds_a_new_deferral(journal, ta
 
 @pytest.mark.parametrize("way", [under_worker, under_threads, under_tasks])
 @pytest.mark.parametrize("call", ["run", "run_many", "map", "in a step", "at most once"])
-def test_a_parent_holds_no_place_while_its_children_need_it(journal, target, way, call):
+def test_a_parent_holds_no_permit_while_its_children_need_it(journal, target, way, call):
     log = Log()
     journal.limit("llm", concurrency=1)
     child = journal.operation("child", limit="llm")(lambda intent, n: log.work(n, 0.002))
@@ -202,10 +202,10 @@ def test_a_parent_holds_no_place_while_its_children_need_it(journal, target, way
 
     assert way(journal, parent, [0, 1, 2]) == [0, 1, 2]
     assert log.most_at_once() == 1
-    assert places(target) == 0
+    assert permits(target) == 0
 
 
-def test_a_place_is_free_while_a_child_with_no_limit_runs(journal):
+def test_a_permit_is_free_while_a_child_with_no_limit_runs(journal):
     gate = Turnstile()
     journal.limit("llm", concurrency=1)
     child = journal.operation("child")(lambda intent, _: gate())
@@ -217,7 +217,7 @@ def test_a_place_is_free_while_a_child_with_no_limit_runs(journal):
     waiting.result(30)
 
 
-def test_a_place_is_free_during_a_wait_and_is_taken_again_after_it(journal):
+def test_a_permit_is_free_during_a_wait_and_is_taken_again_after_it(journal):
     log, gate = Log(), Turnstile()
     journal.limit("llm", concurrency=1)
 
@@ -242,7 +242,7 @@ def test_a_place_is_free_during_a_wait_and_is_taken_again_after_it(journal):
     assert (log.order, log.most_at_once()) == (["ask", "resumed"], 1)
 
 
-def test_a_place_is_kept_while_work_goes_on_beside_a_wait(journal):
+def test_a_permit_is_kept_while_work_goes_on_beside_a_wait(journal):
     gate = Turnstile()
     journal.limit("llm", concurrency=1)
 
@@ -275,7 +275,7 @@ def test_two_limits_taken_in_opposite_orders_do_not_deadlock(journal):
     assert [each.result(30) for each in (crossing("a", "b"), crossing("b", "a"))] == ["a", "b"]
 
 
-def test_a_thread_that_has_timed_out_keeps_its_place_until_it_ends(journal, target):
+def test_a_thread_that_has_timed_out_keeps_its_permit_until_it_ends(journal, target):
     gate = Turnstile()
     journal.limit("llm", concurrency=1)
     timed_out = threading.Event()
@@ -291,12 +291,12 @@ def test_a_thread_that_has_timed_out_keeps_its_place_until_it_ends(journal, targ
     running = in_background(lambda: slow.run(None))
     assert timed_out.wait(30)
     time.sleep(0.1)
-    assert (running.done(), places(target)) == (False, 1)
+    assert (running.done(), permits(target)) == (False, 1)
     gate.open()
-    assert (running.result(30), places(target)) == ("fallback", 0)
+    assert (running.result(30), permits(target)) == ("fallback", 0)
 
 
-def test_a_cancelled_or_failed_step_returns_its_place(journal, target):
+def test_a_cancelled_or_failed_step_returns_its_permit(journal, target):
     journal.limit("llm", concurrency=1)
 
     @journal.operation("op")
@@ -309,7 +309,7 @@ def test_a_cancelled_or_failed_step_returns_its_place(journal, target):
                 await asyncio.wait_for(hang, seconds)
         return await intent.astep(LLM, lambda: "ok")
 
-    assert (op.run(None, timeout=30), places(target)) == ("ok", 0)
+    assert (op.run(None, timeout=30), permits(target)) == ("ok", 0)
 
 
 def test_one_group_cannot_take_more_than_its_share(journal, target):
@@ -329,7 +329,7 @@ def test_one_group_cannot_take_more_than_its_share(journal, target):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("on", ["operation", "step"])
-def test_the_places_of_a_dead_owner_are_free_even_to_a_process_without_its_code(
+def test_the_permits_of_a_dead_owner_are_free_even_to_a_process_without_its_code(
     journal, target, on
 ):
     journal.limit("llm", concurrency=1)
@@ -345,11 +345,11 @@ def test_the_places_of_a_dead_owner_are_free_even_to_a_process_without_its_code(
         target,
         on,
     )
-    assert (died.returncode, places(target)) == (9, 1)
+    assert (died.returncode, permits(target)) == (9, 1)
     assert journal.operation("ask", limit="llm")(lambda intent, _: 1).run(None, timeout=30) == 1
     journal.operation("die")(lambda intent, _: None)
     assert journal.recover().ok
-    assert places(target) == 0
+    assert permits(target) == 0
 
 
 @pytest.mark.parametrize("raised_in", ["handler", "step", "step with retries"])
@@ -497,7 +497,7 @@ def test_a_wrong_limit_is_refused_when_it_is_declared(tmp_path, options, cause):
 
 
 @pytest.mark.parametrize("beside", ["ends", "sleeps"])
-def test_a_step_gets_its_own_handlers_place_once_the_task_beside_it_rests(tmp_path, beside):
+def test_a_step_gets_its_own_handlers_permit_once_the_task_beside_it_waits(tmp_path, beside):
     with Journal(tmp_path / "journal.db") as journal:
         journal.limit("llm", concurrency=1)
         asked = []

@@ -38,7 +38,7 @@ def test_a_higher_priority_starts_first(journal, drain):
     assert ran.index("plain 1") < ran.index("plain 2")
 
 
-def test_a_priority_never_reorders_a_line(journal, drain):
+def test_a_priority_never_reorders_a_queue(journal, drain):
     note, ran = noting(journal)
     for n in range(120):
         note.submit(n, subject="s", priority=n, group=f"g{n % 3}")

@@ -4,6 +4,8 @@ import json
 import re
 from collections import Counter
 
+from support import once_for_each_commit
+
 from journal import Journal
 from journal.testing import crash_test
 
@@ -29,7 +31,7 @@ def texts(journal, id):
 
 
 def kill_at_every_cut(build, approve, plain, directory):
-    """Kill `build`'s operation at each cut, and compare its end with a run that has no journal.
+    """Kill `build`'s operation at each commit, and compare its end with a run with no journal.
 
     `approve(journal, asked)` answers what the agent wrote to the file `asked`.
     """
@@ -67,6 +69,6 @@ def kill_at_every_cut(build, approve, plain, directory):
     seen = set()
     (directory / "warm").mkdir()
     run(directory / "warm")  # Or each of the forks would import and compile the same again.
-    cuts = crash_test(run, run, check, directory=directory)
+    cuts = crash_test(run, run, check, where=once_for_each_commit, directory=directory)
     assert seen == calls.keys(), "some call was never found recorded, so the check was blind to it"
     return cuts

@@ -2,8 +2,6 @@
 
 import pytest
 
-from journal import Journal
-
 pytest.register_assert_rewrite("frameworks.agent_story", "frameworks.combinations")
 
 FRAMEWORKS = ("test_langgraph", "test_openai_agents", "test_pydantic_ai")
@@ -23,10 +21,3 @@ def pytest_itemcollected(item):
 def no_tracing(monkeypatch):
     monkeypatch.setenv("LANGSMITH_TRACING_V2", "false")
     monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "true")
-
-
-@pytest.fixture
-def local(tmp_path):
-    """For a test that one sort of database is enough for."""
-    with Journal(tmp_path / "j.db") as journal:
-        yield journal

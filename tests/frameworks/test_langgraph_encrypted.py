@@ -3,7 +3,7 @@
 import operator
 from typing import Annotated, TypedDict
 
-from encryption.planting import LARGE, NEW, OLD, SECRET, places_with
+from encryption.tools import LARGE, NEW, OLD, SECRET, places_with
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 

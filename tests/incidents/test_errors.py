@@ -6,7 +6,7 @@ import traceback
 import pytest
 from incidents.outages import ONCE, fail, shop
 from operating import scenes
-from support import sql
+from support import sql, throw
 
 from journal import InvalidInput, Journal, Rejected, RetryPolicy, admin
 
@@ -147,10 +147,6 @@ class Hostile(Exception):
     @property
     def __notes__(self):
         raise RuntimeError("no notes")
-
-
-def throw(error):
-    raise error
 
 
 @pytest.mark.slow

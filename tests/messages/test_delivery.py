@@ -3,8 +3,8 @@ import contextlib
 import threading
 
 import pytest
-from messages.tools import FORK, alongside, bodies, die, drain, elsewhere, killed, succeeds
-from support import eventually, sql
+from messages.tools import FORK, alongside, bodies, drain, elsewhere, killed, succeeds
+from support import die, eventually, sql
 
 from journal import (
     Closed,
@@ -63,7 +63,7 @@ def test_a_crash_before_the_acknowledgement_redelivers_the_same_id(target, journ
     assert (second.body, second.attempt) == ("second", 1)
 
 
-def test_a_message_that_kills_every_receiver_fails_and_frees_the_line(target, journal):
+def test_a_message_that_kills_every_receiver_fails_and_frees_the_queue(target, journal):
     journal.messages.send("inbox", "poison", key="poison", attempts=2)
     journal.messages.send("inbox", "fine")
     killed(target, die_holding_a_message)
@@ -103,7 +103,7 @@ def test_ctrl_c_in_the_block_spends_no_attempt(journal):
     assert bodies(journal, "inbox") == ["kept"]
 
 
-def test_a_live_receiver_keeps_its_message_and_the_line(target, journal):
+def test_a_live_receiver_keeps_its_message_and_the_queue(target, journal):
     journal.messages.send("inbox", 1)
     journal.messages.send("inbox", 2)
     holding, go_on = FORK.Event(), FORK.Event()

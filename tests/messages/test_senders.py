@@ -2,8 +2,8 @@ import asyncio
 import contextlib
 
 import pytest
-from messages.tools import alongside, bodies, die, drain, elsewhere, killed, succeeds
-from support import sql
+from messages.tools import alongside, bodies, drain, elsewhere, killed, succeeds
+from support import die, sql
 
 from journal import InvalidInput, KeyConflict, Rejected, StorageError
 from journal.messages import Sender

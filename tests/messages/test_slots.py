@@ -1,8 +1,8 @@
 import threading
 
 import pytest
-from messages.tools import FORK, alongside, bodies, die, elsewhere, killed, succeeds
-from support import sql
+from messages.tools import FORK, alongside, bodies, elsewhere, killed, succeeds
+from support import die, sql
 
 from journal import Journal
 

@@ -5,8 +5,8 @@ import contextvars
 import threading
 
 import pytest
-from messages.tools import FORK, alongside, bodies, die, elsewhere, killed, succeeds
-from support import eventually
+from messages.tools import FORK, alongside, bodies, elsewhere, killed, succeeds
+from support import die, eventually
 
 from journal import Failed, Journal, RetryPolicy
 from journal.model import crash_points

@@ -26,10 +26,6 @@ def bodies(journal, to):
     return [message.body for message in drain(journal, to)]
 
 
-def die():
-    os.kill(os.getpid(), signal.SIGKILL)
-
-
 def _opening(target, function, options):
     def main():
         with Journal(target, **options) as journal:

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from operating import scenes
 from operating.stored import agency, helpdesk
 from operating.stored.shop import open_shop
-from support import sql
+from support import EVERY_CUT, sql
 
 from journal import InvalidInput, Journal, SchemaError, StorageError, admin
 from journal.admin import relocation
@@ -221,7 +221,7 @@ def test_a_kill_at_any_point_never_leaves_both_usable(route, postgres_server):
         copy(source, target)
 
     tables = [place for place in places if place.startswith("after copying")]
-    skipped = [] if os.environ.get("JOURNAL_EVERY_CUT") else tables[1:-1]
+    skipped = [] if EVERY_CUT else tables[1:-1]
     for number, place in enumerate(each for each in places if each not in skipped):
         scenes.killed_in(lambda place=place: copy_until(place))
         assert not is_usable(target), place

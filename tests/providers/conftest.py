@@ -7,8 +7,6 @@ import socket
 import pytest
 from providers.server import Provider
 
-from journal import Journal
-
 pytest.register_assert_rewrite("providers.differential")
 
 HAS_CLIENTS = all(importlib.util.find_spec(name) for name in ("openai", "anthropic"))
@@ -46,10 +44,3 @@ def provider(monkeypatch):
         for name, value in serving.environment.items():
             monkeypatch.setenv(name, value)
         yield serving
-
-
-@pytest.fixture
-def local(tmp_path):
-    """For a test that one sort of database is enough for."""
-    with Journal(tmp_path / "j.db") as journal:
-        yield journal

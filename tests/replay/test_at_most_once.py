@@ -4,8 +4,8 @@ import signal
 
 import pytest
 from replay.replaying import PATIENCE_S, working
-from replay.tools import AT_ONCE, die
-from support import eventually, in_child
+from replay.tools import AT_ONCE
+from support import die, eventually, in_child
 
 from journal import Journal, RetryPolicy, Step
 

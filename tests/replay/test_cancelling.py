@@ -10,8 +10,8 @@ import threading
 
 import pytest
 from replay import ways
-from replay.tools import AT_ONCE, die, from_outside, rows, states
-from support import eventually, in_child
+from replay.tools import AT_ONCE, from_outside, rows, states
+from support import die, eventually, in_child
 
 from journal import Cancelled, Journal, Step
 from journal.model import crash_points

@@ -8,8 +8,8 @@ import threading
 
 import pytest
 from replay.replaying import CAUSES, PATIENCE_S, first_and_replayed, forever
-from replay.tools import AT_ONCE, Flaky, die, until
-from support import in_child, sql
+from replay.tools import AT_ONCE, Flaky, until
+from support import die, in_child, sql
 
 from journal import Journal, RetryPolicy, Unsettled, admin
 

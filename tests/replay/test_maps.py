@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import pytest
 from replay import ways
-from replay.tools import AT_ONCE, die, rows, states, until
-from support import eventually, in_child
+from replay.tools import AT_ONCE, rows, states, until
+from support import die, eventually, in_child
 from worker.tools import reaches, working
 
 from journal import Failed, InvalidInput, Journal, Rejected

@@ -9,8 +9,8 @@ import textwrap
 import threading
 
 import pytest
-from replay.tools import AT_ONCE, die, states, until
-from support import eventually, in_child, sql
+from replay.tools import AT_ONCE, states, until
+from support import die, eventually, in_child, sql
 from worker.tools import NEVER, working
 
 from journal import Happened, Journal

@@ -8,8 +8,8 @@ import threading
 
 import pytest
 from replay import ways
-from replay.tools import AT_ONCE, Flaky, die, until
-from support import eventually, in_child, running_python
+from replay.tools import AT_ONCE, Flaky, until
+from support import die, eventually, in_child, running_python
 from worker.tools import in_background
 
 from journal import InvalidInput, Journal, Rejected, Step

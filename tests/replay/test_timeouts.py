@@ -7,8 +7,8 @@ import time
 
 import pytest
 from replay import ways
-from replay.tools import AT_ONCE, die, states, stuck
-from support import eventually, in_child
+from replay.tools import AT_ONCE, states, stuck
+from support import die, eventually, in_child
 from worker.tools import in_background
 
 from journal import Failed, InvalidInput, Journal, RetryPolicy, Step

@@ -5,8 +5,8 @@ import signal
 
 import pytest
 from replay.replaying import PATIENCE_S, forever, working
-from replay.tools import die, from_outside, rows
-from support import eventually, in_child
+from replay.tools import from_outside, rows
+from support import die, eventually, in_child
 
 from journal import Cancelled, Journal, RetryPolicy, admin
 

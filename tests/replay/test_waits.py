@@ -6,8 +6,8 @@ import threading
 
 import pytest
 from replay import ways
-from replay.tools import AT_ONCE, Flaky, die, from_outside, states
-from support import eventually, in_child
+from replay.tools import AT_ONCE, Flaky, from_outside, states
+from support import die, eventually, in_child
 from worker.tools import working
 
 from journal import Journal, RetryPolicy

@@ -11,8 +11,8 @@ import threading
 import time
 
 import pytest
-from replay.tools import AT_ONCE, Flaky, die, rows
-from support import eventually, in_child
+from replay.tools import AT_ONCE, Flaky, rows
+from support import die, eventually, in_child
 
 import journal as api
 from journal import Cancelled, Defer, Journal, Rejected, RetryPolicy, Uncertain
@@ -252,20 +252,22 @@ def test_a_handler_may_fork(journal, way):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("how", ["is killed", "exits"])
-def test_a_handler_that_ends_its_process_fails_alone(database, way, how):
+def test_a_handler_that_ends_its_process_fails_alone(database, way):
+    """It is killed and it exits by turns: neither runs any of the library's code."""
+
     def live():
         def act(intent, is_odd):
             if not is_odd:
                 return time.sleep(0.02)
-            return die() if how == "is killed" else os._exit(7)
+            return os._exit(7) if deaths % 2 else die()
 
         with Journal(*database) as journal:
             way(journal, operation_that(journal, False, act, retry=AT_ONCE), JOBS)
 
     deaths = 0
     while code := in_child(live):
-        assert code == (-signal.SIGKILL if how == "is killed" else 7)
-        assert (deaths := deaths + 1) <= AT_ONCE.attempts
+        assert code == (7 if deaths % 2 else -signal.SIGKILL)
+        deaths += 1
+        assert deaths <= AT_ONCE.attempts
     with Journal(*database) as journal:
         assert (outcomes(journal), deaths) == (["done", "failed", "done"], AT_ONCE.attempts)

@@ -2,8 +2,6 @@
 
 import asyncio
 import contextvars
-import os
-import signal
 import threading
 from collections import Counter
 
@@ -59,10 +57,6 @@ async def until(condition):
     async with asyncio.timeout(30):
         while not condition():
             await asyncio.sleep(0.002)
-
-
-def die():
-    os.kill(os.getpid(), signal.SIGKILL)
 
 
 def rows(database, kind, columns="state"):

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 import pytest
-from support import sql
+from support import sql, throw
 
 from journal import RetryPolicy
 
@@ -47,10 +47,6 @@ def by_urllib(url):
 
 def by_httpx(url):
     httpx.get(url, headers={"X-Api-Key": KEY}, trust_env=False, verify=False).raise_for_status()
-
-
-def throw(error):
-    raise error
 
 
 def read_twice(journal, read, function, *args):

@@ -121,7 +121,7 @@ def test_a_row_that_breaks_its_transaction_is_set_aside(journal, target, hook, c
         assert reaches(journal, "note", "bad", "done").attempt == 1
 
 
-def test_a_deadline_ends_a_row_that_waits_in_line_while_every_slot_is_taken(journal):
+def test_a_deadline_ends_a_row_that_waits_in_a_queue_while_every_slot_is_taken(journal):
     release = threading.Event()
     slow = journal.operation("slow")(lambda intent, _: release.wait(60))
     slow.submit(None, subject="s")

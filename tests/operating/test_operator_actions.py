@@ -93,7 +93,7 @@ def test_cancel_does_not_claim_that_an_interrupted_charge_did_not_happen(cli, ta
         (["--as=failed"], "failed", None),
     ],
 )
-def test_resolving_frees_the_line(cli, target, ids, options, state, result):
+def test_resolving_frees_the_queue(cli, target, ids, options, state, result):
     assert cli("resolve", target, ids["uncertain"], *options, "--reason=asked the bank").code == 0
     assert recorded(target, ids["uncertain"])[0][1] == "asked the bank"
     assert recover_mended(target)["blocked"] == "done"
@@ -135,7 +135,7 @@ def test_a_delayed_intent_that_ran_later_counts_as_newer(journal, target):
         admin.retry(journal, 2, reason="x")
 
 
-def test_a_reopened_intent_rejoins_its_line_and_ignores_what_is_not_newer(journal):
+def test_a_reopened_intent_rejoins_its_queue_and_ignores_what_is_not_newer(journal):
     order, mended = [], []
     inner = journal.operation("inner")(lambda intent, name: order.append(name))
 
