@@ -59,13 +59,18 @@ def eventually(condition, timeout=30):
     return value
 
 
+def about_the_work(label):
+    """For `crash_test(where=...)`. Leaves out the owner's own rows, the same in every scenario."""
+    return EVERY_CUT or "owner" not in label
+
+
 def once_for_each_commit(label):
     """For `crash_test(where=...)` in a costly sweep of kills. JOURNAL_EVERY_CUT=1 cuts everywhere.
 
     A kill just after a commit leaves the same database as a kill just before the next one. The
     later kill is the harder to recover from, since the effects in between have happened.
     """
-    return EVERY_CUT or not label.startswith("after committing")
+    return EVERY_CUT or (about_the_work(label) and not label.startswith("after committing"))
 
 
 def die():

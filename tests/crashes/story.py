@@ -9,7 +9,7 @@ import json
 import os
 import signal
 
-from support import connect, in_child
+from support import about_the_work, connect, in_child
 
 from journal import Journal
 from journal.model import crash_points
@@ -160,11 +160,6 @@ def was_killed(story, arm):
     code = in_child(doomed)
     assert code in (0, -signal.SIGKILL)
     return code != 0
-
-
-def about_the_work(label):
-    """Leaves out the owner's own rows, which are the same in every story."""
-    return "owner" not in label
 
 
 def once_for_each_state(label):

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 from crashes.conversation_stories import Answers, Turns
-from crashes.story import Story, about_the_work
-from support import running_python
+from crashes.story import Story
+from support import about_the_work, running_python
 
 import journal
 from journal import Journal

@@ -2,7 +2,8 @@
 
 import pytest
 from crashes import operation_stories as stories
-from crashes.story import about_the_work, once_for_each_state
+from crashes.story import once_for_each_state
+from support import about_the_work
 
 pytestmark = pytest.mark.slow
 

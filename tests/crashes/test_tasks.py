@@ -4,8 +4,8 @@ import functools
 
 import pytest
 from crashes import task_stories as stories
-from crashes.story import about_the_work, recovery_of
-from support import EVERY_CUT
+from crashes.story import recovery_of
+from support import about_the_work
 
 pytestmark = pytest.mark.slow
 
@@ -15,7 +15,7 @@ BETWEEN_THE_FILES = "after replacing 'history_item.json'"
 
 @pytest.fixture
 def cut(cut):
-    return cut if EVERY_CUT else functools.partial(cut, where=about_the_work)
+    return functools.partial(cut, where=about_the_work)
 
 
 def assert_cut_at(cuts, *labels):

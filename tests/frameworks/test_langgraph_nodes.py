@@ -306,20 +306,20 @@ def test_a_marked_node_that_raises_is_not_retried(saver, invoke):
 
 
 def test_a_failing_node_lets_its_siblings_finish(saver):
-    done, started = [], asyncio.Event()
+    done, started, failed = [], asyncio.Event(), asyncio.Event()
 
     async def slow(state):
         done.append("started")
         started.set()
-        while "failed" not in done:
-            await asyncio.sleep(0.01)
-        await asyncio.sleep(0.1)
+        await failed.wait()
+        await asyncio.sleep(0.1)  # Work that the failure must not cut short.
         return {"log": ["slow"]}
 
     async def flaky(state):
         await started.wait()
         if "failed" not in done:
             done.append("failed")
+            failed.set()
             raise ConnectionError
 
     builder = StateGraph(Log).add_node(slow).add_node(flaky)

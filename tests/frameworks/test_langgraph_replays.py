@@ -119,14 +119,22 @@ def test_a_call_whose_thread_was_moved_from_outside_is_held(local, by):
 
 
 def test_one_operation_may_not_make_two_calls_on_a_thread_at_once(local, saver):
+    one_has_ended = asyncio.Event()
+
     async def slow(state):
-        await asyncio.sleep(0.2)
+        await asyncio.wait_for(one_has_ended.wait(), 30)
 
     graph = durable(chain(saver, slow))
 
+    async def call(text):
+        try:
+            await graph.ainvoke({"log": [text]}, THREAD)
+        finally:
+            one_has_ended.set()
+
     @local.operation("both", retry=ONCE)
     async def both(intent, _):
-        await asyncio.gather(*(graph.ainvoke({"log": [each]}, THREAD) for each in "ab"))
+        await asyncio.gather(call("a"), call("b"))
 
     with pytest.raises(Failed, match="another call on the thread"):
         both.run(None)

@@ -7,6 +7,7 @@ from dataclasses import make_dataclass
 
 import pytest
 from incidents.outages import ONCE, post, shop
+from incidents.tools import states
 from operating import scenes
 from support import eventually, sql
 
@@ -14,10 +15,6 @@ from journal import Cancelled, Happened, Journal, RetryPolicy, Step, admin
 from journal.admin import Filter
 
 WHY = "--reason=not wanted"
-
-
-def states(journal):
-    return [entry.state for entry in reversed(admin.list_intents(journal, limit=1000))]
 
 
 def test_show_prints_results_errors_and_what_is_waited_for(cli, journal, target):

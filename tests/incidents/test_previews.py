@@ -7,16 +7,13 @@ from base64 import urlsafe_b64encode
 
 import pytest
 from incidents.outages import fail, shop
+from incidents.tools import states
 from operating import scenes
 
 from journal import InvalidInput, RetryPolicy, admin
 from journal.admin import Filter
 
 WHY = "--reason=checked"
-
-
-def states(journal):
-    return [entry.state for entry in reversed(admin.list_intents(journal, limit=1000))]
 
 
 def families(journal, parents, size):

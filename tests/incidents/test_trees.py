@@ -10,16 +10,13 @@ from typing import Literal
 
 import pytest
 from incidents.outages import ONCE
+from incidents.tools import states
 from pydantic import BaseModel
 from support import eventually
 from worker.tools import in_background
 
 from journal import Failed, InvalidInput, Journal, Rejected, RetryPolicy, Step, Uncertain, admin
 from journal.admin import Filter, Refused
-
-
-def states(journal):
-    return [entry.state for entry in reversed(admin.list_intents(journal, limit=1000))]
 
 
 def work(journal):

@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 from messages.tools import drain
+from support import once_for_each_commit
 
 from journal import Journal
 from journal.messages import Sender
@@ -111,7 +112,9 @@ def test_a_waiting_operation_gets_its_message_exactly_once(opened):
             assert journal.get("approval", "k").result == "first"
             assert [message.body for message in drain(journal, "boss")] == ["second"]
 
-    assert "committing the receipt of a message" in cut(scenario, scenario, check)
+    for fault, where in ("kill", once_for_each_commit), ("error", is_about_messages):
+        made = crash_test(scenario, scenario, check, faults=[fault], where=where)
+        assert any("committing the receipt of a message" in name for name in made)
 
 
 @pytest.mark.parametrize("ending", ["spent", "deleted"])

@@ -7,7 +7,7 @@ import itertools
 import pytest
 import sqlalchemy as sa
 from replay.tools import AT_ONCE, Flaky
-from support import sql
+from support import about_the_work, sql
 
 from journal import Failed, InvalidInput, Journal, RetryPolicy, Step
 from journal.testing import crash_test, cut_point
@@ -63,6 +63,7 @@ def test_its_writes_are_applied_once_under_a_fault_at_every_cut(
         lambda _: books.entries == ["A X", "B X", "a x", "b x"],
         setup=lambda _: sql(database[0], f"DELETE FROM {books.table}"),
         faults=["kill", "error"],
+        where=about_the_work,
     )
     record_property("cuts", len(cuts))
     for label in "between two writes", "before committing step", "after committing step":

@@ -11,7 +11,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
-from support import eventually, in_child, once_for_each_commit, sql
+from support import eventually, in_child, sql
 
 from journal import Journal, RetryPolicy
 from journal.testing import crash_test
@@ -77,10 +77,7 @@ def test_a_kill_at_any_point_of_catching_up_loses_and_doubles_no_tick(target, cl
         assert all(len(ids) == 1 for ids in runs.values())
         assert open_kinds(target) == ["schedules.timer"]
 
-    cuts = crash_test(
-        restart_after(2), restart_after(9), check, setup=setup, where=once_for_each_commit
-    )
-    assert len(cuts) > 10
+    assert len(crash_test(restart_after(2), restart_after(9), check, setup=setup)) > 10
 
 
 def test_a_run_that_died_for_good_is_not_in_the_way_of_what_was_missed(target, clock):
