@@ -97,7 +97,7 @@ def test_processes_that_share_a_log_append_to_it(journal, place):
     (place / "go").touch()
     eventually(lambda: {journal.processes.get(name).exit_code for name in "ab"} == {0})
     assert (place / "log").read_text().split() == ["line", "line"]
-    when_free(os.unlink, place / "log")  # No keeper holds it.
+    when_free(os.unlink, place / "log")  # No launcher holds it.
 
 
 def test_a_program_that_cannot_be_spawned(journal, place):
@@ -122,11 +122,11 @@ def test_a_program_that_cannot_be_spawned(journal, place):
 def test_a_stop_covers_descendants_however_they_have_left_the_tree(journal, place):
     traits = "stubborn", "with-child", "with-daemon", "with-unmarked-child", "with-unmarked-orphan"
     process = start(journal, place, *traits)
-    keeper = psutil.Process(process.pid).parent()
+    launcher = psutil.Process(process.pid).parent()
     assert len(told(place, "descendants")) == 4
     assert journal.processes.stop("worker", timeout=3).exit_code == -9
     assert running_in(place) == [] and process.pid in told(place, "terminated")
-    eventually(lambda: not keeper.is_running())
+    eventually(lambda: not launcher.is_running())
 
 
 def test_another_journal_finds_and_stops_what_an_exited_process_left(journal, target, place):
@@ -139,7 +139,7 @@ def test_another_journal_finds_and_stops_what_an_exited_process_left(journal, ta
     assert running_in(place) == [] and told(place, "terminated") == [orphan]
 
 
-def test_a_family_ends_with_its_keeper(journal, place):
+def test_a_family_ends_with_its_launcher(journal, place):
     psutil.Process(start(journal, place, "with-daemon").pid).parent().kill()
     eventually(lambda: journal.processes.sweep() == ["worker"])
     eventually(lambda: not running_in(place))

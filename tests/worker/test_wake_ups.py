@@ -9,7 +9,7 @@ from worker.tools import NEVER, in_background, reaches, working
 
 from journal import Journal
 from journal.engine import waits
-from journal.system import touches
+from journal.system import directory_watch
 
 ELSEWHERE = """
     import sys
@@ -40,7 +40,7 @@ def path(tmp_path):
 @pytest.mark.parametrize("is_told", [True, False], ids=["told", "looking"])
 def test_a_submit_and_a_message_wake_a_worker(path, has_listener, monkeypatch, is_told):
     if not is_told:
-        monkeypatch.setattr(touches, "_with_inotify", lambda *_: None)
+        monkeypatch.setattr(directory_watch, "_with_inotify", lambda *_: None)
     journal = Journal(path)
     journal.operation("ask")(lambda intent, _: intent.receive("answer"))
     with working(journal, poll=NEVER):
@@ -73,9 +73,9 @@ def test_a_stream_and_a_result_reach_those_who_wait(path, has_listener, monkeypa
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells of a touch")
 def test_the_first_user_of_a_journal_is_told_too(path, has_listener, monkeypatch):
-    watches, told = [], touches._with_inotify
+    watches, told = [], directory_watch._with_inotify
     monkeypatch.setattr(
-        touches, "_with_inotify", lambda *it: watches.append(told(*it)) or watches[-1]
+        directory_watch, "_with_inotify", lambda *it: watches.append(told(*it)) or watches[-1]
     )
     with Journal(path) as journal:
 
