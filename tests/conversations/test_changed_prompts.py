@@ -35,3 +35,21 @@ def test_a_step_that_asks_pays_only_the_amount_that_was_approved(journal, amount
         assert journal.get(record.id).state == "done"
     else:
         assert "another prompt" in admin.status(journal).stuck[0].reason
+
+
+def test_a_question_with_a_made_up_name_keeps_that_name_on_a_replay(journal):
+    tokens = []
+
+    @journal.operation("approve", retry=RetryPolicy(delay=0))
+    def approve(intent, _):
+        answer = intent.ask(intent.unique_name("approval"), "Pay?", notify=tokens.append)
+        if not replays:
+            replays.append(answer)
+            raise OSError
+        return answer
+
+    replays, record = [], approve.submit(None)
+    journal.recover()
+    journal.answer(tokens[0], "yes")
+    journal.work(until_idle=True)
+    assert (journal.get(record.id).result, len(tokens)) == ("yes", 1)
