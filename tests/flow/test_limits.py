@@ -458,6 +458,7 @@ def test_a_start_that_is_late_is_dated_anew(journal):
 
 
 @pytest.mark.parametrize("at_most_once", [False, True])
+@pytest.mark.slow
 def test_a_rate_holds_where_a_commit_takes_longer_than_the_lead(journal, monkeypatch, at_most_once):
     log, is_slow = Log(), [True]
     journal.limit("llm", rate=1, per=0.3)

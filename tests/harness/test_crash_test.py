@@ -261,6 +261,7 @@ def test_a_scenario_that_grows_with_every_run_still_ends(crash_test, tmp_path):
     assert len(crash_test(scenario, nothing, nothing)) == 4
 
 
+@pytest.mark.slow
 def test_a_cut_point_that_moves_between_runs_is_still_cut(crash_test, tmp_path):
     def scenario(directory):
         (tmp_path / f"run-{directory.name}").touch()

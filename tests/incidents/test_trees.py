@@ -56,6 +56,7 @@ def bank():
 
 @pytest.mark.parametrize("how", ["cancel", "failures", "bulk", "doubt"])
 @pytest.mark.parametrize("is_nested", [False, True])
+@pytest.mark.slow
 def test_reopened_children_keep_to_their_maps_concurrency(journal, bank, how, is_nested):
     charge = journal.operation("charge", retry=ONCE)(bank.charge)
     mid = journal.operation("mid", retry=ONCE)(lambda intent, number: charge.run(number))

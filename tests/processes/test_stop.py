@@ -163,6 +163,7 @@ def test_a_live_process_cannot_be_forgotten(journal, place):
         journal.processes.forget("worker")
 
 
+@pytest.mark.slow
 def test_an_unconfirmed_exit_is_uncertain_until_it_is_seen(journal, target, place, monkeypatch):
     process = start(journal, place)
     # Stands in for a process that is stuck in the kernel, which a test cannot make.

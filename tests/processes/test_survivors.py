@@ -75,6 +75,7 @@ def start_dead(journal, place, name):
     eventually(lambda: journal.processes.get(name).status == "exited")
 
 
+@pytest.mark.slow
 def test_a_sweep_reaches_a_dead_record_behind_thousands_of_others(journal, target, place):
     start(journal, place, name="alive")
     start_dead(journal, place, "zombie")

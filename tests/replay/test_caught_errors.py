@@ -194,6 +194,7 @@ def test_a_collected_error_outlasts_a_replay_that_fails_before_its_fallback(jour
 
 @pytest.mark.parametrize("first_turn", ["fails", "is cancelled"])
 @pytest.mark.parametrize("name", ["fetch", "fetch>", "fetch>2"])
+@pytest.mark.slow
 def test_a_retry_loop_by_hand_that_succeeded_is_not_paid_again(journal, effects, first_turn, name):
     @journal.operation("loop", retry=AT_ONCE)
     async def loop(intent, _):

@@ -130,6 +130,7 @@ def test_keyless_calls_in_gather_may_start_in_another_order(journal, database, f
     assert sorted(m.body for m in journal.messages.undelivered("outbox")) == [1, 2, 2, 3]
 
 
+@pytest.mark.slow
 def test_keyless_calls_in_threads_may_start_in_another_order(journal, finish, effects):
     @journal.operation("child")
     def child(intent, n):
