@@ -5,14 +5,19 @@ version of a value costs the chunks that differ and the paths to them, however l
 """
 
 import bisect
-import functools
 import hashlib
 import operator
 import sys
 from collections.abc import Iterable
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import msgspec
+from pyfastcdc import FastCDC
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 LARGE_BYTES = 32 * 1024
 IN_MEMORY_BYTES = 2**20
@@ -88,8 +93,6 @@ def cut(data: bytes, form: Form, earlier: object = None) -> Large:
 
     Most of a usual value is stored already, so only a huge one is compressed here.
     """
-    from pyfastcdc import FastCDC
-
     is_huge = len(data) >= _HUGE_BYTES
     kept = _unchanged(earlier, data) if isinstance(earlier, Large) and not is_huge else []
     level = kept.pop(0) if kept else []
@@ -152,17 +155,8 @@ def digest_of_list(digests: Iterable[bytes]) -> bytes:
     return hashlib.blake2s(b"".join(digests)).digest()
 
 
-@functools.cache
-def _zstd() -> Any:
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
-    return zstd
-
-
 def _compress(data: memoryview) -> bytes:
-    compressed: bytes = _zstd().compress(data)
+    compressed: bytes = zstd.compress(data)
     return compressed if len(compressed) < len(data) else b""
 
 
@@ -171,8 +165,8 @@ def unpack(stored: bytes) -> bytes:
     if stored[:1] == _UNCOMPRESSED:
         return stored[1:]
     try:
-        piece: bytes = _zstd().ZstdDecompressor().decompress(stored, 4 * _CHUNK_BYTES_IF_HUGE)
-    except _zstd().ZstdError as error:
+        piece: bytes = zstd.ZstdDecompressor().decompress(stored, 4 * _CHUNK_BYTES_IF_HUGE)
+    except zstd.ZstdError as error:
         raise ValueError(str(error)) from None
     return piece
 
