@@ -79,7 +79,8 @@ def _USE() -> sa.ClauseElement:
     stored = sa.select(budgets, total.scalar_subquery()).where(
         among_ids(budgets.c.intent_id, "ids")
     )
-    joined = sa.func.aggregate_strings(recent.c.amounts, ",")
+    comma: Any = sa.literal_column("','")  # SQLAlchemy 2.0 would make a parameter of a string.
+    joined = sa.func.aggregate_strings(recent.c.amounts, comma)
     lately = sa.select(sa.null(), _of_intent(_c.budgets, recent.c.intent_id), joined)
     lately = lately.where(recent.c.intent_id >= param("least")).group_by(recent.c.intent_id)
     return sa.union_all(stored, lately)
