@@ -50,7 +50,9 @@ def upgrade() -> None:
 
 def _usage(sqlite: bool) -> str:
     entries = "json_each(r.amounts)" if sqlite else "json_each_text(CAST(r.amounts AS json))"
-    total = "round(sum(amount), 9)" if sqlite else "trim_scale(sum(amount))"
+    total = "round(sum(amount), 9)"
+    if not sqlite:  # Without its trailing zeros. `trim_scale` came only with PostgreSQL 13.
+        total = f"CAST(rtrim(rtrim(CAST({total} AS text), '0'), '.') AS numeric)"
     return f"""
     SELECT domain, {"day" if sqlite else "CAST(day AS date) AS day"}, kind, group_name, label, unit,
         {total} AS amount

@@ -50,13 +50,13 @@ CREATE TABLE journal_intents (
     CONSTRAINT journal_ending_is_known CHECK (ending = 'rejected' OR ending = 'failed')
 );
 
-CREATE UNIQUE INDEX journal_intents_key ON journal_intents (domain, kind, key) WHERE key IS NOT NULL;
-
-CREATE INDEX journal_intents_listening ON journal_intents (domain, waiting_for) WHERE waiting_for IS NOT NULL;
-
 CREATE INDEX journal_intents_open ON journal_intents (domain, state, next_attempt_at) WHERE settled_at IS NULL;
 
+CREATE UNIQUE INDEX journal_intents_key ON journal_intents (domain, kind, key) WHERE key IS NOT NULL;
+
 CREATE INDEX journal_intents_unsuccessful ON journal_intents (domain, state, id) WHERE settled_at IS NOT NULL AND state <> 'done';
+
+CREATE INDEX journal_intents_listening ON journal_intents (domain, waiting_for) WHERE waiting_for IS NOT NULL;
 
 CREATE TABLE journal_steps (
     intent_id BIGINT NOT NULL, 
@@ -140,9 +140,9 @@ CREATE TABLE journal_messages (
     PRIMARY KEY (intent_id)
 );
 
-CREATE UNIQUE INDEX journal_messages_slot ON journal_messages (domain, recipient, slot) WHERE slot IS NOT NULL AND superseded_by IS NULL;
-
 CREATE INDEX journal_messages_sender ON journal_messages (sender_id) WHERE sender_id IS NOT NULL;
+
+CREATE UNIQUE INDEX journal_messages_slot ON journal_messages (domain, recipient, slot) WHERE slot IS NOT NULL AND superseded_by IS NULL;
 
 CREATE INDEX journal_messages_ticket ON journal_messages (owner_id, ticket) WHERE slot IS NOT NULL;
 
@@ -227,9 +227,9 @@ CREATE TABLE journal_tasks (
     CONSTRAINT journal_handed_task_is_active CHECK (handoff IS NULL OR status = 'active')
 );
 
-CREATE UNIQUE INDEX journal_tasks_folded ON journal_tasks (domain, folded_id);
-
 CREATE INDEX journal_tasks_parent ON journal_tasks (domain, parent_id);
+
+CREATE UNIQUE INDEX journal_tasks_folded ON journal_tasks (domain, folded_id);
 
 CREATE INDEX journal_tasks_open ON journal_tasks (domain, status) WHERE status <> 'completed' AND status <> 'deleted';
 
@@ -1595,7 +1595,7 @@ CREATE TABLE journal_usage_days (
 
 CREATE VIEW journal_usage AS 
     SELECT domain, CAST(day AS date) AS day, kind, group_name, label, unit,
-        trim_scale(sum(amount)) AS amount
+        CAST(rtrim(rtrim(CAST(round(sum(amount), 9) AS text), '0'), '.') AS numeric) AS amount
     FROM (
         SELECT domain, day, kind, group_name, label, unit,
             whole + billionths * 0.000000001 AS amount
@@ -1642,64 +1642,64 @@ UPDATE journal_standing SET format = '0015', oldest_code = '0015';
 
 TRUNCATE journal_intents, journal_steps, journal_lines, journal_history, journal_owners, journal_receipts, journal_file_changes, journal_messages, journal_senders, journal_processes, journal_tasks, journal_task_results, journal_task_actions, journal_task_handoffs, journal_task_directories, journal_standing, journal_waits, journal_map_members, journal_events, journal_checkpoints, journal_checkpoint_writes, journal_limits, journal_limit_places, journal_limit_starts, journal_pauses, journal_schedules, journal_failures, journal_redactions, journal_workers, journal_handlers, journal_kind_blocks, journal_subjects, journal_seen, journal_limit_requests, journal_limit_reservations, journal_failure_hooks, journal_state_values, journal_questions, journal_chunk_scopes, journal_chunks, journal_chunk_data, journal_chunk_holds, journal_keys, journal_key_users, journal_usage_recent, journal_usage_steps, journal_usage_trees, journal_budgets, journal_usage_days, journal_statuses, journal_logs, journal_steps_in_flight;
 COPY journal_intents (id, domain, kind, key, state, attempt, max_attempts, backoff_s, next_attempt_at, deadline_at, parent_id, owner_id, fence, created_at, started_at, settled_at, version, at_most_once, awaited, in_doubt, cancel_requested, crashes, ending, undo_attempt, waiting_for, machine, trace, subjects, error, payload, result, nonce, has_probe, linked, woken, abandoned, interrupt, timeout_at, waiting_on, attended, needs_format, priority, group_name, limit_name, awaited_limit, scheduled_for, debounce, debounce_until, has_undo, skip_undo, default_retry, budgets) FROM stdin;
-1	default	job	done	done	1	2	0	\N	\N	\N	1	1	2020-01-01 10:05:07.567+00	2020-01-01 10:05:07.567+00	2020-01-01 10:05:07.983+00	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"ok"	"ran"	3463299055367640438	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
-2	default	job	rejected	rejected	1	2	0	\N	\N	\N	1	1	2020-01-01 10:05:07.988+00	2020-01-01 10:05:07.988+00	2020-01-01 10:05:08.002+00	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	no such customer	"reject"	\N	-5413827030406321626	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
-3	default	job	failed	failed	2	2	0	\N	\N	\N	1	2	2020-01-01 10:05:08.016+00	2020-01-01 10:05:08.072+00	2020-01-01 10:05:08.098+00	1	f	f	t	f	0	\N	0	\N	\N	\N	\N	gave up after 2 attempts; last error: OSError: the line is down	"fail"	\N	4941725612317044494	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
-4	default	job	cancelled	cancelled	0	2	0	\N	\N	\N	\N	0	2020-01-01 10:05:08.115+00	\N	2020-01-01 10:05:08.122+00	1	f	f	f	t	0	\N	0	\N	\N	\N	\N	cancelled on request	"ok"	\N	3658968122946455391	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f	\N
-5	default	charge	uncertain	uncertain	1	5	0.38340178702773337	\N	\N	\N	1	1	2020-01-01 10:05:08.136+00	2020-01-01 10:05:08.136+00	\N	1	t	f	t	f	0	\N	0	\N	\N	\N	["account"]	it may have happened and must not be repeated (OSError: the line is down)	"fail"	\N	-3765484357420643840	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
-6	default	job	blocked	pending	0	2	0	2020-01-01 10:05:08.207+00	\N	\N	\N	0	2020-01-01 10:05:08.207+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["account"]	\N	"ok"	\N	2982324746972108415	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f	\N
-7	default	job	pending	pending	0	2	0	2020-01-01 10:05:08.217+00	\N	\N	\N	0	2020-01-01 10:05:08.217+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"ok"	\N	8683452337221565984	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f	\N
-8	default	job	running	running	1	2	0	\N	\N	\N	1	1	2020-01-01 10:05:08.226+00	2020-01-01 10:05:08.226+00	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"die"	\N	-7291499757289205604	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
-9	default	messages.deliver	message	pending	0	5	0	2020-01-01 10:05:08.482+00	\N	\N	\N	0	2020-01-01 10:05:08.482+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["messages:inbox"]	\N	{"to":"inbox","body":{"hello":"world"},"slot":"greeting"}	\N	1926868485591357095	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f	\N
-10	default	tasks.create	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 10:05:08.509+00	2020-01-01 10:05:08.509+00	2020-01-01 10:05:08.56+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:root"]	\N	{"tasks":["root"]}	null	4736370907288825072	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
-11	default	tasks.delegate	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 10:05:08.569+00	2020-01-01 10:05:08.569+00	2020-01-01 10:05:08.603+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:finished", "task:host:root"]	\N	{"tasks":["finished","root"]}	null	8239655973457702203	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
-12	default	messages.deliver	\N	done	0	\N	0	\N	\N	\N	\N	1	2020-01-01 10:05:08.62+00	\N	2020-01-01 10:05:08.62+00	1	f	f	f	f	0	\N	0	\N	\N	\N	["messages:tasks:root"]	\N	{"to":"tasks:root","body":{"child":"finished","outcome":"completed"}}	null	-6338572559065764307	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f	\N
-13	default	tasks.complete	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 10:05:08.62+00	2020-01-01 10:05:08.62+00	2020-01-01 10:05:08.684+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:finished", "task:host:root"]	\N	{"tasks":["finished","root"],"messages":[{"task":"root","child":"finished","start":0}]}	null	-5760205855626857593	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
-14	default	tasks.delegate	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 10:05:08.691+00	2020-01-01 10:05:08.691+00	2020-01-01 10:05:08.726+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:root", "task:host:working"]	\N	{"tasks":["working","root"]}	null	-6648290822800757579	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
-15	default	tasks.create	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 10:05:08.731+00	2020-01-01 10:05:08.731+00	2020-01-01 10:05:08.748+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:deleted"]	\N	{"tasks":["deleted"]}	null	-5216292206181097828	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
-16	default	tasks.delete	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 10:05:08.751+00	2020-01-01 10:05:08.751+00	2020-01-01 10:05:08.779+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:deleted"]	\N	{"tasks":["deleted"]}	null	1069673836786368487	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
-18	agency	export	\N	pending	0	5	0	2020-01-01 10:05:08.849+00	\N	\N	\N	0	2020-01-01 10:05:08.849+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"final"	\N	-9049296963002911234	\N	f	f	f	f	\N	\N	f	\N	0	tenant	\N		\N	doc	\N	\N	f	f	\N
-17	agency	export	\N	cancelled	0	5	0	\N	\N	\N	\N	1	2020-01-01 10:05:08.833+00	\N	2020-01-01 10:05:08.849+00	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	replaced by intent 18	"draft"	\N	-3425254761770633395	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	doc	\N	\N	f	f	\N
-19	agency	export	\N	pending	0	5	0	2020-01-01 10:05:08.871+00	\N	\N	\N	0	2020-01-01 10:05:08.871+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"urgent"	\N	-7109296450889858100	\N	f	f	f	f	\N	\N	f	\N	5		\N		\N	\N	\N	\N	f	f	\N
-21	agency	login	login	failed	1	1	0	\N	\N	\N	3	1	2020-01-01 10:05:08.893+00	2020-01-01 10:05:08.893+00	2020-01-01 10:05:08.94+00	1	f	f	t	f	0	\N	0	\N	\N	\N	\N	gave up after 1 attempt; last error: PermissionError: locked out	{"password":"hunter2"}	\N	-281593863388589146	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
-26	helpdesk	turn	\N	done	1	5	0	\N	\N	\N	4	1	2020-01-01 10:05:09.717+00	2020-01-01 10:05:09.717+00	2020-01-01 10:05:09.818+00	1	f	f	f	f	0	\N	0	\N	\N	\N	["chat"]	\N	"hello"	[1,true]	-8070997637328980517	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
-24	agency	read	\N	pending	0	5	0	\N	\N	20	\N	0	2020-01-01 10:05:09.179+00	\N	\N	1	f	t	f	f	0	\N	0	\N	\N	\N	\N	\N	"c"	\N	-7566885719775499932	\N	t	f	f	f	\N	its turn in map 'all'	f	\N	0		\N		\N	\N	\N	\N	f	f	\N
-20	agency	research	research	pending	0	5	0	\N	\N	\N	3	1	2020-01-01 10:05:08.88+00	2020-01-01 10:05:09.05+00	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["topic"]	\N	["a","b","c"]	\N	2028131994279480459	f	t	f	f	f	\N	the 3 children of map 'all'	f	\N	0		\N		\N	\N	\N	f	f	f	\N
-23	agency	read	\N	pending	0	5	0	\N	\N	20	3	1	2020-01-01 10:05:09.179+00	2020-01-01 10:05:09.202+00	\N	1	f	t	f	f	0	\N	0	approval of b	\N	\N	\N	\N	"b"	\N	-7566885719775499932	f	t	f	f	f	\N	a message to 'approval of b'	f	\N	0		\N		\N	\N	\N	f	f	f	\N
-22	agency	read	\N	pending	0	5	0	\N	\N	20	3	1	2020-01-01 10:05:09.179+00	2020-01-01 10:05:09.202+00	\N	1	f	t	f	f	0	\N	0	approval of a	\N	\N	\N	\N	"a"	\N	-7566885719775499932	f	t	f	f	f	\N	a message to 'approval of a'	f	\N	0		\N		\N	\N	\N	f	f	f	\N
-25	agency	schedules.timer	\N	pending	0	\N	0	2020-01-01 10:05:10+00	\N	\N	\N	0	2020-01-01 10:05:09.645+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"pulse"	\N	-8411038145592360719	\N	f	f	f	f	\N	the next tick of the schedule 'pulse'	f	\N	2147483647		\N		\N	\N	\N	\N	f	f	\N
-28	helpdesk	report	report	pending	0	5	0	\N	\N	\N	4	1	2020-01-01 10:05:09.845+00	2020-01-01 10:05:09.878+00	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	3	\N	-8947299579713368917	f	t	f	f	f	\N	a higher budget for intent 28, which has spent its 150 tokens	f	\N	0		\N		\N	\N	\N	f	f	f	[28]
-27	helpdesk	turn	asks	pending	0	5	0	\N	\N	\N	4	1	2020-01-01 10:05:09.839+00	2020-01-01 10:05:09.878+00	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["chat"]	\N	"refund"	\N	3559936429468014500	f	t	f	f	f	\N	an answer to 'send'	f	\N	0	tenant	\N		\N	\N	\N	f	f	f	\N
-29	helpdesk	login	ada	failed	1	1	0	\N	\N	\N	4	1	2020-01-01 10:05:10.311+00	2020-01-01 10:05:10.311+00	2020-01-01 10:05:10.321+00	1	f	f	t	f	0	\N	0	\N	\N	\N	\N	gave up after 1 attempt; last error: PermissionError: locked out	null	\N	8147159220233110460	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
-30	helpdesk	on_failure	\N	pending	0	5	0	2020-01-01 10:05:10.321+00	\N	29	\N	0	2020-01-01 10:05:10.321+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	{"id":29,"kind":"login","key":"ada","state":"failed","attempt":1,"max_attempts":1,"backoff_s":0.0,"next_attempt_at":null,"deadline_at":null,"payload":null,"result":null,"error":"gave up after 1 attempt; last error: PermissionError: locked out","parent_id":null,"owner_id":4,"fence":1,"created_at":"2027-01-02T10:05:10.311000Z","settled_at":"2027-01-02T10:05:10.321000Z","status":null}	\N	1571753098598986165	\N	f	f	f	f	\N	\N	f	\N	1		\N		\N	\N	\N	\N	f	f	\N
+1	default	job	done	done	1	2	0	\N	\N	\N	1	1	2020-01-01 11:02:39.826+00	2020-01-01 11:02:39.826+00	2020-01-01 11:02:40.373+00	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"ok"	"ran"	-2590767486704692060	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+2	default	job	rejected	rejected	1	2	0	\N	\N	\N	1	1	2020-01-01 11:02:40.388+00	2020-01-01 11:02:40.388+00	2020-01-01 11:02:40.411+00	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	no such customer	"reject"	\N	-631661530723894767	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+3	default	job	failed	failed	2	2	0	\N	\N	\N	1	2	2020-01-01 11:02:40.441+00	2020-01-01 11:02:40.508+00	2020-01-01 11:02:40.544+00	1	f	f	t	f	0	\N	0	\N	\N	\N	\N	gave up after 2 attempts; last error: OSError: the line is down	"fail"	\N	2682918497615023507	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+4	default	job	cancelled	cancelled	0	2	0	\N	\N	\N	\N	0	2020-01-01 11:02:40.569+00	\N	2020-01-01 11:02:40.576+00	1	f	f	f	t	0	\N	0	\N	\N	\N	\N	cancelled on request	"ok"	\N	-2574303095147410768	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f	\N
+5	default	charge	uncertain	uncertain	1	5	0.3914974056086783	\N	\N	\N	1	1	2020-01-01 11:02:40.588+00	2020-01-01 11:02:40.588+00	\N	1	t	f	t	f	0	\N	0	\N	\N	\N	["account"]	it may have happened and must not be repeated (OSError: the line is down)	"fail"	\N	7031373475549121275	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+6	default	job	blocked	pending	0	2	0	2020-01-01 11:02:40.64+00	\N	\N	\N	0	2020-01-01 11:02:40.64+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["account"]	\N	"ok"	\N	-8333800382360078537	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f	\N
+7	default	job	pending	pending	0	2	0	2020-01-01 11:02:40.657+00	\N	\N	\N	0	2020-01-01 11:02:40.657+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"ok"	\N	3694679641726734725	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f	\N
+8	default	job	running	running	1	2	0	\N	\N	\N	1	1	2020-01-01 11:02:40.662+00	2020-01-01 11:02:40.662+00	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"die"	\N	7889978117528300634	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+9	default	messages.deliver	message	pending	0	5	0	2020-01-01 11:02:40.941+00	\N	\N	\N	0	2020-01-01 11:02:40.941+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["messages:inbox"]	\N	{"to":"inbox","body":{"hello":"world"},"slot":"greeting"}	\N	-3151500290390697666	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f	\N
+10	default	tasks.create	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 11:02:40.966+00	2020-01-01 11:02:40.966+00	2020-01-01 11:02:41.012+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:root"]	\N	{"tasks":["root"]}	null	-3946857946597295187	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+11	default	tasks.delegate	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 11:02:41.015+00	2020-01-01 11:02:41.015+00	2020-01-01 11:02:41.036+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:finished", "task:host:root"]	\N	{"tasks":["finished","root"]}	null	3184014006073350473	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+12	default	messages.deliver	\N	done	0	\N	0	\N	\N	\N	\N	1	2020-01-01 11:02:41.041+00	\N	2020-01-01 11:02:41.041+00	1	f	f	f	f	0	\N	0	\N	\N	\N	["messages:tasks:root"]	\N	{"to":"tasks:root","body":{"child":"finished","outcome":"completed"}}	null	4740257009452975504	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	\N	f	f	\N
+13	default	tasks.complete	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 11:02:41.041+00	2020-01-01 11:02:41.041+00	2020-01-01 11:02:41.098+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:finished", "task:host:root"]	\N	{"tasks":["finished","root"],"messages":[{"task":"root","child":"finished","start":0}]}	null	-7274673537510115408	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+14	default	tasks.delegate	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 11:02:41.102+00	2020-01-01 11:02:41.102+00	2020-01-01 11:02:41.123+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:root", "task:host:working"]	\N	{"tasks":["working","root"]}	null	6657496722289828025	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+15	default	tasks.create	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 11:02:41.127+00	2020-01-01 11:02:41.127+00	2020-01-01 11:02:41.193+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:deleted"]	\N	{"tasks":["deleted"]}	null	-1726546688402401604	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+16	default	tasks.delete	\N	done	1	\N	0	\N	\N	\N	2	1	2020-01-01 11:02:41.211+00	2020-01-01 11:02:41.211+00	2020-01-01 11:02:41.253+00	1	f	f	f	f	0	\N	0	\N	host	\N	["task:host:deleted"]	\N	{"tasks":["deleted"]}	null	-1603737177903252250	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+18	agency	export	\N	pending	0	5	0	2020-01-01 11:02:41.37+00	\N	\N	\N	0	2020-01-01 11:02:41.37+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"final"	\N	-6663397295828743180	\N	f	f	f	f	\N	\N	f	\N	0	tenant	\N		\N	doc	\N	\N	f	f	\N
+17	agency	export	\N	cancelled	0	5	0	\N	\N	\N	\N	1	2020-01-01 11:02:41.349+00	\N	2020-01-01 11:02:41.37+00	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	replaced by intent 18	"draft"	\N	-5075755124770632292	\N	f	f	f	f	\N	\N	f	\N	0		\N		\N	doc	\N	\N	f	f	\N
+19	agency	export	\N	pending	0	5	0	2020-01-01 11:02:41.393+00	\N	\N	\N	0	2020-01-01 11:02:41.393+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"urgent"	\N	-177361984470099401	\N	f	f	f	f	\N	\N	f	\N	5		\N		\N	\N	\N	\N	f	f	\N
+21	agency	login	login	failed	1	1	0	\N	\N	\N	3	1	2020-01-01 11:02:41.413+00	2020-01-01 11:02:41.413+00	2020-01-01 11:02:41.485+00	1	f	f	t	f	0	\N	0	\N	\N	\N	\N	gave up after 1 attempt; last error: PermissionError: locked out	{"password":"hunter2"}	\N	-5893469943209776468	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+26	helpdesk	turn	\N	done	1	5	0	\N	\N	\N	4	1	2020-01-01 11:02:42.315+00	2020-01-01 11:02:42.315+00	2020-01-01 11:02:42.437+00	1	f	f	f	f	0	\N	0	\N	\N	\N	["chat"]	\N	"hello"	[1,true]	-6558988384556184224	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+24	agency	read	\N	pending	0	5	0	\N	\N	20	\N	0	2020-01-01 11:02:41.694+00	\N	\N	1	f	t	f	f	0	\N	0	\N	\N	\N	\N	\N	"c"	\N	4394385536417587707	\N	t	f	f	f	\N	its turn in map 'all'	f	\N	0		\N		\N	\N	\N	\N	f	f	\N
+20	agency	research	research	pending	0	5	0	\N	\N	\N	3	1	2020-01-01 11:02:41.402+00	2020-01-01 11:02:41.59+00	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["topic"]	\N	["a","b","c"]	\N	-2240781453677204382	f	t	f	f	f	\N	the 3 children of map 'all'	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+22	agency	read	\N	pending	0	5	0	\N	\N	20	3	1	2020-01-01 11:02:41.694+00	2020-01-01 11:02:41.729+00	\N	1	f	t	f	f	0	\N	0	approval of a	\N	\N	\N	\N	"a"	\N	4394385536417587707	f	t	f	f	f	\N	a message to 'approval of a'	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+23	agency	read	\N	pending	0	5	0	\N	\N	20	3	1	2020-01-01 11:02:41.694+00	2020-01-01 11:02:41.729+00	\N	1	f	t	f	f	0	\N	0	approval of b	\N	\N	\N	\N	"b"	\N	4394385536417587707	f	t	f	f	f	\N	a message to 'approval of b'	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+25	agency	schedules.timer	\N	pending	0	\N	0	2020-01-01 11:02:43+00	\N	\N	\N	0	2020-01-01 11:02:42.214+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	"pulse"	\N	-5954710602384180323	\N	f	f	f	f	\N	the next tick of the schedule 'pulse'	f	\N	2147483647		\N		\N	\N	\N	\N	f	f	\N
+28	helpdesk	report	report	pending	0	5	0	\N	\N	\N	4	1	2020-01-01 11:02:42.481+00	2020-01-01 11:02:42.542+00	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	3	\N	-4575232816635968160	f	t	f	f	f	\N	a higher budget for intent 28, which has spent its 150 tokens	f	\N	0		\N		\N	\N	\N	f	f	f	[28]
+27	helpdesk	turn	asks	pending	0	5	0	\N	\N	\N	4	1	2020-01-01 11:02:42.467+00	2020-01-01 11:02:42.542+00	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	["chat"]	\N	"refund"	\N	-4186598570913907242	f	t	f	f	f	\N	an answer to 'send'	f	\N	0	tenant	\N		\N	\N	\N	f	f	f	\N
+29	helpdesk	login	ada	failed	1	1	0	\N	\N	\N	4	1	2020-01-01 11:02:42.98+00	2020-01-01 11:02:42.98+00	2020-01-01 11:02:42.989+00	1	f	f	t	f	0	\N	0	\N	\N	\N	\N	gave up after 1 attempt; last error: PermissionError: locked out	null	\N	-5135909441638678295	f	f	f	f	f	\N	\N	f	\N	0		\N		\N	\N	\N	f	f	f	\N
+30	helpdesk	on_failure	\N	pending	0	5	0	2020-01-01 11:02:42.989+00	\N	29	\N	0	2020-01-01 11:02:42.989+00	\N	\N	1	f	f	f	f	0	\N	0	\N	\N	\N	\N	\N	{"id":29,"kind":"login","key":"ada","state":"failed","attempt":1,"max_attempts":1,"backoff_s":0.0,"next_attempt_at":null,"deadline_at":null,"payload":null,"result":null,"error":"gave up after 1 attempt; last error: PermissionError: locked out","parent_id":null,"owner_id":4,"fence":1,"created_at":"2027-01-02T11:02:42.980000Z","settled_at":"2027-01-02T11:02:42.989000Z","status":null}	\N	2824246128970207878	\N	f	f	f	f	\N	\N	f	\N	1		\N		\N	\N	\N	\N	f	f	\N
 \.
 SELECT setval(pg_get_serial_sequence('journal_intents', 'id'), 30);
 COPY journal_steps (intent_id, name, finished_at, result, sort, state, error, started_at, seq, fence, tries, after_child, follows, body, began, ended, began_s, ended_s, prompt, spawned, interrupted, function, once, about, given, message_id) FROM stdin;
-1	prepare	2020-01-01 10:05:07.581+00	"ready"	step	done	\N	2020-01-01 10:05:07.576+00	1	1	0	0	\N		1	1048577	6.751100045221392e-05	0.003467164000539924	t	f	f	str	f	\N	\N	\N
-2	prepare	2020-01-01 10:05:07.997+00	"ready"	step	done	\N	2020-01-01 10:05:07.993+00	1	1	0	0	\N		1	1048577	3.307000042696018e-05	0.0036226360007276526	t	f	f	str	f	\N	\N	\N
-3	prepare	2020-01-01 10:05:08.024+00	"ready"	step	done	\N	2020-01-01 10:05:08.007+00	1	1	0	0	\N		1	1048577	2.3274000341189094e-05	0.00322595400029968	t	f	f	str	f	\N	\N	\N
-5	prepare	2020-01-01 10:05:08.183+00	"ready"	step	done	\N	2020-01-01 10:05:08.168+00	1	1	0	0	\N		1	1048577	2.6188999981968664e-05	0.012095699999917997	t	f	f	str	f	\N	\N	\N
-8	prepare	2020-01-01 10:05:08.246+00	"ready"	step	done	\N	2020-01-01 10:05:08.241+00	1	1	0	0	\N		1	1048577	2.4706998374313116e-05	0.00434814799882588	t	f	f	str	f	\N	\N	\N
-20	token	2020-01-01 10:05:09.099+00	"9bc52e3139e0e2417b3db92ec7c62d09"	step	done	\N	2020-01-01 10:05:09.083+00	1	1	0	0	\N		1	1048577	3.774700053327251e-05	0.007540562999565736	t	f	f	lambda: intent token	f	\N	\N	\N
-20	plan > llm	2020-01-01 10:05:09.153+00	null	step	done	\N	2020-01-01 10:05:09.136+00	3	1	0	0	\N	plan	1	1048577	4.2513998778304085e-05	0.0008433589991909685	t	f	f	Intent.emit	f	\N	\N	\N
-20	plan	2020-01-01 10:05:09.17+00	null	step	done	\N	2020-01-01 10:05:09.123+00	2	1	0	0	\N		1048578	2097154	0.03395294700021623	0.08038375400064979	t	f	f	Intent.step	f	\N	\N	\N
-20	card	2020-01-01 10:05:09.172+00	{"classes":[["builtins","ConnectionError"],["builtins","OSError"]],"message":"card","arguments":[{"text":"{\\"$journal\\": {\\"types\\":0},\\n\\"$value\\":\\"card\\"}"}]}	step	caught	ConnectionError: card	2020-01-01 10:05:09.171+00	4	1	0	0	\N		2097155	3145731	0.0822150470012275	0.08245004700074787	t	f	f	_agency.<locals>.decline	f	\N	\N	\N
-20	invoice	2020-01-01 10:05:09.176+00	"invoice"	step	done	\N	2020-01-01 10:05:09.176+00	5	1	0	0	\N		3145732	4194308	0.08704540500002622	0.08707315600076981	t	f	f	_agency.<locals>.effect	f	\N	\N	\N
-20	all	2020-01-01 10:05:09.179+00	[20,[22,23,24],2]	map	done	\N	2020-01-01 10:05:09.169+00	6	0	0	0	\N		4194309	0	0.08922515800077235	0	t	f	f	operation read	f	\N	\N	\N
-23	ask	2020-01-01 10:05:09.291+00	"read b"	step	done	\N	2020-01-01 10:05:09.28+00	1	1	0	0	\N		1	1048577	5.1316001190571114e-05	0.05087604000073043	t	f	f	_agency.<locals>.effect	f	\N	\N	\N
-23	receive approval of b#1	2020-01-01 10:05:09.304+00	null	receive	begun	\N	\N	2	0	0	0	\N		1048578	0	0.06489944700115302	0	t	f	f	receive approval of b	f	\N	\N	\N
-22	ask	2020-01-01 10:05:09.316+00	"read a"	step	done	\N	2020-01-01 10:05:09.315+00	1	1	0	0	\N		1	1048577	2.4285998733830638e-05	0.07816175699917949	t	f	f	_agency.<locals>.effect	f	\N	\N	\N
-22	receive approval of a#1	2020-01-01 10:05:09.324+00	null	receive	begun	\N	\N	2	0	0	0	\N		1048578	0	0.086764684998343	0	t	f	f	receive approval of a	f	\N	\N	\N
-26	>history>state	2020-01-01 10:05:09.76+00	0	note	begun	\N	\N	1	0	0	0	\N	\N	0	0	0	0	f	f	f	\N	f	\N	\N	\N
-26	draft	2020-01-01 10:05:09.76+00	{"$chunks": {"form":"str","size":98889,"digest":"c1e1a28cc601f8423c82299fd88be0682bd82aa50e7a16753aed45976e8256d1","root":47}}	step	done	\N	2020-01-01 10:05:09.759+00	2	1	0	0	\N		1	1048577	3.377999928488862e-05	0.02971328000057838	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
-26	summarise#1	2020-01-01 10:05:09.811+00	1	step	done	\N	2020-01-01 10:05:09.81+00	3	1	0	0	\N		1048578	2097154	0.07973069900072005	0.08030007799970917	t	f	f	_helpdesk.<locals>.summarise	f	c1cad34abba8e83aa8ab operating.stored.helpdesk	\N	\N
-28	page 0	2020-01-01 10:05:09.914+00	0	step	done	\N	2020-01-01 10:05:09.904+00	1	1	0	0	\N		1	1048577	2.4876999304979108e-05	0.00952602500001376	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
-28	page 1	2020-01-01 10:05:09.932+00	1	step	done	\N	2020-01-01 10:05:09.923+00	2	1	0	0	\N		1048578	2097154	0.021995372999299434	0.023364425998806837	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
-27	>history>state	2020-01-01 10:05:09.94+00	26	note	begun	\N	\N	1	0	0	0	\N	\N	0	0	0	0	f	f	f	\N	f	\N	\N	\N
-27	draft	2020-01-01 10:05:09.94+00	{"$chunks": {"form":"str","size":98889,"digest":"c1e1a28cc601f8423c82299fd88be0682bd82aa50e7a16753aed45976e8256d1","root":47}}	step	done	\N	2020-01-01 10:05:09.938+00	2	1	0	0	\N		1	1048577	2.6980000257026404e-05	0.027895777999219717	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
-28	page 2	2020-01-01 10:05:09.95+00	null	step	begun	\N	\N	3	0	0	0	\N		2097155	0	0.03377505099888367	0	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
-27	summarise#1	2020-01-01 10:05:09.961+00	3	step	done	\N	2020-01-01 10:05:09.953+00	3	1	0	0	\N		1048578	2097154	0.04482852599903708	0.048145955999643775	t	f	f	_helpdesk.<locals>.summarise	f	6dc79229fa68a14ec1b6 operating.stored.helpdesk	\N	\N
-27	send	2020-01-01 10:05:09.975+00	null	question	begun	\N	2020-01-01 10:05:09.973+00	4	0	0	0	\N		2097155	0	0.06260011499944085	0	t	f	f		f	\N	\N	\N
+1	prepare	2020-01-01 11:02:39.842+00	"ready"	step	done	\N	2020-01-01 11:02:39.837+00	1	1	0	0	\N		1	1048577	9.474200123804621e-05	0.004264193998096744	t	f	f	str	f	\N	\N	\N
+2	prepare	2020-01-01 11:02:40.399+00	"ready"	step	done	\N	2020-01-01 11:02:40.392+00	1	1	0	0	\N		1	1048577	3.898800059687346e-05	0.005045278998295544	t	f	f	str	f	\N	\N	\N
+3	prepare	2020-01-01 11:02:40.453+00	"ready"	step	done	\N	2020-01-01 11:02:40.446+00	1	1	0	0	\N		1	1048577	4.580799941322766e-05	0.004142351001064526	t	f	f	str	f	\N	\N	\N
+5	prepare	2020-01-01 11:02:40.62+00	"ready"	step	done	\N	2020-01-01 11:02:40.613+00	1	1	0	0	\N		1	1048577	3.9218000893015414e-05	0.005646105000778334	t	f	f	str	f	\N	\N	\N
+8	prepare	2020-01-01 11:02:40.671+00	"ready"	step	done	\N	2020-01-01 11:02:40.663+00	1	1	0	0	\N		1	1048577	3.357999958097935e-05	0.00207433499963372	t	f	f	str	f	\N	\N	\N
+20	token	2020-01-01 11:02:41.619+00	"8d5f99fa8c9b8928402bbbc2556ffd8a"	step	done	\N	2020-01-01 11:02:41.606+00	1	1	0	0	\N		1	1048577	6.80819975968916e-05	0.009845962998952018	t	f	f	lambda: intent token	f	\N	\N	\N
+20	plan > llm	2020-01-01 11:02:41.66+00	null	step	done	\N	2020-01-01 11:02:41.637+00	3	1	0	0	\N	plan	1	1048577	5.6363998737651855e-05	0.008990586000436451	t	f	f	Intent.emit	f	\N	\N	\N
+20	plan	2020-01-01 11:02:41.67+00	null	step	done	\N	2020-01-01 11:02:41.631+00	2	1	0	0	\N		1048578	2097154	0.02390872799878707	0.061216160996991675	t	f	f	Intent.step	f	\N	\N	\N
+20	card	2020-01-01 11:02:41.681+00	{"classes":[["builtins","ConnectionError"],["builtins","OSError"]],"message":"card","arguments":[{"text":"{\\"$journal\\": {\\"types\\":0},\\n\\"$value\\":\\"card\\"}"}]}	step	caught	ConnectionError: card	2020-01-01 11:02:41.676+00	4	1	0	0	\N		2097155	3145731	0.06770679599867435	0.07227559399689198	t	f	f	_agency.<locals>.decline	f	\N	\N	\N
+20	invoice	2020-01-01 11:02:41.691+00	"invoice"	step	done	\N	2020-01-01 11:02:41.687+00	5	1	0	0	\N		3145732	4194308	0.07805987599931541	0.08158737999838195	t	f	f	_agency.<locals>.effect	f	\N	\N	\N
+20	all	2020-01-01 11:02:41.694+00	[20,[22,23,24],2]	map	done	\N	2020-01-01 11:02:41.667+00	6	0	0	0	\N		4194309	0	0.08462332999988575	0	t	f	f	operation read	f	\N	\N	\N
+22	ask	2020-01-01 11:02:41.826+00	"read a"	step	done	\N	2020-01-01 11:02:41.819+00	1	1	0	0	\N		1	1048577	3.878799907397479e-05	0.07720087399866316	t	f	f	_agency.<locals>.effect	f	\N	\N	\N
+23	ask	2020-01-01 11:02:41.837+00	"read b"	step	done	\N	2020-01-01 11:02:41.836+00	1	1	0	0	\N		1	1048577	4.1611998312873766e-05	0.08490637200156925	t	f	f	_agency.<locals>.effect	f	\N	\N	\N
+22	receive approval of a#1	2020-01-01 11:02:41.843+00	null	receive	begun	\N	\N	2	0	0	0	\N		1048578	0	0.09419983100087848	0	t	f	f	receive approval of a	f	\N	\N	\N
+23	receive approval of b#1	2020-01-01 11:02:41.853+00	null	receive	begun	\N	\N	2	0	0	0	\N		1048578	0	0.1004759159986861	0	t	f	f	receive approval of b	f	\N	\N	\N
+26	>history>state	2020-01-01 11:02:42.373+00	0	note	begun	\N	\N	1	0	0	0	\N	\N	0	0	0	0	f	f	f	\N	f	\N	\N	\N
+26	draft	2020-01-01 11:02:42.373+00	{"$chunks": {"form":"str","size":98889,"digest":"c1e1a28cc601f8423c82299fd88be0682bd82aa50e7a16753aed45976e8256d1","root":47}}	step	done	\N	2020-01-01 11:02:42.365+00	2	1	0	0	\N		1	1048577	4.554800034384243e-05	0.026489749001484597	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
+26	summarise#1	2020-01-01 11:02:42.428+00	1	step	done	\N	2020-01-01 11:02:42.426+00	3	1	0	0	\N		1048578	2097154	0.08316008100155159	0.08468795099906856	t	f	f	_helpdesk.<locals>.summarise	f	c1cad34abba8e83aa8ab operating.stored.helpdesk	\N	\N
+28	page 0	2020-01-01 11:02:42.587+00	0	step	done	\N	2020-01-01 11:02:42.562+00	1	1	0	0	\N		1	1048577	3.2659001590218395e-05	0.010960942003293894	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
+28	page 1	2020-01-01 11:02:42.616+00	1	step	done	\N	2020-01-01 11:02:42.604+00	2	1	0	0	\N		1048578	2097154	0.03191527600210975	0.038675794003211195	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
+27	>history>state	2020-01-01 11:02:42.621+00	26	note	begun	\N	\N	1	0	0	0	\N	\N	0	0	0	0	f	f	f	\N	f	\N	\N	\N
+27	draft	2020-01-01 11:02:42.621+00	{"$chunks": {"form":"str","size":98889,"digest":"c1e1a28cc601f8423c82299fd88be0682bd82aa50e7a16753aed45976e8256d1","root":47}}	step	done	\N	2020-01-01 11:02:42.616+00	2	1	0	0	\N		1	1048577	4.5396998757496476e-05	0.043021122000936884	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
+28	page 2	2020-01-01 11:02:42.638+00	null	step	begun	\N	\N	3	0	0	0	\N		2097155	0	0.04594980900219525	0	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
+27	summarise#1	2020-01-01 11:02:42.649+00	3	step	done	\N	2020-01-01 11:02:42.642+00	3	1	0	0	\N		1048578	2097154	0.06519610900068074	0.07041238300007535	t	f	f	_helpdesk.<locals>.summarise	f	6dc79229fa68a14ec1b6 operating.stored.helpdesk	\N	\N
+27	send	2020-01-01 11:02:42.653+00	null	question	begun	\N	2020-01-01 11:02:42.642+00	4	0	0	0	\N		2097155	0	0.07474218399875099	0	t	f	f		f	ce787d9763cdbd7bfc5e84690df8ef8b	\N	\N
 \.
 COPY journal_lines (intent_id, subject, domain, place, joins_at) FROM stdin;
 5	account	default	000000000001	\N
@@ -1709,26 +1709,26 @@ COPY journal_lines (intent_id, subject, domain, place, joins_at) FROM stdin;
 27	chat	helpdesk	000000000001	\N
 \.
 COPY journal_history (id, intent_id, at, event, attempt, owner_id, started_at, detail) FROM stdin;
-1	2	2020-01-01 10:05:08.002+00	rejected	1	1	2020-01-01 10:05:07.988+00	no such customer
-2	3	2020-01-01 10:05:08.042+00	attempt failed	1	1	2020-01-01 10:05:08.016+00	OSError: the line is down
-3	3	2020-01-01 10:05:08.098+00	attempt failed	2	1	2020-01-01 10:05:08.072+00	OSError: the line is down
-4	3	2020-01-01 10:05:08.098+00	failed	2	1	2020-01-01 10:05:08.072+00	gave up after 2 attempts; last error: OSError: the line is down
-5	4	2020-01-01 10:05:08.122+00	cancel requested	0	\N	\N	
-6	4	2020-01-01 10:05:08.122+00	cancelled	0	\N	\N	cancelled on request
-7	5	2020-01-01 10:05:08.191+00	attempt failed	1	1	2020-01-01 10:05:08.136+00	OSError: the line is down
-8	5	2020-01-01 10:05:08.191+00	uncertain	1	1	2020-01-01 10:05:08.136+00	it may have happened and must not be repeated (OSError: the line is down)
-9	17	2020-01-01 10:05:08.849+00	cancelled	0	\N	\N	replaced by intent 18
-10	21	2020-01-01 10:05:08.94+00	attempt failed	1	3	2020-01-01 10:05:08.893+00	PermissionError: locked out
-11	21	2020-01-01 10:05:08.94+00	failed	1	3	2020-01-01 10:05:08.893+00	gave up after 1 attempt; last error: PermissionError: locked out
-12	29	2020-01-01 10:05:10.321+00	attempt failed	1	4	2020-01-01 10:05:10.311+00	PermissionError: locked out
-13	29	2020-01-01 10:05:10.321+00	failed	1	4	2020-01-01 10:05:10.311+00	gave up after 1 attempt; last error: PermissionError: locked out
+1	2	2020-01-01 11:02:40.411+00	rejected	1	1	2020-01-01 11:02:40.388+00	no such customer
+2	3	2020-01-01 11:02:40.47+00	attempt failed	1	1	2020-01-01 11:02:40.441+00	OSError: the line is down
+3	3	2020-01-01 11:02:40.544+00	attempt failed	2	1	2020-01-01 11:02:40.508+00	OSError: the line is down
+4	3	2020-01-01 11:02:40.544+00	failed	2	1	2020-01-01 11:02:40.508+00	gave up after 2 attempts; last error: OSError: the line is down
+5	4	2020-01-01 11:02:40.576+00	cancel requested	0	\N	\N	
+6	4	2020-01-01 11:02:40.576+00	cancelled	0	\N	\N	cancelled on request
+7	5	2020-01-01 11:02:40.626+00	attempt failed	1	1	2020-01-01 11:02:40.588+00	OSError: the line is down
+8	5	2020-01-01 11:02:40.626+00	uncertain	1	1	2020-01-01 11:02:40.588+00	it may have happened and must not be repeated (OSError: the line is down)
+9	17	2020-01-01 11:02:41.37+00	cancelled	0	\N	\N	replaced by intent 18
+10	21	2020-01-01 11:02:41.485+00	attempt failed	1	3	2020-01-01 11:02:41.413+00	PermissionError: locked out
+11	21	2020-01-01 11:02:41.485+00	failed	1	3	2020-01-01 11:02:41.413+00	gave up after 1 attempt; last error: PermissionError: locked out
+12	29	2020-01-01 11:02:42.989+00	attempt failed	1	4	2020-01-01 11:02:42.98+00	PermissionError: locked out
+13	29	2020-01-01 11:02:42.989+00	failed	1	4	2020-01-01 11:02:42.98+00	gave up after 1 attempt; last error: PermissionError: locked out
 \.
 SELECT setval(pg_get_serial_sequence('journal_history', 'id'), 13);
 COPY journal_owners (id, domain, token, machine, pid, boot, namespace, start_ticks, started_at, lease_until, ended_at, closed_at, evicted_at) FROM stdin;
-1	default	owner1	host	100	boot	namespace	1	2020-01-01 10:05:07.551+00	2020-01-01 10:05:37.551+00	\N	\N	\N
-2	default	owner2	host	100	boot	namespace	1	2020-01-01 10:05:08.475+00	2020-01-01 10:05:38.475+00	2020-01-01 10:05:08.79+00	\N	\N
-3	agency	owner3	host	100	boot	namespace	1	2020-01-01 10:05:08.814+00	2020-01-01 10:05:39.05+00	2020-01-01 10:05:09.668+00	\N	\N
-4	helpdesk	owner4	host	100	boot	namespace	1	2020-01-01 10:05:09.708+00	2020-01-01 10:05:39.878+00	2020-01-01 10:05:10.365+00	\N	\N
+1	default	owner1	host	100	boot	namespace	1	2020-01-01 11:02:39.809+00	2020-01-01 11:03:09.809+00	\N	\N	\N
+2	default	owner2	host	100	boot	namespace	1	2020-01-01 11:02:40.93+00	2020-01-01 11:03:10.93+00	2020-01-01 11:02:41.266+00	\N	\N
+3	agency	owner3	host	100	boot	namespace	1	2020-01-01 11:02:41.319+00	2020-01-01 11:03:11.59+00	2020-01-01 11:02:42.254+00	\N	\N
+4	helpdesk	owner4	host	100	boot	namespace	1	2020-01-01 11:02:42.291+00	2020-01-01 11:03:12.542+00	2020-01-01 11:02:43.009+00	\N	\N
 \.
 SELECT setval(pg_get_serial_sequence('journal_owners', 'id'), 4);
 COPY journal_receipts (connection, serial, at) FROM stdin;
@@ -1744,13 +1744,13 @@ COPY journal_senders (id, domain, name, state, budget, sent, cleanup, created_at
 COPY journal_processes (domain, name, pid, command, ready, survivor, owner_id, machine, started_at, terminated_at, unconfirmed, token, digest, boot, namespace, start_ticks, descendants) FROM stdin;
 \.
 COPY journal_tasks (domain, id, status, generation, turn, parent_id, root_id, owner_id, process, external, hosted, handoff, lost, reason, action_id, action_kind, action_replays, delegated_to, completed_by, origin, folded_id, created_at, updated_at, error, awaiting, child_ids, action_data, summary, result, data) FROM stdin;
-default	finished	completed	1	0	root	root	2	\N	f	f	\N	f	\N	\N	\N	0	\N	\N	35d6cbd33ccf5eb2	finished	2020-01-01 10:05:08.569+00	2020-01-01 10:05:08.62+00	\N	[]	[]	\N	"all green"	"all green"	{}
-default	working	active	1	0	root	root	2	\N	f	f	\N	f	\N	\N	\N	0	\N	\N	35d6cbd33ccf5eb2	working	2020-01-01 10:05:08.691+00	2020-01-01 10:05:08.691+00	\N	[]	[]	\N	\N	\N	{}
-default	root	delegated	1	0	\N	\N	2	\N	f	f	\N	f	\N	\N	\N	0	working	finished	\N	root	2020-01-01 10:05:08.509+00	2020-01-01 10:05:08.691+00	\N	["working"]	["finished", "working"]	\N	"all green"	\N	{}
-default	deleted	deleted	2	0	\N	\N	\N	\N	f	f	\N	f	\N	\N	\N	0	\N	\N	\N	deleted	2020-01-01 10:05:08.731+00	2020-01-01 10:05:08.751+00	\N	[]	[]	\N	\N	\N	{}
+default	finished	completed	1	0	root	root	2	\N	f	f	\N	f	\N	\N	\N	0	\N	\N	35d6cbd33ccf5eb2	finished	2020-01-01 11:02:41.015+00	2020-01-01 11:02:41.041+00	\N	[]	[]	\N	"all green"	"all green"	{}
+default	working	active	1	0	root	root	2	\N	f	f	\N	f	\N	\N	\N	0	\N	\N	35d6cbd33ccf5eb2	working	2020-01-01 11:02:41.102+00	2020-01-01 11:02:41.102+00	\N	[]	[]	\N	\N	\N	{}
+default	root	delegated	1	0	\N	\N	2	\N	f	f	\N	f	\N	\N	\N	0	working	finished	\N	root	2020-01-01 11:02:40.966+00	2020-01-01 11:02:41.102+00	\N	["working"]	["finished", "working"]	\N	"all green"	\N	{}
+default	deleted	deleted	2	0	\N	\N	\N	\N	f	f	\N	f	\N	\N	\N	0	\N	\N	\N	deleted	2020-01-01 11:02:41.127+00	2020-01-01 11:02:41.211+00	\N	[]	[]	\N	\N	\N	{}
 \.
 COPY journal_task_results (id, domain, task_id, child_id, outcome, at, error, result) FROM stdin;
-1	default	root	finished	completed	2020-01-01 10:05:08.62+00	\N	"all green"
+1	default	root	finished	completed	2020-01-01 11:02:41.041+00	\N	"all green"
 \.
 SELECT setval(pg_get_serial_sequence('journal_task_results', 'id'), 1);
 COPY journal_task_actions (domain, task_id, action_id, outcome, at, why) FROM stdin;
@@ -1765,10 +1765,10 @@ COPY journal_standing (format, oldest_code, copy_state, copy_peer, copy_token) F
 \.
 COPY journal_waits (intent_id, topic, domain, roused) FROM stdin;
 20	map:20:5ef5ef0364b6939c4ca6	agency	f
-23	message:approval of b	agency	f
 22	message:approval of a	agency	f
+23	message:approval of b	agency	f
 28	budget:28	helpdesk	f
-27	question:63cfc4cace7637ae475cab8682c62a42	helpdesk	f
+27	question:8e9c69f1ab6633bc266330bc926d6a67	helpdesk	f
 \.
 COPY journal_map_members (intent_id, parent_id, map, held) FROM stdin;
 22	20	5ef5ef0364b6939c4ca6	f
@@ -1779,10 +1779,10 @@ COPY journal_events (intent_id, cursor, scope, in_order, reset, value) FROM stdi
 20	1	plan > llm	f	f	"planned"
 \.
 COPY journal_checkpoints (domain, thread_id, namespace, checkpoint_id, parent_id, run_id, metadata_type, metadata, value_type, value) FROM stdin;
-agency	chat		1f20693f-e2d4-6c77-bffe-1cf03021cf34	\N	\N	typed-msgpack	\\x82a6736f75726365a5696e707574a473746570ff	typed-msgpack	\\x88a17602a26964d92431663230363933662d653264342d366337372d626666652d316366303330323163663334a27473d920323032372d30312d30325431303a30353a30392e3632343738312b30303a3030ae6368616e6e656c5f76616c75657381a36c6f67c40200ffb06368616e6e656c5f76657273696f6e7380ad76657273696f6e735f7365656e80ad70656e64696e675f73656e647390b0757064617465645f6368616e6e656c73c0
+agency	chat		1f2069c0-810f-674e-bffe-05aac2c0af03	\N	\N	typed-msgpack	\\x82a6736f75726365a5696e707574a473746570ff	typed-msgpack	\\x88a17602a26964d92431663230363963302d383130662d363734652d626666652d303561616332633061663033a27473d920323032372d30312d30325431313a30323a34322e3139303137312b30303a3030ae6368616e6e656c5f76616c75657381a36c6f67c40200ffb06368616e6e656c5f76657273696f6e7380ad76657273696f6e735f7365656e80ad70656e64696e675f73656e647390b0757064617465645f6368616e6e656c73c0
 \.
 COPY journal_checkpoint_writes (domain, thread_id, namespace, checkpoint_id, task_id, "position", task_path, channel, value_type, value) FROM stdin;
-agency	chat		1f20693f-e2d4-6c77-bffe-1cf03021cf34	greet	0		log	typed-msgpack	\\xa568656c6c6f
+agency	chat		1f2069c0-810f-674e-bffe-05aac2c0af03	greet	0		log	typed-msgpack	\\xa568656c6c6f
 \.
 COPY journal_limits (domain, name, concurrency, rate, per, per_group, deferred_until, deferred_why, starts_kept, rate_per_group) FROM stdin;
 agency	llm	2	1000	3600	\N	\N	\N	2	\N
@@ -1791,31 +1791,31 @@ helpdesk	tokens	\N	10000	3600	\N	\N	\N	200	5000
 COPY journal_limit_places (intent_id, path, domain, name, group_name, start_id, units) FROM stdin;
 \.
 COPY journal_limit_starts (id, domain, name, at, units, group_name) FROM stdin;
-1	agency	llm	2020-01-01 10:05:10.239+00	1	\N
-2	agency	llm	2020-01-01 10:05:10.238+00	1	\N
-3	helpdesk	tokens	2020-01-01 10:05:10.73+00	100	\N
-4	helpdesk	tokens	2020-01-01 10:05:10.913+00	100	tenant
+1	agency	llm	2020-01-01 11:02:42.749+00	1	\N
+2	agency	llm	2020-01-01 11:02:42.753+00	1	\N
+3	helpdesk	tokens	2020-01-01 11:02:43.344+00	100	\N
+4	helpdesk	tokens	2020-01-01 11:02:43.58+00	100	tenant
 \.
 SELECT setval(pg_get_serial_sequence('journal_limit_starts', 'id'), 4);
 COPY journal_pauses (domain, kind, since, why) FROM stdin;
-agency	export	2020-01-01 10:05:08.824+00	the warehouse is down
+agency	export	2020-01-01 11:02:41.338+00	the warehouse is down
 \.
 COPY journal_schedules (domain, name, kind, version, payload, cron, every_s, zone, overlap, catch_up_s, words, next_tick, last_tick, last_run_id, skipped, timer_id, spent_timer_id) FROM stdin;
-agency	pulse	tick	1	null	\N	1	UTC	skip	\N	Every second	2020-01-01 10:05:10+00	\N	\N	0	25	\N
+agency	pulse	tick	1	null	\N	1	UTC	skip	\N	Every second	2020-01-01 11:02:43+00	\N	\N	0	25	\N
 \.
 COPY journal_failures (intent_id, number, at, attempt, error_group, error_type, site, message, traceback) FROM stdin;
-3	1	2020-01-01 10:05:08.042+00	1	99e6365ebb	OSError	operating.scenes:78 in handler	OSError: the line is down	Traceback (most recent call last):\n  File "tests/operating/scenes.py", line 78, in handler\n    raise OSError("the line is down")\nOSError: the line is down
-3	2	2020-01-01 10:05:08.098+00	2	99e6365ebb	OSError	operating.scenes:78 in handler	OSError: the line is down	Traceback (most recent call last):\n  File "tests/operating/scenes.py", line 78, in handler\n    raise OSError("the line is down")\nOSError: the line is down
-5	1	2020-01-01 10:05:08.191+00	1	d330836fef	OSError	operating.scenes:78 in handler	OSError: the line is down	Traceback (most recent call last):\n  File "tests/operating/scenes.py", line 78, in handler\n    raise OSError("the line is down")\nOSError: the line is down
-21	1	2020-01-01 10:05:08.94+00	1	80663aab8f	PermissionError	operating.stored.agency:49 in login	PermissionError: locked out	Traceback (most recent call last):\n  File "tests/operating/stored/agency.py", line 49, in login\n    raise PermissionError("locked out")\nPermissionError: locked out
-29	1	2020-01-01 10:05:10.321+00	1	cc83be2142	PermissionError	operating.stored.helpdesk:43 in login	PermissionError: locked out	Traceback (most recent call last):\n  File "tests/operating/stored/helpdesk.py", line 43, in login\n    raise PermissionError("locked out")\nPermissionError: locked out
+3	1	2020-01-01 11:02:40.47+00	1	99e6365ebb	OSError	operating.scenes:78 in handler	OSError: the line is down	Traceback (most recent call last):\n  File "tests/operating/scenes.py", line 78, in handler\n    raise OSError("the line is down")\nOSError: the line is down
+3	2	2020-01-01 11:02:40.544+00	2	99e6365ebb	OSError	operating.scenes:78 in handler	OSError: the line is down	Traceback (most recent call last):\n  File "tests/operating/scenes.py", line 78, in handler\n    raise OSError("the line is down")\nOSError: the line is down
+5	1	2020-01-01 11:02:40.626+00	1	d330836fef	OSError	operating.scenes:78 in handler	OSError: the line is down	Traceback (most recent call last):\n  File "tests/operating/scenes.py", line 78, in handler\n    raise OSError("the line is down")\nOSError: the line is down
+21	1	2020-01-01 11:02:41.485+00	1	80663aab8f	PermissionError	operating.stored.agency:49 in login	PermissionError: locked out	Traceback (most recent call last):\n  File "tests/operating/stored/agency.py", line 49, in login\n    raise PermissionError("locked out")\nPermissionError: locked out
+29	1	2020-01-01 11:02:42.989+00	1	cc83be2142	PermissionError	operating.stored.helpdesk:43 in login	PermissionError: locked out	Traceback (most recent call last):\n  File "tests/operating/stored/helpdesk.py", line 43, in login\n    raise PermissionError("locked out")\nPermissionError: locked out
 \.
 COPY journal_redactions (domain, kind, field) FROM stdin;
 agency	login	password
 \.
 COPY journal_workers (id, domain, owner_id, concurrency, started_at, stopped_at) FROM stdin;
-1	agency	3	8	2020-01-01 10:05:08.968+00	2020-01-01 10:05:09.614+00
-2	helpdesk	4	8	2020-01-01 10:05:09.856+00	2020-01-01 10:05:10.299+00
+1	agency	3	8	2020-01-01 11:02:41.511+00	2020-01-01 11:02:42.178+00
+2	helpdesk	4	8	2020-01-01 11:02:42.494+00	2020-01-01 11:02:42.976+00
 \.
 SELECT setval(pg_get_serial_sequence('journal_workers', 'id'), 2);
 COPY journal_handlers (worker_id, kind, version, upgrades, limit_name) FROM stdin;
@@ -1871,67 +1871,67 @@ COPY journal_failure_hooks (domain, kind) FROM stdin;
 helpdesk	on_failure
 \.
 COPY journal_state_values (domain, subject, name, intent_id, updated_at, value) FROM stdin;
-helpdesk	chat	history	26	2020-01-01 10:05:09.818+00	{"$chunks": {"form":"json","size":98901,"digest":"beb8da50156e57ff1d7acf2aa0268d11aa1e347ae881133bbbfbfd4d8c08cbd9","root":52}}
+helpdesk	chat	history	26	2020-01-01 11:02:42.437+00	{"$chunks": {"form":"json","size":98901,"digest":"beb8da50156e57ff1d7acf2aa0268d11aa1e347ae881133bbbfbfd4d8c08cbd9","root":52}}
 \.
 COPY journal_questions (id, intent_id, name, path, notify_step, state, asked_at, expires_at, answered_at, shape, token, prompt, answer, problem) FROM stdin;
-63cfc4cace7637ae475cab8682c62a42	27	send	send	notify	asked	2020-01-01 10:05:09.975+00	\N	\N	{"type": "boolean"}	ask_9b1cc4855d9bd37106574ca241b65492	"Send it?"	\N	\N
+8e9c69f1ab6633bc266330bc926d6a67	27	send	send	notify	asked	2020-01-01 11:02:42.653+00	\N	\N	{"type": "boolean"}	ask_52a3a2cf9d7d69ed51ade31ad464cf0f	"Send it?"	\N	\N
 \.
 COPY journal_chunk_scopes (id, salt) FROM stdin;
--7257149714788998858	\\xc44463dd9ef576b7f6862f47d6d9a5e1
+-7257149714788998858	\\x68b648e2e7bb85bcb7f1cae803f73fd2
 \.
 COPY journal_chunks (id, scope, key, key_rest, uses, children) FROM stdin;
-1	-7257149714788998858	7786488279632674846	-2700108241453080796	1	\N
-18	-7257149714788998858	5408248246991376958	7235928536706566218	1	\N
-19	-7257149714788998858	6121595243150387399	2104400865631207619	1	\N
-20	-7257149714788998858	7094208968632940640	-8671373880916082355	1	\N
-21	-7257149714788998858	-5985378809546282457	1411514263149718867	1	\N
-22	-7257149714788998858	5928516941547757147	2661829731188946391	1	\N
-23	-7257149714788998858	1149761223380589100	6018995712963234587	1	\N
-24	-7257149714788998858	3662892601630534839	-4040111626263457628	1	\N
-25	-7257149714788998858	-4268356878886765367	7454166673511257033	1	\N
-26	-7257149714788998858	1361596287694111096	7763792362749805817	1	\N
-27	-7257149714788998858	-4521867264510463562	-3057453152309139997	1	\N
-28	-7257149714788998858	-8220567283954103403	-5958782042305051432	1	\N
-29	-7257149714788998858	-1047680194304768846	-7818011578673692757	1	\N
-30	-7257149714788998858	7565929156727872282	-5942769005950070230	1	\N
-31	-7257149714788998858	7601485714034968938	8455557806136200804	1	\N
-32	-7257149714788998858	-2414170586785693336	3959863613879245029	1	\N
-33	-7257149714788998858	5753398635888641834	9054271347909367703	1	\N
-34	-7257149714788998858	2492148128502952812	-4041929385158980841	1	\N
-35	-7257149714788998858	-312605996538828261	7101090059451710286	1	\N
-36	-7257149714788998858	-5745725464917158577	-3257276661486900864	1	\N
-41	-7257149714788998858	-6442333295447732517	-2697622907638232032	1	\N
-42	-7257149714788998858	8114230367811809783	6891237886899998096	1	[1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17]
-46	-7257149714788998858	6070939264677923468	2317256378606652300	1	[37,38,39,40,41]
-2	-7257149714788998858	2909140733258847367	-8349907846139225583	2	\N
-3	-7257149714788998858	9014932345073087411	-2715369692526842549	2	\N
-4	-7257149714788998858	-9047283355235314950	4472778403732634625	2	\N
-5	-7257149714788998858	-6462042453259443365	7286271879821362425	2	\N
-6	-7257149714788998858	9186441756284229468	-6586847776447425826	2	\N
-7	-7257149714788998858	5462165484161981004	-2530585390466875121	2	\N
-8	-7257149714788998858	-7851412430345963112	-9016487716198884133	2	\N
-9	-7257149714788998858	7693459328908097912	461872608237794565	2	\N
-10	-7257149714788998858	-411663769032143483	-7588589224647110801	2	\N
-11	-7257149714788998858	800931843089711907	7654114801755165972	2	\N
-12	-7257149714788998858	5970227062096561742	6446685415827724645	2	\N
-13	-7257149714788998858	-7753216728246931255	5972514844913582379	2	\N
-14	-7257149714788998858	5559603710007681627	8790806413328177605	2	\N
-15	-7257149714788998858	-4121115253210110001	-2144749440651330563	2	\N
-16	-7257149714788998858	9109496856299295704	2747022652324507956	2	\N
-17	-7257149714788998858	-5628899529891194103	-3284803803152968883	2	\N
-37	-7257149714788998858	2264935320568665466	8501437966139200590	2	\N
-38	-7257149714788998858	-8148421973074540326	-1088232802949274570	2	\N
-39	-7257149714788998858	-8785732684197493606	4667481539291633010	2	\N
-40	-7257149714788998858	-7770077355624286652	7236933979775514991	2	\N
-43	-7257149714788998858	3756964029263519827	5169092134023611717	2	[18,19,20,21,22,23,24,25,26,27,28,29]
-44	-7257149714788998858	-3043465434382419093	-7822712564542850208	2	[30,31,32,33,34]
-45	-7257149714788998858	-8557969758611797382	2278212752463919295	2	[35,36]
-48	-7257149714788998858	1391112679937950911	-1715763870191481640	1	\N
-49	-7257149714788998858	4553951460060366172	2429004516000525930	1	\N
-50	-7257149714788998858	-9114980052431125687	-1942048627816129189	1	[48,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17]
-51	-7257149714788998858	-6906799486740725926	-443023257721876647	1	[37,38,39,40,49]
-52	-7257149714788998858	1415392615654992100	-1383365589989616876	1	[50,43,44,45,51]
-47	-7257149714788998858	-7536019121977691853	-1244312101731201848	2	[42,43,44,45,46]
+1	-7257149714788998858	5532746475407470375	1345659143876531020	1	\N
+18	-7257149714788998858	7864005413963896281	1950631376625403090	1	\N
+19	-7257149714788998858	2296368089225589174	-1925173123626874211	1	\N
+20	-7257149714788998858	5880767749416877037	-4467679946665967546	1	\N
+21	-7257149714788998858	1791302453115612501	349846476963712980	1	\N
+22	-7257149714788998858	-2092238996015076784	-4968214090701873555	1	\N
+23	-7257149714788998858	7481527863099192038	2227558509462044423	1	\N
+24	-7257149714788998858	-9019968865453838799	-4811841130342525403	1	\N
+25	-7257149714788998858	3953654517933116027	-2969360550508546090	1	\N
+26	-7257149714788998858	7163911692054177017	-6649556138188472088	1	\N
+27	-7257149714788998858	-8200733294168348111	-5340782217153372222	1	\N
+28	-7257149714788998858	8728014383180413183	5246112773382358470	1	\N
+29	-7257149714788998858	-8176338234689122897	7207619520233888156	1	\N
+30	-7257149714788998858	7123474510117903549	-4526686659417182737	1	\N
+31	-7257149714788998858	-7669478795367964964	8807311075183629350	1	\N
+32	-7257149714788998858	3063647593540762647	-2856483638550131567	1	\N
+33	-7257149714788998858	8438857468740254665	5392151255540357173	1	\N
+34	-7257149714788998858	-119202804534536743	7688707580692564705	1	\N
+35	-7257149714788998858	-6934762609556476101	4465775019980165492	1	\N
+36	-7257149714788998858	6475806048607514688	2946030768695591357	1	\N
+41	-7257149714788998858	221635059420782065	-2121008838049525044	1	\N
+42	-7257149714788998858	3812179503510112055	-8960544967168667927	1	[1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17]
+46	-7257149714788998858	2125038307120416629	-4794996735010007845	1	[37,38,39,40,41]
+2	-7257149714788998858	-7647086208233453656	-2430791081798989079	2	\N
+3	-7257149714788998858	3792175534757873380	4942546020759749384	2	\N
+4	-7257149714788998858	1047760178594163764	3366533036112080764	2	\N
+5	-7257149714788998858	-6352947831049697510	3645242545229514196	2	\N
+6	-7257149714788998858	-8811702506709704183	-6602592193049111836	2	\N
+7	-7257149714788998858	4029025036152329926	4390063754170323338	2	\N
+8	-7257149714788998858	7646992609085387169	-7891468171684972819	2	\N
+9	-7257149714788998858	5523040528831326898	-6360858235529849281	2	\N
+10	-7257149714788998858	-9063589087314748947	5219890398844578015	2	\N
+11	-7257149714788998858	-6860708969060815062	631503377293606645	2	\N
+12	-7257149714788998858	-8277491182974897973	2041127069610657241	2	\N
+13	-7257149714788998858	1660849186009901556	2495195509148026807	2	\N
+14	-7257149714788998858	-8555254782814406688	-4737021144871339269	2	\N
+15	-7257149714788998858	-3987456898743865393	-2938441907849985609	2	\N
+16	-7257149714788998858	4997188599799910874	-4522131302363022069	2	\N
+17	-7257149714788998858	-6898667784154600533	-2379904389244898554	2	\N
+37	-7257149714788998858	2913952675938265819	7929432497964339056	2	\N
+38	-7257149714788998858	3498188646624389262	9179868204654637652	2	\N
+39	-7257149714788998858	-2895858030711606779	-474378476516197038	2	\N
+40	-7257149714788998858	5872820698356908193	-7120364129769340590	2	\N
+43	-7257149714788998858	-264231978263687970	-2606389982599481252	2	[18,19,20,21,22,23,24,25,26,27,28,29]
+44	-7257149714788998858	-5738396153580719593	7652442595347598665	2	[30,31,32,33,34]
+45	-7257149714788998858	5214118201050494902	-1043700097021594727	2	[35,36]
+48	-7257149714788998858	-8442670286343444731	2268107752114117213	1	\N
+49	-7257149714788998858	-1167542578742338367	-3002597298417223929	1	\N
+50	-7257149714788998858	1435106180877136927	521376982310556412	1	[48,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17]
+51	-7257149714788998858	8881161769399161289	-8954597497742104718	1	[37,38,39,40,49]
+52	-7257149714788998858	-6978755702911557447	4069225173160767352	1	[50,43,44,45,51]
+47	-7257149714788998858	520323340803471449	-9133318388558376634	2	[42,43,44,45,46]
 \.
 SELECT setval(pg_get_serial_sequence('journal_chunks', 'id'), 52);
 COPY journal_chunk_data (id, data) FROM stdin;
@@ -1989,10 +1989,10 @@ COPY journal_keys (id, tag, added_at, state) FROM stdin;
 COPY journal_key_users (owner_id, key_id) FROM stdin;
 \.
 COPY journal_usage_recent (id, intent_id, mark, step, label, amounts, day) FROM stdin;
-1	26	2164389244959225167	draft	model	{"tokens":100000000000}	2027-01-02
-2	28	3332204035778530610	page 0	model	{"tokens":100000000000}	2027-01-02
-3	28	3332204035778530611	page 1	model	{"tokens":100000000000}	2027-01-02
-4	27	1791393451656087361	draft	model	{"tokens":100000000000}	2027-01-02
+1	26	1120996934928754288	draft	model	{"tokens":100000000000}	2027-01-02
+2	28	1991850035201113553	page 0	model	{"tokens":100000000000}	2027-01-02
+3	28	1991850035201113554	page 1	model	{"tokens":100000000000}	2027-01-02
+4	27	533035838647619623	draft	model	{"tokens":100000000000}	2027-01-02
 \.
 SELECT setval(pg_get_serial_sequence('journal_usage_recent', 'id'), 4);
 COPY journal_usage_steps (intent_id, mark, step, label, amounts) FROM stdin;
@@ -2005,12 +2005,12 @@ COPY journal_budgets (intent_id, amounts) FROM stdin;
 COPY journal_usage_days (domain, day, kind, group_name, label, unit, whole, billionths) FROM stdin;
 \.
 COPY journal_statuses (intent_id, at, value) FROM stdin;
-26	2020-01-01 10:05:09.802045+00	"drafted"
-27	2020-01-01 10:05:09.973474+00	"drafted"
+26	2020-01-01 11:02:42.409943+00	"drafted"
+27	2020-01-01 11:02:42.65105+00	"drafted"
 \.
 COPY journal_logs (intent_id, fence, number, at, attempt, level, step, message) FROM stdin;
-26	1	1	2020-01-01 10:05:09.802097+00	1	INFO	\N	drafted a reply to hello
-27	1	1	2020-01-01 10:05:09.973522+00	1	INFO	\N	drafted a reply to refund
+26	1	1	2020-01-01 11:02:42.410014+00	1	INFO	\N	drafted a reply to hello
+27	1	1	2020-01-01 11:02:42.651257+00	1	INFO	\N	drafted a reply to refund
 \.
 COPY journal_steps_in_flight (intent_id, name, fence, started_at) FROM stdin;
 \.
