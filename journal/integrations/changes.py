@@ -41,6 +41,8 @@ class _Shared:
     last: dict[int, _Part] = field(default_factory=dict)
     running: set[str] = field(default_factory=set)
     perhaps_made_by: dict[str, list[Change]] = field(default_factory=dict)
+    early: dict[tuple[Any, ...], set[int]] = field(default_factory=dict)
+    """By a list's path: the positions of items that were restored before those ahead of them."""
 
 
 _lock = threading.RLock()
@@ -137,7 +139,8 @@ class Watch:
                 is_container = isinstance(target, dict | list | tuple | deque)
                 target = target[key] if is_container else getattr(target, key)
             if self._is_ours(target):
-                _change(target, verb, *arguments)
+                early = self._shared.early.setdefault(tuple(map(repr, path)), set())
+                _change(target, early, verb, *arguments)
         except (InvalidInput, LookupError, AttributeError, TypeError) as error:
             raise Uncertain(
                 f"cannot restore what {self._name!r} changed in {_shown(path)}: {error}. Keep only"
@@ -191,7 +194,7 @@ def _same(old: object, new: object) -> bool:
     return old is new or (type(old) is type(new) and isinstance(old, str | int) and old == new)
 
 
-def _change(target: Any, verb: str, *stored: Any) -> None:
+def _change(target: Any, early: set[int], verb: str, *stored: Any) -> None:
     # A copy, since the record is still compared with what other calls do.
     edit: Any = verb, *objects.stored_copy(stored)
     match edit:
@@ -209,12 +212,28 @@ def _change(target: Any, verb: str, *stored: Any) -> None:
         case "delete", name:
             with suppress(AttributeError):
                 object.__delattr__(target, name)
-        case "append", start, items:  # Those that are there already came from a call beside it.
-            target.extend(items[max(0, len(target) - start) :])
+        case "append", start, items:
+            for position, item in enumerate(items, start):
+                _put_back(target, early, position, item)
         case "replace", start, items:
+            early.clear()
             while len(target) > start:
                 target.pop()
             target.extend(items)
+
+
+def _put_back(target: Any, early: set[int], position: int, item: object) -> None:
+    """Calls side by side are not always replayed in the order in which they appended.
+
+    An item that is there already came from the record of a call beside this one.
+    """
+    in_place = len(target) - len(early)
+    if position >= in_place and position not in early:
+        target.insert(in_place + sum(each < position for each in early), item)
+        early.add(position)
+        while in_place in early:
+            early.remove(in_place)
+            in_place += 1
 
 
 def _repeats(new: Change, old: Change) -> bool:
