@@ -114,7 +114,9 @@ def check(provider, directory, seed, build, *, tools=TOOLS, tools_fail=True):
     assert paid.keys() == calls.keys()
     assert paid - calls - _cut_off(scene.log()) == Counter()
     # So the server has billed what it did without a journal, and the calls that were cut off.
-    assert scene.noted("used") == [[tokens_of(requests)]]
+    # One of those is counted if its answer had come, and a sibling's commit had taken its usage.
+    billed = len(provider.billed) - requests
+    assert scene.noted("used") in [[[tokens_of(count)]] for count in range(requests, billed + 1)]
 
 
 def tokens_of(requests):
