@@ -1,7 +1,7 @@
 """An agent that is killed gives the same answer, and repeats no call that was recorded.
 
-The graph by itself is killed before each commit and after each call of a model or a tool, and
-inside an operation after each call. JOURNAL_EVERY_CUT=1 kills at every cut point, for minutes.
+The graph is killed after each call of a model or a tool, by itself and inside an
+operation. JOURNAL_EVERY_CUT=1 kills at every cut point, for minutes.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ import pytest
 from frameworks.langgraph_agent import QUESTION, travel_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
-from support import EVERY_CUT, once_for_each_commit, sql
+from support import EVERY_CUT, sql
 
 from journal import Journal, current_intent
 from journal.integrations.langgraph import JournalSaver, durable
@@ -106,8 +106,7 @@ def test_a_killed_agent_repeats_no_finished_call(crash_test, program, tmp_path):
         assert Counter(call for call, *_ in calls_in(directory)) == Counter(calls + again)
 
     scenario(tmp_path)  # Or each of the forks would import and compile the same again.
-    every_cut = program is outside_an_operation or EVERY_CUT
-    where = once_for_each_commit if every_cut else lambda label: label.startswith("after the call")
+    where = None if EVERY_CUT else lambda label: label.startswith("after the call")
     cuts = crash_test(scenario, recover, check, where=where)
     print(len(cuts), "cuts")
     assert len(cuts) >= len(calls) == 14
