@@ -21,6 +21,7 @@ from journal.store.callers_connection import CallersConnection
 from journal.store.database import Database, Pending, Tx, caution
 from journal.store.postgres import transact
 from journal.store.postgres.address import Address
+from journal.store.postgres.enrolment import Enrolment
 from journal.store.postgres.listener import listening
 from journal.store.postgres.pool import Connection, Pool
 from journal.store.postgres.tx import NOW, CallersTx, begin, lock_key
@@ -64,7 +65,8 @@ class Postgres(Database):
 
     def _reset(self) -> None:
         self.pool.reset()
-        self._writes = Writes(self.pool, self)
+        self._enrolment = Enrolment(self)
+        self._writes = Writes(self.pool, self, self._enrolment)
 
     def connect(self) -> Connection:
         """A new connection in autocommit mode, which the caller closes."""
@@ -81,7 +83,8 @@ class Postgres(Database):
 
         def once() -> T:
             with self.pool.use(reading=True) as (connection, _):
-                value = work(connection, begin(connection, opening, self.keyring, writing=False))
+                tx = begin(connection, opening, self._enrolment.keyring_at, writing=False)
+                value = work(connection, tx)
                 connection.commit()
                 return value
 
@@ -170,7 +173,8 @@ class Postgres(Database):
             [self._identity] = self._ask(f"SELECT {_IDENTITY}")
             if server != self._identity[0] or table not in (None, self._identity[1]):
                 raise InvalidInput(elsewhere)
-        return CallersTx(connection.run_sql, now, isolation, self.keyring)
+        keyring = self._enrolment.keyring_for_caller(has_snapshot=isolation != "read committed")
+        return CallersTx(connection.run_sql, now, isolation, keyring)
 
     def close(self) -> None:
         self.pool.close(self._writes.forget_receipts)

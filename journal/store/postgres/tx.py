@@ -1,7 +1,7 @@
 """A transaction on PostgreSQL: the journal's own, or one borrowed from the caller."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from journal.model.errors import InvalidInput
@@ -82,14 +82,18 @@ class _OwnTx(PostgresTx):
 
 
 def begin(
-    connection: Connection, opening: str, keyring: Keyring | None, *, writing: bool
+    connection: Connection,
+    opening: str,
+    keyring_at: Callable[[float], Keyring | None],
+    *,
+    writing: bool,
 ) -> PostgresTx:
     """Send `opening`, whose last statement gives the time, in one round trip."""
     cursor = connection.execute(opening.encode(), prepare=False)
     while cursor.nextset():
         pass
     [(now,)] = cursor.fetchall()
-    return _OwnTx(cursor, writing, now, keyring)
+    return _OwnTx(cursor, writing, now, keyring_at(now))
 
 
 class CallersTx(PostgresTx):

@@ -21,6 +21,7 @@ from journal.model.errors import JournalError, StorageError, Unsettled
 from journal.store import threads
 from journal.store.commit_queue import CommitQueue, Job, grouped, run_group
 from journal.store.database import Database, Pending, Tx
+from journal.store.postgres.enrolment import Enrolment
 from journal.store.postgres.pool import Connection, Pool, milliseconds
 from journal.store.postgres.tx import CHANNEL, NOW, begin
 
@@ -70,8 +71,8 @@ class _Write(Job):
 
 
 class Writes:
-    def __init__(self, pool: Pool, database: Database) -> None:
-        self._pool, self._database = pool, database
+    def __init__(self, pool: Pool, database: Database, enrolment: Enrolment) -> None:
+        self._pool, self._database, self._enrolment = pool, database, enrolment
         self._queues = [CommitQueue(self._commit_batch) for _ in range(_QUEUES)]
         self._in_turn = itertools.cycle(self._queues)
         self._lone_writers = threading.Semaphore(_LONE_WRITERS)
@@ -159,7 +160,7 @@ class Writes:
                 self._receipts.add(receipt)
             receipt.serial += 1
             opening = self._opening(receipt, lock_wait, any(job.flush for job in jobs))
-            tx = begin(pooled.connection, opening, self._database.keyring, writing=True)
+            tx = begin(pooled.connection, opening, self._enrolment.keyring_at, writing=True)
             for group in grouped(jobs):
                 run_group(tx, group)
             if pooled.connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.INERROR:
@@ -174,6 +175,7 @@ class Writes:
                 pooled.connection.close()
                 if not self._was_committed(receipt, error):
                     raise
+            self._enrolment.note_commit(tx)
             if tx.topics and self._database.on_commit:
                 self._database.on_commit(tx.topics)
             with contextlib.suppress(Exception):  # The commit stands, whatever happens now.
