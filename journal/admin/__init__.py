@@ -1,7 +1,7 @@
-"""What an operator does to a journal: look, intervene, and keep it in shape.
+"""What an operator does to a journal: inspect it, act on its intents, and maintain it.
 
 Each call takes a `Journal`, which need not be open. None creates a journal or upgrades one
-unasked, and those that only look use a connection that cannot write.
+unasked, and those that only read use a connection that cannot write.
 """
 
 from journal.admin.actions import answer, cancel, fork, possible, resolve, retry

@@ -48,22 +48,22 @@ def format_or_none(database: Database, may_be_new: bool) -> str | None:
 
 
 @contextlib.contextmanager
-def looking(journal: JournalLike) -> Iterator[Database]:
+def reading(journal: JournalLike) -> Iterator[Database]:
     """`read_only`, for a journal that exists and has this release's format."""
     with read_only(journal) as database:
         upgrade.check_current(database, existing_format(database))
         yield database
 
 
-def look(journal: JournalLike, work: Callable[[Tx], T]) -> T:
+def read(journal: JournalLike, work: Callable[[Tx], T]) -> T:
     """Call `work` on one snapshot."""
-    with looking(journal) as database:
+    with reading(journal) as database:
         return database.read(work)
 
 
 def for_writing(journal: JournalLike) -> Engine:
     """The engine of a journal that exists and has this release's format."""
-    with looking(journal):
+    with reading(journal):
         return journal._engine
 
 

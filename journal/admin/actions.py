@@ -198,14 +198,14 @@ def possible(journal: JournalLike, id: int) -> dict[str, Refused | None]:
             return _redacted(engine, tx, row, error)
         return None
 
-    def look(tx: Tx) -> dict[str, Refused | None]:
+    def query(tx: Tx) -> dict[str, Refused | None]:
         row = access.row_of(engine, tx, id)
         actions = {name: by_name(name) for name in ("retry", "cancel", "resolve", "fork", "answer")}
         actions["interrupt"], actions["cancel children"] = Cancel(False, True), Cancel(True)
         actions["interrupt children"] = Cancel(True, True)
         return {name: refusal(tx, row, action) for name, action in actions.items()}
 
-    return access.look(journal, look)
+    return access.read(journal, query)
 
 
 def by_name(name: str, children: bool = False, interrupt: bool = False) -> Action:
@@ -220,7 +220,7 @@ def by_name(name: str, children: bool = False, interrupt: bool = False) -> Actio
 
 def open_below(journal: JournalLike, id: int) -> list[int]:
     """The ids of an intent's open descendants."""
-    return access.look(journal, lambda tx: contents.open_below(tx, id))
+    return access.read(journal, lambda tx: contents.open_below(tx, id))
 
 
 def require_reason(reason: str | None) -> str:
@@ -252,7 +252,8 @@ def act_with_relatives(
 
     def work(tx: Tx) -> tuple[Record, list[int]]:
         if isinstance(action, _Answer) and action.to is not None:
-            mailbox.lock(engine, tx, action.to)  # Before the row, as every sender does.
+            # Lock the mailbox before the row, as every sender does, so that they cannot deadlock.
+            mailbox.lock(engine, tx, action.to)
         row = access.row_of(engine, tx, intent_id)
         try:
             if shown is not None:
@@ -281,7 +282,8 @@ class _Fork(Action):
     key: str | None = None
 
     def check(self, engine: Engine, tx: Tx, row: Row) -> None:
-        self._check(engine, tx, row)  # It leaves the row as it is, whoever holds it.
+        # A fork does not change the row, so it is allowed even while an owner holds it.
+        self._check(engine, tx, row)
 
     def apply(self, engine: Engine, tx: Tx, row: Row, reason: str, reach: object) -> Row:
         return self._apply(engine, tx, row, reason)

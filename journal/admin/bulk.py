@@ -23,7 +23,7 @@ from journal.engine.actions import Action, Cancel, Resolution, Resolve, Retry
 from journal.engine.core import Engine
 from journal.engine.kind import BUILT_IN_PREFIXES
 from journal.engine.redactor import Redactor
-from journal.model.errors import InvalidInput, Refused
+from journal.model.errors import InvalidInput, Refused, check_seconds
 from journal.model.records import OPEN_STATES, Row
 from journal.model.text import describe
 from journal.store.database import Database, Tx
@@ -36,12 +36,29 @@ _MOST_NAMED = 20
 
 
 class Tally(msgspec.Struct, frozen=True):
+    """How many of the intents in a `Bulk` share a kind and a state.
+
+    Attributes:
+        kind: The operation's name.
+        state: The state that they were in before the action.
+        count: How many there are.
+    """
+
     kind: str
     state: str
     count: int
 
 
 class Named(msgspec.Struct, frozen=True):
+    """One intent that a bulk action changed, or would change.
+
+    Attributes:
+        id: The intent's id.
+        kind: The operation's name.
+        key: Its key, if it has one.
+        state: The state that it was in before the action.
+    """
+
     id: int
     kind: str
     key: str | None
@@ -49,11 +66,19 @@ class Named(msgspec.Struct, frozen=True):
 
 
 class Refusal(msgspec.Struct, frozen=True):
+    """An intent that a bulk action left as it was.
+
+    Attributes:
+        id: The intent's id.
+        why: The reason, in words.
+        instead: The action to take instead, if there is one.
+        instead_id: The intent to take it on, as in `Refused`.
+    """
+
     id: int
     why: str
     instead: str | None = None
     instead_id: int | None = None
-    """As in `Refused`."""
 
 
 class Bulk(msgspec.Struct, frozen=True):
@@ -62,32 +87,36 @@ class Bulk(msgspec.Struct, frozen=True):
     Attributes:
         action: The action's name.
         dry_run: True if nothing was changed.
+        ids: The intents that matched and were changed.
+        descendants: The other intents that changed with them. For `resolve`, these include the
+            parents that continue.
+        groups: All the changed intents, counted by kind and by their earlier state.
+        named: All the changed intents one by one, if they are few.
         refused: The intents that the action does not apply to, each with the reason.
+        skipped: The intents that were in the preview, and have changed or gone since.
+        left_open: The intents that were cancelled and have not ended yet. Each is running, or needs
+            its undo, its probe or a person.
+        remaining: How many matches it had not reached, if it was interrupted.
+        token: Set by a dry run. Pass it as `preview`, and the action changes only what this dry run
+            showed.
+        state_erased: For `erase`: the subjects that lost values of their state.
+        state_left: For `erase`: the subjects of erased intents whose state still has values, which
+            other intents wrote.
     """
 
     action: str
     dry_run: bool
     ids: list[int]
-    """The intents that were chosen, and changed."""
     descendants: list[int]
-    """The others that changed with them. For `resolve`, those include the parents that go on."""
     groups: list[Tally]
-    """All of these, by kind and by the state that they were in."""
     named: list[Named]
-    """All of these one by one, if they are few."""
     refused: list[Refusal]
     skipped: list[Refusal]
-    """In the preview, and changed or gone since."""
     left_open: list[int]
-    """Cancelled, and not yet ended: it is running, or needs its undo, its probe or a person."""
     remaining: int = 0
-    """How many it had not come to, if it was interrupted."""
     token: str = ""
-    """Of a dry run. Pass it as `preview`, and the action keeps to what this one shows."""
     state_erased: list[str] = []
-    """For `erase`: the subjects that lost values of their state."""
     state_left: list[str] = []
-    """For `erase`: the subjects of erased intents whose state has values that others wrote."""
 
     @property
     def total(self) -> int:
@@ -101,7 +130,7 @@ class Bulk(msgspec.Struct, frozen=True):
 
 
 class Needless(Refused):
-    """It already is as the action would leave it, so a bulk action passes over it."""
+    """The intent already is as the action would leave it, so a bulk action skips it."""
 
 
 def so_far(error: BaseException) -> Bulk | None:
@@ -135,7 +164,7 @@ def preview(
         Refused: The action would be refused.
     """
     chosen, engine = actions.by_name(action, children, interrupt), journal._engine
-    access.look(journal, lambda tx: access.row_of(engine, tx, id))
+    access.read(journal, lambda tx: access.row_of(engine, tx, id))
     found = Run(journal, Filter(ids=[id]), (), "", True, None).through(chosen)
     for refusal in found.refused:
         raise Refused(refusal.why, refusal.instead, refusal.instead_id)
@@ -171,7 +200,7 @@ def retry_all(
     Returns:
         What was changed, and what was refused.
     """
-    seconds = access.seconds(spread, "spread")
+    seconds = check_seconds(spread, "spread")
     states = (*OPEN_STATES, "failed", "rejected", "cancelled")
     run = Run(journal, where, states, reason, dry_run, progress, preview)
     run.ids.sort()  # Parents first, so that their children start under their limits.
@@ -317,7 +346,7 @@ class Run:
         if self._shown is not None:
             self.ids = sorted(self._shown.stamps, reverse=True)
             return
-        with access.looking(journal) as database:
+        with access.reading(journal) as database:
             engine = journal._engine
             found = list(search(database, engine, where, oldest_first=True, progress=progress))
         # Children first: a parent that a worker takes at once must not find them as they were.
@@ -328,7 +357,7 @@ class Run:
         if self._shown is not None:
             self._shown.require_action(action.name)
         handled = 0
-        with access.looking(self._journal) as database:
+        with access.reading(self._journal) as database:
             try:
                 while some := self.ids[handled : handled + _ROWS_A_TRANSACTION]:
                     began = time.monotonic()
@@ -337,7 +366,8 @@ class Run:
                     if self._progress is not None:
                         self._progress(handled, len(self.ids))
                     if database.is_local and not self._dry_run:
-                        time.sleep(took)  # Its one write lock is not handed on fairly.
+                        # SQLite's write lock is not fair, so pause to let other writers take it.
+                        time.sleep(took)
             except BaseException as error:
                 if not self._dry_run:
                     done = vars(error)["_journal_bulk"] = self._report(action, handled)
@@ -355,7 +385,8 @@ class Run:
         changed, refused, skipped = self._results
         ids = sorted(each for each in self.ids if each in changed)
         if isinstance(action, Resolve) and action.outcome == "done":
-            ids = [each for each in ids if not changed[each].went_along]  # Those only go on.
+            # The parents that continue as a result were not resolved themselves.
+            ids = [each for each in ids if not changed[each].went_along]
         groups = Counter((each.kind, previews.state_in(each.stamp)) for each in changed.values())
         stamps = {each: changed[each].stamp for each in ids} if self._dry_run else {}
         others = changed.keys() - set(ids)
@@ -396,7 +427,7 @@ class Run:
         self._results.skipped.extend(new.skipped)
 
     def _handle_all(self, action: Action, ids: Sequence[int], tx: Tx) -> _Results:
-        """It may be rolled back and called again, so it keeps its results apart."""
+        """The transaction may be rolled back and run again, so this returns its own results."""
         engine, new = self._journal._engine, _Results({}, [], [])
         redactor = Redactor(engine, tx)
         # A row with ties to others is read again in its turn: an earlier one may have woken it.
@@ -404,7 +435,7 @@ class Run:
         unchanging = {row.id: row for row in rows if not (tx.writing and _has_ties(row))}
         for intent_id in ids:
             if intent_id in new.changed or intent_id in self._results.changed:
-                continue  # With a relative.
+                continue  # It was already changed, together with a relative.
             row = unchanging.get(intent_id) or intents.load(tx, intent_id)
             if row is None or row.domain != engine.domain:
                 if self._shown is not None:

@@ -12,7 +12,14 @@ from journal.store.queries import budgets, usage
 
 
 class Allowance(msgspec.Struct, frozen=True):
-    """One unit of a budget, and how much of it the budget's tree has spent."""
+    """One unit of a budget, and how much of it has been spent.
+
+    Attributes:
+        intent_id: The intent that has the budget.
+        unit: What is counted, such as tokens.
+        used: What that intent and its descendants have spent.
+        allowed: What they may spend.
+    """
 
     intent_id: int
     unit: str
@@ -21,6 +28,7 @@ class Allowance(msgspec.Struct, frozen=True):
 
     @property
     def is_spent(self) -> bool:
+        """True if nothing is left."""
         return self.used >= self.allowed
 
     def __str__(self) -> str:

@@ -46,19 +46,34 @@ _VARYING = re.compile(r"[0-9a-f-]*\d[0-9a-f-]*")
 
 
 class Finding(msgspec.Struct):
-    """Open rows that would meet the same trouble."""
+    """Open intents of one kind that the new code would affect in the same way.
+
+    Attributes:
+        effect: "held" if they would wait for an operator or for other code, "fails" if the handler
+            would raise, and "repeats" if a recorded call could run again. "unchecked" is no fault:
+            a step has to run before the rest of their history can be checked.
+        kind: The operation's name.
+        cause: The reason for the first of them. For the others, its numbers may differ.
+        count: How many intents there are.
+        ids: The ids of the first 20.
+    """
 
     effect: Effect
-    """"unchecked" is no fault: something has to run before the rest of their history can."""
     kind: str
     cause: str
-    """As it reads for the first of them. For the others, its numbers may differ."""
     count: int
     ids: list[int]
-    """The first 20."""
 
 
 class DeployCheck(msgspec.Struct, frozen=True):
+    """What `check_deploy` found.
+
+    Attributes:
+        open: How many open intents it looked at.
+        replayed: How many of those it replayed against this code.
+        findings: The problems, the most harmful first.
+    """
+
     open: int
     replayed: int
     findings: list[Finding]
@@ -105,7 +120,8 @@ def check_deploy(
             for attempt in _rehearsed(engine, attempts):
                 if trouble := _judge(attempt):
                     _add(found, attempt.row, trouble[0], attempt.scrub(trouble[1]))
-                attempt.execution = None  # So that its records are freed while they are young.
+                # Free its records now, before the garbage collector has to scan them again.
+                attempt.execution = None
             if progress is not None:
                 progress(done, max(total, done))
     findings = sorted(found.values(), key=lambda each: (_ORDER.index(each.effect), -each.count))
@@ -134,13 +150,13 @@ class _NoWrites:
 
 @contextlib.contextmanager
 def _rehearsing(journal: JournalLike, target: Target | None) -> Iterator[Database]:
-    """Handlers reach the database through their own journal, so that one has to be turned aside."""
+    """Make the journal's own database refuse writes, since handlers reach it directly."""
     engine, owner = journal._engine, journal._engine.owner
     if owner.calls:
         raise Refused("this Journal is at work; check the deploy in a process that runs no worker")
     with contextlib.ExitStack() as stack:
         if target is None:
-            database = stack.enter_context(access.looking(journal))
+            database = stack.enter_context(access.reading(journal))
         else:
             database = open_database(target, read_only=True, keys=engine.settings.encryption_keys)
             stack.callback(database.close)
@@ -241,8 +257,8 @@ def _beyond(execution: Execution, rehearsal: Rehearsal) -> tuple[Effect, str] | 
             "an earlier format and does not say what it called. If that step was renamed, use was="
         )
     if left:
-        place = f"at {_shown(calls[0])}" if calls else "early"
-        return "unchecked", f"the check stops {place}, and has not come to {_shown(left[0])}"
+        where = f"at {_shown(calls[0])}" if calls else "early"
+        return "unchecked", f"the check stops {where}, and has not come to {_shown(left[0])}"
     if (step := next((each for each in starting if each.name in around), None)) is not None:
         return "unchecked", f"the check does not enter the unfinished step {_shown(step)}"
     return None
@@ -306,7 +322,7 @@ class _Match(Retry):
 
 
 def _open_question(tx: Tx, row: Row) -> CallRecord | None:
-    """That of its latest hold, unless it has been held for something else since."""
+    """The question that its latest hold raised, unless it is now held for another reason."""
     if not retrying.is_held(tx, row) or "`journal match`" not in (row.error or ""):
         return None
     notes = [each for each in steps.records(tx, row.id) if each.name.endswith(paths.HELD)]

@@ -30,6 +30,16 @@ _HOLD_IDS_OR_TIMES = "sleep", "alarm", "map", "children"
 
 
 class Event(msgspec.Struct, frozen=True):
+    """One entry in an intent's timeline.
+
+    Attributes:
+        at: When it happened.
+        event: What happened, such as "attempt failed" or "operator retry".
+        attempt: The attempt that it belongs to, if any.
+        owner_id: The id of the process that it concerns, if any.
+        detail: More about it, such as an error or an operator's reason.
+    """
+
     at: datetime | None
     event: str
     attempt: int | None
@@ -38,24 +48,47 @@ class Event(msgspec.Struct, frozen=True):
 
 
 class StepEntry(msgspec.Struct, frozen=True):
+    """A step, a wait or another call that a handler has recorded.
+
+    Attributes:
+        name: Its name within the intent.
+        sort: Its type: "step", "sleep", "receive", "claim", "alarm", "result" or "map", or "child"
+            for a child that failed.
+        state: "done" if it has a result, "caught" or "pinned" if the handler caught its error, and
+            "retry" if it will run again.
+        result: What it returned, less what is redacted. None unless it is done.
+        error: Its latest error, if any.
+        started_at: When it started, if that was recorded.
+        finished_at: When it ended.
+        tries: How many times it was tried.
+        timed_out: True for a receive or a claim to which no message came in time.
+        usage: What all its tries have spent, by unit, without the steps inside it.
+    """
+
     name: str
     sort: str
-    """"step"; "sleep", "receive", "claim", "alarm", "result" or "map"; or a "child" that failed."""
     state: str
-    """"done"; "caught" or "pinned" if the handler caught its error; "retry" if it runs again."""
     result: Any
     error: str | None
     started_at: datetime | None
     finished_at: datetime | None
     tries: int
     timed_out: bool = False
-    """It is a receive or a claim to which no message came in time."""
     usage: dict[str, float] = {}
-    """What all its tries have spent, without the steps inside it."""
 
 
 class Failure(msgspec.Struct, frozen=True):
-    """A failed attempt."""
+    """A failed attempt.
+
+    Attributes:
+        at: When it failed.
+        attempt: The attempt's number.
+        error_group: The id of its `ErrorGroup`.
+        error_type: The name of the exception's class.
+        site: Where in the code it was raised.
+        message: The exception's text.
+        traceback: Empty if nothing was raised, as in a crash.
+    """
 
     at: datetime | None
     attempt: int
@@ -64,10 +97,18 @@ class Failure(msgspec.Struct, frozen=True):
     site: str
     message: str
     traceback: str
-    """Empty if nothing was raised, as in a crash."""
 
 
 class OpenQuestion(msgspec.Struct, frozen=True):
+    """A question that an intent has asked, and that has no answer yet.
+
+    Attributes:
+        name: Its name within the intent.
+        prompt: What was asked, less what is redacted.
+        asked_at: When it was asked.
+        expires_at: When it times out, if it does.
+    """
+
     name: str
     prompt: Any
     asked_at: datetime | None
@@ -75,53 +116,71 @@ class OpenQuestion(msgspec.Struct, frozen=True):
 
 
 class Details(msgspec.Struct, frozen=True):
+    """Everything that `show` reads about one intent, less what is redacted.
+
+    Attributes:
+        intent: Its record.
+        reason: Why it is in its state, in words.
+        timeline: The latest 1,000 events, oldest first.
+        waiting_on: If it is pending: what it waits for, in words.
+        waits: What would wake it, each as "message:NAME", "intent:ID" or "map:...".
+        subjects: Its subjects.
+        erased: True if `erase` has removed its data.
+        steps: A page of up to 200 steps, oldest first.
+        step_count: How many steps it has in all.
+        failures: The latest 20 failed attempts, oldest first.
+        failure_count: How many failed attempts were recorded in all.
+        children: Its first 100 children.
+        child_counts: How many children are in each state.
+        event_count: How many events its timeline has in all.
+        trouble: If it is stuck: the word that the view `journal_stuck` has for it.
+        remedy: If it is stuck: what is safe to do.
+        steps_skipped: How many steps come before this page.
+        forked_from: The id of the original, if it is a fork.
+        forks: The ids of its forks.
+        in_flight: The steps that are running, oldest first.
+        status_at: When its handler last called `intent.set_status`.
+        log: The lines of `intent.log` that are kept, oldest first.
+        log_is_cut: True if earlier lines may have been dropped.
+        group: Its group, if it has one.
+        subject_state: The first 50 values of its subject's state, as they are now.
+        subject_state_count: How many values that state has in all.
+        questions: The first 20 of its questions that have no answer yet.
+        usage: What it and its descendants have spent, by unit.
+        own_usage: What it has spent itself, in its steps and outside them.
+        budgets: Its own budget and those of its ancestors, nearest first.
+    """
+
     intent: Record
     reason: str
     timeline: list[Event]
-    """The latest events, oldest first."""
     waiting_on: str | None
     waits: list[str]
-    """What would wake it, each as "message:NAME", "intent:ID" or "map:..."."""
     subjects: list[str]
     erased: bool
     steps: list[StepEntry]
-    """A page of them, oldest first."""
     step_count: int
     failures: list[Failure]
-    """The latest of them, oldest first."""
     failure_count: int
     children: list[Entry]
-    """The first of them."""
     child_counts: dict[str, int]
-    """By state."""
     event_count: int
     trouble: str | None
-    """If it is stuck: the word that `journal_stuck` has for it."""
     remedy: str | None
     steps_skipped: int
-    """How many steps come before the page."""
     forked_from: int | None
     forks: list[int]
     in_flight: list[RunningStep]
-    """Oldest first."""
     status_at: datetime | None
-    """When `intent.status` was set."""
     log: list[LogLine]
-    """The lines that are kept, oldest first."""
     log_is_cut: bool
-    """Earlier lines may have been dropped."""
     group: str | None
     subject_state: dict[str, Any]
-    """The first 50 values of its subject's state, as they are now."""
     subject_state_count: int
     questions: list[OpenQuestion]
-    """The first of those that it waits to have answered."""
     usage: dict[str, float]
-    """What it has spent with its descendants."""
     own_usage: dict[str, float]
-    """What it has spent itself, in its steps and outside them."""
     budgets: list[Allowance]
-    """Its own and its ancestors', nearest first."""
 
 
 def show(
@@ -149,7 +208,7 @@ def show(
         row = access.row_of(engine, tx, id)
         return _details(engine, tx, row, steps_before, LargeValues(tx, most_bytes))
 
-    return access.look(journal, read)
+    return access.read(journal, read)
 
 
 def _details(

@@ -25,6 +25,12 @@ _LITTLE_SPACE_BYTES = 100 * 2**20
 
 
 class Diagnosis(msgspec.Struct, frozen=True):
+    """What `doctor` found.
+
+    Attributes:
+        checks: The outcome of each check.
+    """
+
     checks: list[Check]
 
     @property
@@ -34,7 +40,9 @@ class Diagnosis(msgspec.Struct, frozen=True):
 
 
 def doctor(journal: JournalLike) -> Diagnosis:
-    """Check the database, its settings, its disk, its owners and its links. Changes nothing.
+    """Check the database, its settings, its disk, its owners and the references between rows.
+
+    It changes nothing.
 
     Args:
         journal: The journal, which need not be open.
@@ -78,11 +86,11 @@ def _contents(engine: Engine, database: Database, found: str) -> Iterator[Check]
     yield verdict("format", faults, found)
     if upgrade.is_current(found):
         yield verdict("sequences", sequences.stale(database), "every new id is free")
-        yield from database.read(lambda tx: list(_links(engine, tx)))
+        yield from database.read(lambda tx: list(_references(engine, tx)))
         yield database.read(chunk_health.check)
 
 
-def _links(engine: Engine, tx: Tx) -> Iterator[Check]:
+def _references(engine: Engine, tx: Tx) -> Iterator[Check]:
     domain = engine.domain
     running = intents.running(tx, domain)
     listed = {owner.id for owner in owners.present(tx) if owner.domain == domain}
@@ -98,7 +106,7 @@ def _links(engine: Engine, tx: Tx) -> Iterator[Check]:
 
     stale = [
         f"intent {each} is no longer open, yet still has a row in journal_lines; delete that row"
-        for each in health.stale_places(tx, domain)
+        for each in health.stale_queue_entries(tx, domain)
     ]
     yield verdict("lines", stale, "only open intents are in subject queues")
     yield verdict("task links", tasks.broken_links(tx, domain), "no parent waits in vain")

@@ -106,7 +106,7 @@ class _Erase(Action):
                     continue
                 if not self._goes_too(tx, reader, going):
                     raise _needed(row, direct or reader, "which has seen its outcome")
-                # It can go only if its own readers do.
+                # This reader can be erased only if the intents that have seen it are erased too.
                 reached.add(reader_id)
                 unvisited.append((reader_id, direct or reader))
 

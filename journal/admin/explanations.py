@@ -25,6 +25,13 @@ from journal.store.queries import intents, owners, subject_queues, workers
 
 
 class Move(msgspec.Struct, frozen=True):
+    """A decision of recovery.
+
+    Attributes:
+        action: "proceed", "wait", "take over", "mark uncertain" or "refuse".
+        reason: Why, in words.
+    """
+
     action: Action
     reason: str
 
@@ -33,7 +40,16 @@ class Move(msgspec.Struct, frozen=True):
 
 
 class Owner(msgspec.Struct, frozen=True):
-    """A process that writes to the journal, and the evidence on whether it still lives."""
+    """A process that writes to the journal, and the evidence on whether it is alive.
+
+    Attributes:
+        id: Its id in the journal.
+        pid: Its process id.
+        machine: The name of its machine.
+        liveness: "alive", "exited" or "unknown".
+        started_at: When it opened the journal.
+        lease_until: When its lease ends unless it is renewed. None if it has no lease.
+    """
 
     id: int
     pid: int
@@ -47,27 +63,38 @@ class Owner(msgspec.Struct, frozen=True):
 
 
 class Explanation(msgspec.Struct, frozen=True):
+    """What recovery would do with an intent, and on what evidence.
+
+    Attributes:
+        id: The intent's id.
+        kind: The operation's name.
+        key: Its key, if it has one.
+        state: Its state.
+        decision: What a recovery would do now, with the handlers that this `Journal` has.
+        then: If that is a takeover: what would follow it.
+        with_handler: If this `Journal` lacks the handler: what a process that has it would do. That
+            process is assumed to have a probe if the intent's last run had one.
+        needs_attention: True if a recovery would report it as stuck.
+        evidence: The facts that the decision rests on, by name.
+        stuck: From `explain` only: why `status` calls it stuck, and the remedy.
+        status: From `explain` only: what its handler last passed to `intent.set_status`.
+        in_flight: From `explain` only: the steps that are running, oldest first.
+        log: From `explain` only: the last five lines of its log.
+    """
+
     id: int
     kind: str
     key: str | None
     state: str
     decision: Move
-    """What a recovery would do now, with the handlers that this `Journal` has."""
     then: Move | None
-    """What would follow a takeover."""
     with_handler: Move | None
-    """If the handler is not here: the decision where it is, with a probe if its last run had."""
     needs_attention: bool
-    """Recovery would report it as stuck."""
     evidence: dict[str, object]
     stuck: str | None = None
-    """From `explain`: why `status` calls it stuck, and the remedy."""
     status: Any = None
-    """From `explain`: what its handler last passed to `intent.set_status`."""
     in_flight: list[RunningStep] = []
-    """From `explain`: the steps that are running, oldest first."""
     log: list[LogLine] = []
-    """From `explain`: the last few lines of its log."""
 
 
 class Stuck(NamedTuple):
@@ -114,7 +141,7 @@ def explain(journal: JournalLike, id: int) -> Explanation:
             log=log_lines(tx, row, redactor, _LAST_LINES),
         )
 
-    return access.look(journal, with_trouble)
+    return access.read(journal, with_trouble)
 
 
 def dry_run(journal: JournalLike) -> list[Explanation]:
@@ -133,7 +160,7 @@ def dry_run(journal: JournalLike) -> list[Explanation]:
         redactor = Redactor(engine, tx)
         return [_explain(engine, tx, row, redactor) for row in rows if row is not None]
 
-    return access.look(journal, each_open)
+    return access.read(journal, each_open)
 
 
 def _explain(engine: Engine, tx: Tx, row: Row, redactor: Redactor) -> Explanation:
@@ -169,7 +196,7 @@ def troubles(engine: Engine, tx: Tx, rows: Sequence[Row]) -> dict[int, Stuck | N
 
 
 def corrected(stuck: Stuck | None, owner_id: int, liveness: Liveness) -> Stuck | None:
-    """The view guesses about owners from their age and lease. The kernel's word replaces that."""
+    """Replace the view's guess about an owner, from its age and lease, with what the OS knows."""
     if liveness == "exited":
         return Stuck(f"owner {owner_id} is gone", "journal recover", "owner gone")
     is_a_guess = stuck is not None and stuck.trouble in ("slow", "owner gone")
@@ -199,7 +226,7 @@ def _move(engine: Engine, tx: Tx, row: Row) -> Move:
 
 
 def _with_stand_in(engine: Engine, tx: Tx, row: Row) -> Engine:
-    """The engine as if it had code for the row. Only for looking: that code does nothing."""
+    """The engine as if it had code for the row. Only for explaining: that code does nothing."""
 
     def nothing(*_: object) -> None: ...
 

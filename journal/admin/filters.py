@@ -7,9 +7,8 @@ from typing import Any, Self
 
 import msgspec
 
-from journal.admin import access
 from journal.admin.access import Age
-from journal.model.errors import InvalidInput
+from journal.model.errors import InvalidInput, check_seconds
 from journal.model.records import OPEN_STATES, SETTLED_STATES
 from journal.model.text import check_name, storable
 
@@ -25,39 +24,40 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True):
     """Chooses intents. One matches if it meets every condition that is not None.
 
     Attributes:
+        state: A state or several. "open" stands for pending, running and uncertain.
         kind: The operation's name.
         key: The exact key.
+        key_like: A pattern for the whole key: `*` is any text, and `?` any one character.
         subject: A subject that it has.
+        group: The `group=` that it was recorded with, or has from its parent.
         parent: Its parent's id.
+        error: The id of a group from `errors`.
+        payload: Values by their path, as in `{"customer.id": 7}`. The path "." is the payload
+            itself.
         older_than: The least age.
         newer_than: The greatest age.
+        since: It is still open, or ended within this time.
+        due: Of the pending intents, only those that could start now, or only those that wait.
+        redacted: Compare `payload` with what is shown, so that a redacted value matches nothing.
         ids: Only these intents.
         before_id: Only lower ids, for paging.
         after_id: Only higher ids, for paging.
     """
 
     state: str | Collection[str] | None = None
-    """A state or several. "open" stands for pending, running and uncertain."""
     kind: str | None = None
     key: str | None = None
     key_like: str | None = None
-    """A pattern for the whole key: `*` is any text, and `?` any one character."""
     subject: str | None = None
     group: str | None = None
-    """The `group=` that it was recorded with, or has from its parent."""
     parent: int | None = None
     error: str | None = None
-    """The id of a group from `errors`."""
     payload: Mapping[str, Any] | None = None
-    """Values by their path, as in {"customer.id": 7}. The path "." is the payload itself."""
     older_than: Age | None = None
     newer_than: Age | None = None
     since: Age | None = None
-    """Still open, or ended within this time."""
     due: bool | None = None
-    """Of the pending intents, only those that could start now, or only those that wait."""
     redacted: bool = False
-    """Compare `payload` with what is shown, so that a redacted value matches nothing."""
     ids: Collection[int] | None = None
     before_id: int | None = None
     after_id: int | None = None
@@ -73,7 +73,7 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True):
             raise InvalidInput(f"{self.error!r:.80} is not the id of a failure group")
         for name in _AGES:
             if (value := getattr(self, name)) is not None:
-                access.seconds(value, "an age")
+                check_seconds(value, "an age")
         if not isinstance(self.ids, Collection | None):
             raise InvalidInput(f"ids must be a list, not {self.ids!r:.80}")
         given = (value for name in _NUMBERS if (value := getattr(self, name)) is not None)

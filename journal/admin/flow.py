@@ -24,10 +24,30 @@ _LATE_S = 300  # When `status` too calls a row overdue.
 
 
 class Schedule(msgspec.Struct, frozen=True):
+    """A schedule, with its next and its last run.
+
+    Attributes:
+        name: The schedule's name.
+        kind: The operation that it runs.
+        runs: When it runs, in plain words.
+        cron: Its cron expression, if it has one.
+        every_s: Its interval in seconds, if it has one.
+        zone: Its time zone.
+        overlap: What happens to a tick while an earlier run is open.
+        catch_up_s: Its `catch_up`, in seconds.
+        next_tick: When it is next due.
+        last_run_for: The tick of the latest run. This and the next two are None once that run is
+            pruned.
+        last_run_id: That run's id.
+        last_run_state: That run's state.
+        skipped: How many ticks have been skipped.
+        paused: True if its operation is paused.
+        problem: Why it needs a person, if it does.
+    """
+
     name: str
     kind: str
     runs: str
-    """When, in plain words."""
     cron: str | None
     every_s: float | None
     zone: str
@@ -35,46 +55,69 @@ class Schedule(msgspec.Struct, frozen=True):
     catch_up_s: float | None
     next_tick: datetime | None
     last_run_for: datetime | None
-    """The tick of the latest run. It and the next two are None once that run is pruned."""
     last_run_id: int | None
     last_run_state: State | None
     skipped: int
     paused: bool
     problem: str | None
-    """Why it needs a person."""
 
 
 class Limit(msgspec.Struct, frozen=True):
+    """A shared limit, and how much of it is in use. Amounts are in units, like its bounds.
+
+    Attributes:
+        name: The limit's name.
+        defined: False if something names it and `journal.limit` has not defined it. That work
+            cannot start.
+        waiting: How many intents are due and need a permit under it.
+        in_use: The units that are held now.
+        concurrency: The most units that may be held at once.
+        per_group: The most that one group may hold at once.
+        recent_starts: The units that started in the last `per` seconds. They are counted only if it
+            has a rate.
+        rate: The most units that may start in `per` seconds.
+        per: The rate's window, in seconds.
+        deferred_until: If a `Defer` holds back all work under it: until when.
+        deferred_why: The reason that this `Defer` gave.
+        rate_per_group: The most units that one group may start in `per` seconds.
+        reserved: The units that others must leave free for the intent that has waited longest.
+        reserved_for: That intent's id.
+    """
+
     name: str
     defined: bool
-    """If not, what names it cannot start."""
     waiting: int
-    """The intents that are due, and need a permit under it."""
     in_use: int = 0
-    """In units, like the bounds."""
     concurrency: int | None = None
     per_group: int | None = None
     recent_starts: int = 0
-    """The units of the last `per` seconds. They are counted only if it has a rate."""
     rate: int | None = None
     per: float | None = None
     deferred_until: datetime | None = None
     deferred_why: str | None = None
     rate_per_group: int | None = None
     reserved: int = 0
-    """The units that others must leave free for the intent that has waited longest."""
     reserved_for: int | None = None
-    """That intent's id."""
 
 
 class Pause(msgspec.Struct, frozen=True):
+    """An operation that is paused.
+
+    Attributes:
+        kind: The operation's name.
+        since: When it was paused.
+        why: The reason that was given.
+        waiting: How many of its intents wait for it to be resumed.
+        running: How many of its intents are still running.
+        warning: Set if nothing has this kind, as after a misspelling.
+    """
+
     kind: str
     since: datetime
     why: str
     waiting: int
     running: int
     warning: str | None = None
-    """Set if nothing has this kind, as after a misspelling."""
 
 
 def schedules(journal: JournalLike) -> list[Schedule]:
@@ -88,12 +131,12 @@ def schedules(journal: JournalLike) -> list[Schedule]:
     """
     domain = journal._engine.domain
 
-    def look(tx: Tx) -> list[Schedule]:
+    def query(tx: Tx) -> list[Schedule]:
         paused = stored_pauses.by_kind(tx, domain)
         found = stored_schedules.in_domain(tx, domain)
         return [_schedule(tx, each, each.kind in paused) for each in found]
 
-    return access.look(journal, look)
+    return access.read(journal, query)
 
 
 def _schedule(tx: Tx, stored: Stored, paused: bool) -> Schedule:
@@ -159,14 +202,14 @@ def limits(journal: JournalLike) -> list[Limit]:
             reserved_for=first.intent_id if first else None,
         )
 
-    def look(tx: Tx) -> list[Limit]:
+    def query(tx: Tx) -> list[Limit]:
         due = waiting.due_by_limit(tx, engine.domain)
         in_code = [kind.limit for kind in engine.kinds.values()]
         in_code += workers.limits_named(tx, engine.domain).values()
         names = {*stored_limits.names(tx, engine.domain), *due, *filter(None, in_code)}
         return [one(tx, name, due[name]) for name in sorted(names)]
 
-    return access.look(journal, look)
+    return access.read(journal, query)
 
 
 def pauses(journal: JournalLike) -> list[Pause]:
@@ -180,7 +223,7 @@ def pauses(journal: JournalLike) -> list[Pause]:
     """
     domain = journal._engine.domain
 
-    def look(tx: Tx) -> list[Pause]:
+    def query(tx: Tx) -> list[Pause]:
         counts = waiting.open_by_paused_kind(tx, domain)
         found = sorted(stored_pauses.by_kind(tx, domain).values())
         return [
@@ -190,7 +233,7 @@ def pauses(journal: JournalLike) -> list[Pause]:
 
     return [
         each if each.waiting or each.running else replace(each, warning=_doubt(journal, each.kind))
-        for each in access.look(journal, look)
+        for each in access.read(journal, query)
     ]
 
 
@@ -201,7 +244,7 @@ def _doubt(journal: JournalLike, kind: str) -> str | None:
         scheduled = (each.kind for each in stored_schedules.in_domain(tx, engine.domain))
         return {*pausing.kinds_in_use(engine, tx), *scheduled}
 
-    if kind in (known := access.look(journal, in_use)) or list_intents(journal, kind=kind, limit=1):
+    if kind in (known := access.read(journal, in_use)) or list_intents(journal, kind=kind, limit=1):
         return None
     nearest = difflib.get_close_matches(kind, known, 1)
     advice = f"did you mean {nearest[0]!r}?" if nearest else "check its spelling"

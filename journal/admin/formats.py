@@ -18,20 +18,34 @@ from journal.store.opening import open_database
 
 
 class Upgraded(msgspec.Struct, frozen=True):
+    """What `upgrade` did.
+
+    Attributes:
+        before: The format that the journal had. None if it was created.
+        after: The format that it has now.
+        backup: The backup that was taken first. None if there was nothing to change, or nothing to
+            lose.
+    """
+
     before: str | None
-    """None if the journal was created."""
     after: str
     backup: Path | None
-    """None if there was nothing to change, or nothing to lose."""
 
 
 class Copied(msgspec.Struct, frozen=True):
+    """What `copy` did.
+
+    Attributes:
+        source: The name of the journal that was copied.
+        target: The name of the copy.
+        machine: The name that the SQLite journal's machine has on PostgreSQL.
+        rows: How many rows each table of the target holds.
+    """
+
     source: str
     target: str
     machine: str
-    """The name that the SQLite journal's machine has on PostgreSQL."""
     rows: dict[str, int]
-    """How many each table of the target holds."""
 
 
 def backup(

@@ -12,7 +12,7 @@ from journal.admin.access import Age, JournalLike
 from journal.admin.explanations import Owner, owner_of
 from journal.admin.overview import stuck_rows
 from journal.engine.redactor import Redactor
-from journal.model.errors import InvalidInput
+from journal.model.errors import InvalidInput, check_seconds
 from journal.model.records import as_datetime
 from journal.model.text import check_name
 from journal.schedules import timer
@@ -27,13 +27,27 @@ _MOST_BUCKETS = 10_000
 
 
 class ErrorGroup(msgspec.Struct, frozen=True):
-    """The intents of one kind whose latest failure had one type, and was raised in one place."""
+    """The intents of one kind whose latest failures have one type and come from one line of code.
+
+    Attributes:
+        id: The group's id, for `Filter(error=)`.
+        kind: The operation's name.
+        error_type: The name of the exception's class. None for intents with no failed attempt on
+            record, as when a deadline passed first.
+        site: Where in the code it was raised.
+        count: How many intents there are.
+        failed: How many of them have failed for good.
+        uncertain: How many are uncertain.
+        retrying: How many are being retried.
+        first_at: The time of the earliest of these failures.
+        last_at: The time of the latest.
+        example_id: The id of one of the intents.
+        message: That intent's error.
+    """
 
     id: str
-    """For `Filter(error=)`."""
     kind: str
     error_type: str | None
-    """None for those with no failed attempt on record, as when a deadline passed first."""
     site: str | None
     count: int
     failed: int
@@ -43,46 +57,88 @@ class ErrorGroup(msgspec.Struct, frozen=True):
     last_at: datetime | None
     example_id: int
     message: str
-    """The example's."""
 
 
 class Bucket(msgspec.Struct, frozen=True):
+    """One interval of an `Activity`.
+
+    Attributes:
+        at: When the interval starts.
+        recorded: How many intents were recorded in it.
+        done: How many succeeded in it.
+        failed: How many failed in it.
+    """
+
     at: datetime
-    """Its start."""
     recorded: int
     done: int
     failed: int
 
 
 class Backlog(msgspec.Struct, frozen=True):
+    """The open intents of one kind.
+
+    Attributes:
+        kind: The operation's name.
+        due: How many are due and have not started.
+        running: How many are running.
+        waiting: How many wait for a time, a message, other intents or the end of a pause.
+        uncertain: How many are uncertain.
+        longest_wait_s: The longest that one of the due intents has waited, in seconds.
+    """
+
     kind: str
     due: int
     running: int
     waiting: int
-    """For a time, a message, other intents or the end of a pause."""
     uncertain: int
     longest_wait_s: float
-    """Of those that are due."""
 
 
 class Activity(msgspec.Struct, frozen=True):
+    """What a journal has done over time, and what is open now.
+
+    Attributes:
+        buckets: The counts for each interval, oldest first.
+        exact_since: If set, `recorded` and `done` are too low before this time, because only the
+            latest intents are counted.
+        backlog: The open intents, by kind.
+    """
+
     buckets: list[Bucket]
     exact_since: datetime | None
-    """Before this, `recorded` and `done` are too low: only the latest intents are counted."""
     backlog: list[Backlog]
 
 
 class Worker(msgspec.Struct, frozen=True):
+    """A worker that is not known to have stopped.
+
+    Attributes:
+        owner: Its process.
+        started_at: When it began to work.
+        concurrency: How many intents it may run at once.
+        running: How many intents its process is running.
+        kinds: The version of each handler that it has, by kind.
+    """
+
     owner: Owner
     started_at: datetime | None
     concurrency: int
     running: int
-    """In its process."""
     kinds: dict[str, int]
-    """The version of each handler."""
 
 
 class Health(msgspec.Struct, frozen=True):
+    """What `health` measured.
+
+    Attributes:
+        failed: How many intents failed within `since`.
+        stuck: How many are stuck.
+        longest_wait_s: The longest that an intent has been due without starting, in seconds.
+        problems: A sentence for each threshold that is passed, and one if the journal takes no
+            work.
+    """
+
     failed: int
     stuck: int
     longest_wait_s: float
@@ -90,6 +146,7 @@ class Health(msgspec.Struct, frozen=True):
 
     @property
     def ok(self) -> bool:
+        """True if there is no problem."""
         return not self.problems
 
 
@@ -106,7 +163,7 @@ def errors(
     Returns:
         The groups, largest first.
     """
-    engine, age = journal._engine, access.seconds(since, "since")
+    engine, age = journal._engine, check_seconds(since, "since")
     if kind is not None:
         check_name(kind, "kind")
 
@@ -118,7 +175,7 @@ def errors(
             _group(tx, redactor, list(parts)) for _, parts in itertools.groupby(chosen, _group_of)
         ]
 
-    return sorted(access.look(journal, groups), key=lambda group: -group.count)
+    return sorted(access.read(journal, groups), key=lambda group: -group.count)
 
 
 def _group_of(counted: Counted) -> str:
@@ -152,13 +209,14 @@ def activity(journal: JournalLike, *, span: Age = 3600, buckets: int = 60) -> Ac
     Returns:
         The counts in each part, and what is open now.
     """
-    domain, length = journal._engine.domain, access.seconds(span, "span")
+    domain, length = journal._engine.domain, check_seconds(span, "span")
     if type(buckets) is not int or not 1 <= buckets <= _MOST_BUCKETS or not length:
         raise InvalidInput(f"give a span above 0, and from 1 to {_MOST_BUCKETS:,} buckets")
     width = length / buckets
 
     def measure(tx: Tx) -> Activity:
-        start = (tx.now // width + 1) * width - length  # The same edges at each look.
+        # Aligned to the width, so that the buckets keep their edges from one call to the next.
+        start = (tx.now // width + 1) * width - length
 
         def spread(times: Iterable[float | None]) -> Counter[int]:
             within = (at for at in times if at is not None and at >= start)
@@ -179,7 +237,7 @@ def activity(journal: JournalLike, *, span: Age = 3600, buckets: int = 60) -> Ac
             _backlog(tx, domain),
         )
 
-    return access.look(journal, measure)
+    return access.read(journal, measure)
 
 
 def _backlog(tx: Tx, domain: str) -> list[Backlog]:
@@ -220,7 +278,7 @@ def workers(journal: JournalLike) -> list[Worker]:
         ]
         return [worker for worker in found if worker.owner.liveness != "exited"]
 
-    return access.look(journal, at_work)
+    return access.read(journal, at_work)
 
 
 def health(
@@ -249,8 +307,8 @@ def health(
     ):
         if type(limit) is not int or limit < 0:
             raise InvalidInput(f"{name} must be a whole number from 0, not {limit!r}")
-    engine, window = journal._engine, access.seconds(since, "since")
-    patience = None if max_age is None else access.seconds(max_age, "max_age")
+    engine, window = journal._engine, check_seconds(since, "since")
+    patience = None if max_age is None else check_seconds(max_age, "max_age")
 
     def measure(tx: Tx) -> Health:
         failed = error_groups.failed_count(tx, engine.domain, max(tx.now - window, 0))
@@ -267,4 +325,4 @@ def health(
             problems.append(f"one has been due for {wait:,.0f} s, and the limit is {patience:,g} s")
         return Health(failed, stuck, wait, problems)
 
-    return access.look(journal, measure)
+    return access.read(journal, measure)

@@ -33,7 +33,25 @@ _NO_WORKER = Stuck("its limit has room, and every worker has gone", "start a wor
 
 
 class Entry(msgspec.Struct, frozen=True):
-    """One line of a listing."""
+    """One intent in a listing.
+
+    Attributes:
+        id: The intent's id.
+        kind: The operation's name.
+        key: Its key, if it has one.
+        state: Its state.
+        attempt: How many attempts it has spent.
+        max_attempts: How many it may spend. None if there is no limit.
+        age_s: The seconds since it was recorded.
+        reason: Why it is in its state, in words.
+        remedy: If it is stuck: what is safe to do.
+        trouble: If it is stuck: the word that the view `journal_stuck` has for it.
+        parent_id: Its parent's id, if it is a child.
+        group: Its group, if it has one.
+        status: What its handler last passed to `intent.set_status`.
+        in_flight: The steps that are running, oldest first.
+        usage: What it and its descendants have spent, by unit.
+    """
 
     id: int
     kind: str
@@ -44,19 +62,24 @@ class Entry(msgspec.Struct, frozen=True):
     age_s: float | None
     reason: str
     remedy: str | None = None
-    """For a stuck intent: what is safe to do."""
     trouble: str | None = None
-    """For a stuck intent: the word that `journal_stuck` has for it."""
     parent_id: int | None = None
     group: str | None = None
     status: Any = None
-    """What its handler last passed to `intent.set_status`."""
     in_flight: list[RunningStep] = []
     usage: dict[str, float] = {}
-    """What it has spent with its descendants."""
 
 
 class Group(msgspec.Struct, frozen=True):
+    """The open intents that share a kind and a state.
+
+    Attributes:
+        kind: The operation's name.
+        state: Their state.
+        count: How many there are.
+        oldest_age_s: The age of the oldest, in seconds.
+    """
+
     kind: str
     state: str
     count: int
@@ -64,39 +87,62 @@ class Group(msgspec.Struct, frozen=True):
 
 
 class Held(msgspec.Struct, frozen=True):
-    """Intents that are due, and that a pause, a limit or a budget holds back."""
+    """Intents that are due, and that a pause, a limit or a budget holds back.
+
+    Attributes:
+        kind: The operation's name.
+        by: "pause", "limit NAME" or "budget ID".
+        count: How many there are.
+        reason: Why they wait, in words.
+    """
 
     kind: str
     by: str
-    """"pause", "limit NAME", or "budget ID"."""
     count: int
     reason: str
 
     @property
     def is_budget(self) -> bool:
+        """True if a budget holds them back."""
         return self.by.startswith("budget")
 
 
 class Status(msgspec.Struct, frozen=True):
+    """An overview of one domain of a journal.
+
+    Attributes:
+        database: The journal's name.
+        domain: The domain that is counted.
+        counts: How many intents are in each state.
+        done_is_exact: False in a large journal, where successes are counted among the latest
+            intents only.
+        open: The open intents, by kind and state.
+        stuck_count: How many intents are stuck.
+        stuck: The oldest 20 of them.
+        owners: The processes that opened the journal and have not closed it.
+        open_in_other_domains: How many intents are open in each other domain.
+        failed_last_hour: How many intents failed in the last hour.
+        held: The intents that are due and held back.
+        takes_no_work: Why the journal takes no work, if a copy has moved it away or has not
+            finished filling it.
+    """
+
     database: str
     domain: str
     counts: dict[str, int]
-    """By state."""
     done_is_exact: bool
-    """False in a large journal, where successes are counted among the latest intents only."""
     open: list[Group]
     stuck_count: int
     stuck: list[Entry]
-    """The oldest of them."""
     owners: list[Owner]
     open_in_other_domains: dict[str, int]
     failed_last_hour: int
     held: list[Held]
     takes_no_work: str | None
-    """Why not, if a copy has moved the journal away or has not finished bringing it."""
 
     @property
     def ok(self) -> bool:
+        """True if nothing is stuck and the journal takes work."""
         return not self.stuck_count and not self.takes_no_work
 
 
@@ -109,7 +155,7 @@ def status(journal: JournalLike) -> Status:
     Returns:
         What is open, what is stuck and why, and who is working.
     """
-    return access.look(journal, lambda tx: _status(journal._engine, tx))
+    return access.read(journal, lambda tx: _status(journal._engine, tx))
 
 
 def _status(engine: Engine, tx: Tx) -> Status:
@@ -199,7 +245,7 @@ def list_intents(
     if where is not None and conditions:
         raise InvalidInput("give a Filter or keywords, not both")
     engine, where = journal._engine, where or Filter(**conditions)
-    with access.looking(journal) as database:
+    with access.reading(journal) as database:
         oldest_first = where.older_than is not None
         found = search(database, engine, where, oldest_first=oldest_first, progress=progress)
         ids = [match.id for match in itertools.islice(found, limit)]

@@ -15,7 +15,13 @@ from journal.store.queries import progress
 
 
 class RunningStep(msgspec.Struct, frozen=True):
-    """A step whose function has been running for half a second or more."""
+    """A step whose function has been running for half a second or more.
+
+    Attributes:
+        name: The step's name.
+        started_at: When its function was called.
+        running_s: How long it has been running, in seconds.
+    """
 
     name: str
     started_at: datetime | None
@@ -26,7 +32,15 @@ class RunningStep(msgspec.Struct, frozen=True):
 
 
 class LogLine(msgspec.Struct, frozen=True):
-    """A line of `intent.log`."""
+    """A line that a handler wrote with `intent.log`.
+
+    Attributes:
+        at: When it was written.
+        attempt: The attempt that wrote it.
+        level: The name of its level.
+        step: The step that wrote it, if any.
+        message: Its text, less what is redacted.
+    """
 
     at: datetime | None
     attempt: int

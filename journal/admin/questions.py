@@ -37,13 +37,13 @@ def inbox(
         }
         return Inbox(shown, stored.count_open(tx, engine.domain, intent_id))
 
-    return access.look(journal, read)
+    return access.read(journal, read)
 
 
 def open_question(journal: JournalLike, question_id: str) -> Question:
     """Raises as an answer would, if the question is not open."""
     engine = journal._engine
-    return access.look(
+    return access.read(
         journal,
         lambda tx: _shown(Redactor(engine, tx), *questions.require_open(engine, tx, question_id)),
     )

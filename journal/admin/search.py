@@ -10,10 +10,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from journal.admin import access
 from journal.admin.filters import Filter
 from journal.engine.core import Engine
 from journal.engine.redactor import Redactor
+from journal.model.errors import check_seconds
 from journal.model.records import OPEN_STATES
 from journal.store.database import Database, Tx
 from journal.store.format.backup import Progress
@@ -59,7 +59,7 @@ class _Search:
         now, (first, last) = database.read(lambda tx: (tx.now, inspection.id_range(tx)))
         ages = where.older_than, where.newer_than, where.since
         before, after, since = (
-            None if age is None else max(now - access.seconds(age, "an age"), 0) for age in ages
+            None if age is None else max(now - check_seconds(age, "an age"), 0) for age in ages
         )
         self._wanted = Wanted(
             *(engine.domain, where.states(), where.kind, where.key, where.key_like, where.subject),

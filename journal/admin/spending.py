@@ -108,7 +108,7 @@ def usage(
         if value is not None
     }
     domain = journal._engine.domain
-    return access.look(journal, lambda tx: totals(tx, fields, days, domain=domain, **given))
+    return access.read(journal, lambda tx: totals(tx, fields, days, domain=domain, **given))
 
 
 def totals(tx: Tx, by: tuple[str, ...], days: int | None, **given: str) -> list[Usage]:
@@ -155,7 +155,7 @@ def budgets(journal: JournalLike, id: int | None = None, *, limit: int = 50) -> 
         raise InvalidInput(f"limit must be from 1 to {_MOST_BUDGETS:,}, not {limit!r}")
     engine = journal._engine
 
-    def look(tx: Tx) -> list[BudgetUse]:
+    def query(tx: Tx) -> list[BudgetUse]:
         waiting = Counter[int]()
         for intent_id, _, count in stored_budgets.waiting(tx, engine.domain):
             waiting[intent_id] += count
@@ -164,7 +164,7 @@ def budgets(journal: JournalLike, id: int | None = None, *, limit: int = 50) -> 
         ids = dict.fromkeys([*waiting, *stored_budgets.latest(tx, engine.domain, limit)])
         return _uses(engine, tx, list(ids)[:limit], waiting)
 
-    return access.look(journal, look)
+    return access.read(journal, query)
 
 
 def _uses(engine: Engine, tx: Tx, ids: Sequence[int], waiting: Counter[int]) -> list[BudgetUse]:

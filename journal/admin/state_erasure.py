@@ -77,7 +77,7 @@ class StateErasure:
             ]
 
         erased = sorted({part.shown for part in parts if part.names})
-        return replace(done, state_erased=erased, state_left=access.look(journal, left))
+        return replace(done, state_erased=erased, state_left=access.read(journal, left))
 
 
 def _erase_orphans(journal: JournalLike, subject: str, done: Bulk) -> list[str]:
@@ -89,7 +89,7 @@ def _erase_orphans(journal: JournalLike, subject: str, done: Bulk) -> list[str]:
             state.delete(tx, engine.domain, subject, name)
         return names
 
-    return access.look(journal, work) if done.dry_run else engine.write(work, "an erasure of state")
+    return access.read(journal, work) if done.dry_run else engine.write(work, "an erasure of state")
 
 
 def _writers(tx: Tx, domain: str, subject: str) -> dict[str, int | None]:

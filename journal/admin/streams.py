@@ -61,12 +61,12 @@ def stream(
         end = contents.last_cursor(tx, access.row_of(journal._engine, tx, id).id)
         return _page(journal._engine, tx, id, max(after, end - last), last)
 
-    return access.look(journal, page)
+    return access.read(journal, page)
 
 
 def follow(journal: JournalLike, id: int, *, after: int = 0) -> Iterator[Emitted]:
     """`stream`, waiting for more until the intent has settled."""
-    access.look(journal, lambda tx: access.row_of(journal._engine, tx, id))
+    access.read(journal, lambda tx: access.row_of(journal._engine, tx, id))
     engine = journal._engine
     reader = Reader(engine, BLOCKING, id, after)
     while found := list(filter(None, run_sync(reader.read()))):

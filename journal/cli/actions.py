@@ -1,4 +1,4 @@
-"""The commands that move intents on."""
+"""The commands for recovery and for an operator's actions."""
 
 import contextlib
 import functools

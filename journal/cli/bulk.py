@@ -76,7 +76,7 @@ def run(
 
 def _require_known(journal: Journal, intent_id: int) -> None:
     """A mistyped id must not pass for an intent that needed nothing."""
-    access.look(journal, lambda tx: access.row_of(journal._engine, tx, intent_id))
+    access.read(journal, lambda tx: access.row_of(journal._engine, tx, intent_id))
 
 
 def _confirm(preview: Bulk) -> None:

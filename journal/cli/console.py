@@ -35,7 +35,7 @@ def console(
         ) from None
 
     journal, token = find_journal(db, domain, app), secrets.token_urlsafe()
-    access.look(journal, lambda tx: None)  # A mistyped name is refused before anything listens.
+    access.read(journal, lambda tx: None)  # A mistyped name is refused before anything listens.
     served = console_app(journal, token=token, authorize=None if read_only else lambda *_: True)
     try:
         listener = socket.create_server(("127.0.0.1", port))

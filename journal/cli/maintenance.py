@@ -1,4 +1,4 @@
-"""The commands that keep a journal in shape."""
+"""The commands for maintenance: doctor, backup and prune."""
 
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +12,7 @@ from journal.cli.common import Db, Domain, Json, find_journal, progress, say, sa
 
 
 def doctor(db: Db, domain: Domain = None, as_json: Json = False) -> None:
-    """Check integrity, settings, disk, owners and links. Exits with 1 on a problem."""
+    """Check integrity, settings, disk, owners and references. Exits with 1 on a problem."""
     with progress("checking"):
         found = admin.doctor(find_journal(db, domain))
     if as_json:

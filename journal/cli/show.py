@@ -1,4 +1,4 @@
-"""The commands that look at one intent."""
+"""The commands that inspect one intent."""
 
 import json
 from typing import Annotated, Any
@@ -59,7 +59,7 @@ def show(
             (step.name, "step", "running", duration(round(step.running_s, 1)), None, None)
             for step in details.in_flight
         ]
-        say_columns(("STEP", "SORT", "STATE", "TOOK", "USAGE", "RESULT OR ERROR"), rows, ["USAGE"])
+        say_columns(("STEP", "TYPE", "STATE", "TOOK", "USAGE", "RESULT OR ERROR"), rows, ["USAGE"])
         if earlier := details.steps_skipped:
             say(f"and {earlier:,} earlier steps; see them with --steps-before {earlier}")
     _say_questions(details, full)

@@ -1,6 +1,6 @@
 """How a worker's main thread hears that it must stop.
 
-That thread only waits for inbox, so that it can leave on time whatever a handler or the database
+That thread only waits on its inbox, so that it can leave on time whatever a handler or the database
 does.
 """
 

@@ -1,4 +1,4 @@
-"""The commands that look at a whole journal."""
+"""The commands that inspect a whole journal."""
 
 import shlex
 from typing import Annotated
@@ -143,7 +143,7 @@ def errors(
         _say_group(group)
     if largest := next((group for group in groups if group.failed), None):
         words = ["--error", largest.id, "--since", since, *(["--domain", domain] if domain else [])]
-        say(f"once the cause is mended: journal retry DB {shlex.join(words)} --reason WHY")
+        say(f"once the cause is fixed: journal retry DB {shlex.join(words)} --reason WHY")
 
 
 def _say_group(group: ErrorGroup) -> None:

@@ -57,7 +57,7 @@ def tree(
     from journal.tasks.outline import outline
 
     journal = find_journal(db, domain)
-    entries = access.look(journal, lambda tx: outline(journal._engine, tx, open_only=open_only))
+    entries = access.read(journal, lambda tx: outline(journal._engine, tx, open_only=open_only))
     if as_json:
         say_json(entries)
         return

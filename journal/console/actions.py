@@ -43,7 +43,7 @@ def _retry(visit: Visit) -> Response:
 
 
 def _cancel(visit: Visit) -> Response:
-    """It goes the way of a bulk action, whose answer names the rows that have not stopped yet."""
+    """Cancel through the bulk call, whose result names the rows that have not stopped yet."""
     options: dict[str, Any] = {name: name in visit.form for name in ("children", "interrupt")}
     options |= {"undo": "no_undo" not in visit.form, **visit.confirmation}
     done = admin.cancel_all(visit.journal, admin.Filter(ids=[visit.intent_id]), **options)

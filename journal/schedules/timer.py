@@ -121,7 +121,9 @@ class Timers:
             (row.started_at or row.created_at, row.settled_at or math.inf)
             for row in filter(None, rows)
             if extension.assess(self._engine, tx, row).decision.action == "wait"
-            and not (row.is_settled and row.crashes and row.in_doubt)  # It ended at the crash.
+            # A run that was given up after a crash stopped working at the crash, not when it
+            # settled.
+            and not (row.is_settled and row.crashes and row.in_doubt)
         ]
         return ticks.EarlierRuns(last, busy)
 

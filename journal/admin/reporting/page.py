@@ -32,7 +32,7 @@ def report(journal: JournalLike, *, limit: int = DEFAULT_LIMIT) -> str:
         lanes = intent_lanes(engine, tx, [entry.id for entry in overview.stuck], limit)
         return Chart(lanes, process_lanes(engine, tx, lanes), tx.now), task_tree(engine, tx, limit)
 
-    chart, tree = access.look(journal, read)
+    chart, tree = access.read(journal, read)
     return TEMPLATES.get_template("report.html").render(
         database=engine.database.path.name if engine.database.path else engine.database.name,
         status=overview,

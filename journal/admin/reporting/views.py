@@ -30,7 +30,7 @@ def family(journal: JournalLike, id: int) -> Family:
         lanes, is_cut = family_lanes(engine, tx, access.row_of(engine, tx, id).id, _MOST_LANES)
         return Family(Chart(lanes, [], tx.now), is_cut, report.last_cursor(tx, id))
 
-    return access.look(journal, draw)
+    return access.read(journal, draw)
 
 
 def step_names(journal: JournalLike, id: int) -> list[str]:
@@ -42,8 +42,8 @@ def step_names(journal: JournalLike, id: int) -> list[str]:
         names = (each for each in report.step_names(tx, id) if not each.startswith(UNDO))
         return [redactor.text(row, each) for each in names]
 
-    return access.look(journal, read)
+    return access.read(journal, read)
 
 
 def tasks(journal: JournalLike, *, limit: int) -> Tree:
-    return access.look(journal, lambda tx: task_tree(journal._engine, tx, limit))
+    return access.read(journal, lambda tx: task_tree(journal._engine, tx, limit))

@@ -1,4 +1,4 @@
-"""The supervisor's hold on one worker."""
+"""One worker process, as the supervisor starts, signals and kills it."""
 
 import contextlib
 import threading

@@ -22,7 +22,7 @@ def _gave_way(error: BaseException) -> bool:
 def lock_everything(connection: sa.Connection, mode: str = "ACCESS EXCLUSIVE") -> bool:
     """Hold every table until the transaction ends. False if others never let go of them all."""
     if connection.dialect.name == "sqlite":
-        return True  # Its one write lock is held already.
+        return True  # On SQLite the transaction already holds the only write lock.
     # Receipts first: the journal's writes begin there, so new ones wait before they hold any lock.
     names = sorted(drift.relations(connection), key="journal_receipts".__ne__)
 

@@ -88,7 +88,7 @@ class Move:
         cause = error.diag.message_primary if isinstance(error, psycopg.Error) else None
         cause = " ".join((cause or str(error)).split())
         return StorageError(
-            f"journal {side.name}: {cause}{where}. Nothing is lost; mend that, and copy again"
+            f"journal {side.name}: {cause}{where}. Nothing is lost; fix that, and copy again"
         )
 
     def _compatibility(self, database: Database, connection: sa.Connection) -> Compatibility | None:
@@ -128,7 +128,8 @@ class Move:
             self._total = 2 * sum(transfer.count(source, table) for table in _tables())
             for table in _tables():
                 self._copy(source, target, table)
-                if self._target.dialect == "postgresql":  # Or it would plan for empty tables.
+                # Without fresh statistics, the server would plan its queries for empty tables.
+                if self._target.dialect == "postgresql":
                     target.exec_driver_sql(f"ANALYZE {table.name}")
                 crash_points.reached("after copying {}", table.name)
             for column in sequences.generated():

@@ -164,7 +164,8 @@ def _with_writers_stopped(
         if _fingerprint(connection) != before:
             raise _refusal(database, found, "a revision would lose rows; report this as a bug")
     except BaseException:
-        backup.unlink(missing_ok=True)  # Or each restart would leave another backup.
+        # Otherwise each restart after a failed upgrade would leave another backup.
+        backup.unlink(missing_ok=True)
         raise
 
 

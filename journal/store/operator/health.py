@@ -22,6 +22,14 @@ _MOST_NAMED = 5
 
 
 class Check(msgspec.Struct, frozen=True):
+    """The outcome of one of `doctor`'s checks.
+
+    Attributes:
+        name: What was checked, such as "free space".
+        level: "ok", "warning" or "problem".
+        detail: What was found, in words.
+    """
+
     name: str
     level: Level
     detail: str
@@ -34,7 +42,7 @@ def verdict(name: str, faults: list[str], otherwise: str, level: Level = "proble
     return Check(name, level, "; ".join(faults[:_MOST_NAMED]) + more)
 
 
-_STALE_PLACES = Statement(
+_STALE_QUEUE_ENTRIES = Statement(
     lambda: (
         sa.select(lines.c.intent_id)
         .distinct()
@@ -45,9 +53,9 @@ _STALE_PLACES = Statement(
 )
 
 
-def stale_places(tx: Tx, domain: str) -> list[int]:
-    """Intents that were settled or deleted by hand, and still hold up a line."""
-    return [each for (each,) in tx.all(_STALE_PLACES, domain=domain)]
+def stale_queue_entries(tx: Tx, domain: str) -> list[int]:
+    """Intents that were settled or deleted by hand, and still hold up a subject queue."""
+    return [each for (each,) in tx.all(_STALE_QUEUE_ENTRIES, domain=domain)]
 
 
 def checks(database: Database) -> Iterator[Check]:
