@@ -22,12 +22,16 @@ from journal.store.encryption.plans import is_private
 from journal.store.format import drift  # noqa: F401  # It declares every table.
 from journal.store.queries import owners
 from journal.store.schema.core import owners as owners_table
+from journal.store.schema.core import receipts
 from journal.store.schema.encryption import PLAINTEXT, key_users, keys
 from journal.store.sql import Statement, assignments, metadata, unless_present
 
 _ADD = unless_present(lambda: keys.insert().values(assignments(keys, keys.c.keys())))
 _HOLD = Statement(lambda: STORED_KEYS.build().with_for_update(read=True))  # type: ignore[attr-defined]
-_LOCK = Statement(lambda: sa.text(f"LOCK TABLE {keys.name} IN ACCESS EXCLUSIVE MODE"))
+# Each of the journal's own writes begins with its receipt.
+_LOCK = Statement(
+    lambda: sa.text(f"LOCK TABLE {receipts.name}, {keys.name} IN ACCESS EXCLUSIVE MODE")
+)
 _SET_USER = Statement(
     lambda: key_users.insert().values(assignments(key_users, key_users.c.keys())),
     " ON CONFLICT (owner_id) DO UPDATE SET key_id = excluded.key_id",
@@ -66,7 +70,9 @@ def forget(database: Database) -> Keyring:
 
 
 def enrol(database: Database, tx: Tx, owner_id: int, machine: str) -> None:
-    """Settle how an owner writes. No one changes that while it lives."""
+    """Settle how an owner writes. No one changes that while it lives, or while its lease lasts."""
+    if not database.is_local:
+        tx.memo[owners.Owner] = owners.load(tx, owner_id)
     writer = choose_writer(database, tx, machine, but=owner_id)
     if writer.key is not None:
         tx.run(_DROP_ENDED_USERS)
