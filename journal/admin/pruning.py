@@ -10,6 +10,7 @@ import msgspec
 from journal.admin import access
 from journal.admin.access import Age, JournalLike
 from journal.engine.core import Engine
+from journal.model.errors import check_seconds
 from journal.store.database import Tx
 from journal.store.format.backup import Progress
 from journal.store.operator import indexes, inspection, pruning
@@ -17,11 +18,18 @@ from journal.store.operator.pruning import Candidate
 
 
 class Pruned(msgspec.Struct):
-    """How many rows went."""
+    """How many rows `prune` deleted.
+
+    Attributes:
+        intents: Intents, each with its steps and its history.
+        kept: Intents that are old enough and were kept, because they are still needed.
+        owners: Records of processes that have ended.
+        senders: Records of message senders.
+        receipts: Receipts of commits, which only PostgreSQL keeps.
+    """
 
     intents: int = 0
     kept: int = 0
-    """Intents that are old enough, and still needed."""
     owners: int = 0
     senders: int = 0
     receipts: int = 0
@@ -38,7 +46,7 @@ def prune(journal: JournalLike, older_than: Age, *, progress: Progress | None = 
     Returns:
         How much was deleted.
     """
-    age = access.seconds(older_than, "older_than")
+    age = check_seconds(older_than, "older_than")
     engine = access.for_writing(journal)
     sweep = engine.read(lambda tx: _Sweep(tx, age, whole=True))
     while not sweep.is_over:
