@@ -124,6 +124,10 @@ class Attempt(msgspec.Struct, eq=False):
     was_cut_short: bool = False
     """It was unwound to wait, and one of its tasks turned out to have more to do."""
 
+    def __repr__(self) -> str:
+        """Short, since a task's `repr` includes it, and anyio takes that on every cancellation."""
+        return f"<Attempt at {self.row.label}>"
+
     def stop(self, outcome: Outcome) -> None:
         """From any thread: cancel an async handler where it waits, and end in `outcome`."""
         if self.stopped_by is None and self.loop is not None:

@@ -61,8 +61,8 @@ def _to_carry() -> Any:
 
 def _carrying(scope: Any, function: Callable[..., Any]) -> Callable[..., Any]:
     scope.execution.has_threads = True
-    if (carried := scope.execution.carried) is not None:
-        function = carried.in_thread(scope.execution, function)
+    if (comparison := scope.execution.comparison) is not None:
+        function = comparison.in_thread(scope.execution, function)
 
     def in_scope(*args: Any, **kwargs: Any) -> Any:
         try:

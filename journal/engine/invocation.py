@@ -108,7 +108,7 @@ async def run(
                 return
         else:
             await _wind_down(root, runner, ran)
-        if execution.starts_again and not stopped_by and not execution.broken:
+        if execution.wants_restart and not stopped_by and not execution.broken:
             paced.setdefault(root.path, set())  # So that it reads its history, whatever its fence.
             continue
         if execution.divergence and not stopped_by and not execution.broken:
@@ -153,7 +153,7 @@ def new_root(engine: Engine, attempt: Attempt, paced: dict[str, set[int]]) -> Sc
     execution.progress_is_stored = row.attempt <= 1 and row.undo_attempt <= 1 and not row.crashes
     execution.has_permits = attempt.permit is not None or attempt.reserved != ()
     if earlier is not None:
-        execution.due_by, execution.carried = earlier.due_by, earlier.carried
+        execution.due_by, execution.comparison = earlier.due_by, earlier.comparison
     elif attempt.kind.attempt_timeout:
         execution.due_by = time.monotonic() + attempt.kind.attempt_timeout
     if outer is not None:

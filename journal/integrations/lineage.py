@@ -76,7 +76,7 @@ class _TaskFactory:
 
     def __call__(self, loop: Any, coroutine: Any, **options: Any) -> Any:
         scope, position = current.get(), None
-        numbering = scope and scope.execution.carried
+        numbering = scope and scope.execution.comparison
         if numbering is not None and options.get("context") is None:
             name = getattr(coroutine, "__qualname__", "")
             position = _Position(scope.execution, numbering.next(scope.execution, name))

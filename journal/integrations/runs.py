@@ -76,7 +76,7 @@ class _Evidence:
 
 
 @dataclass
-class _Carried(lineage.Numbering):
+class _Comparison(lineage.Numbering):
     by_agent: defaultdict[str, _Evidence] = field(default_factory=lambda: defaultdict(_Evidence))
     restarts: int = 0
 
@@ -107,10 +107,12 @@ class Run:
         self._lineage: object = None
         """Where it is in the handler's tree of tasks, if those are being numbered."""
         if self.is_spawned and lineage.is_numbered(self._execution):
-            self._lineage = self._execution.carried.next(self._execution, scope.path, self._label)
+            self._lineage = scope.execution.comparison.next(
+                scope.execution, scope.path, self._label
+            )
         traits.forget_unused()
         for variable, value in contextvars.copy_context().items():
-            is_handlers = self._execution.callers_context.get(variable, ...) is not value
+            is_handlers = self._execution.start_context.get(variable, ...) is not value
             if is_handlers and traits.is_users(variable, value):
                 self._add(f"${variable.name}", value)
 
@@ -163,7 +165,7 @@ class Run:
         return stored.name
 
     def _add(self, name: str, value: object, mark: str | None = None) -> None:
-        for path, trait in traits.traits_of(name, value, self._execution.began_at).items():
+        for path, trait in traits.traits_of(name, value, self._execution.start_time).items():
             self._traits[path] = mark + trait[1:] if mark and trait[0] != STATE else trait
 
     def _has_no_start(self, name: str) -> bool:
@@ -250,8 +252,8 @@ class Run:
 
     @property
     def _evidence(self) -> _Evidence:
-        carried: _Carried | None = self._execution.carried
-        return carried.by_agent[self._label] if carried else _Evidence()
+        comparison: _Comparison | None = self._execution.comparison
+        return comparison.by_agent[self._label] if comparison else _Evidence()
 
     def _find_fresh_traits(self, recorded: _Recorded, position: int) -> None:
         """Find out which of these traits are new in each run. That restarts the handler once.
@@ -259,8 +261,8 @@ class Run:
         `position` counts the runs in this task that are still to come. It is 0 in a spawned one.
         """
         execution, doubted = self._execution, self._mismatches(recorded).keys()
-        execution.carried = execution.carried or _Carried()
-        carried, evidence = execution.carried, self._evidence
+        execution.comparison = execution.comparison or _Comparison()
+        comparison, evidence = execution.comparison, self._evidence
         if doubted & evidence.steady:
             return
         call_site = (self._scope.path, position) if position else self._lineage
@@ -273,9 +275,11 @@ class Run:
                 return  # Its task is made in some way that gives it no number.
             if seen_by is execution:
                 lineage.number_tasks()
-                carried.restarts += not execution.instead
-                may_restart = carried.restarts < _MOST_RESTARTS and not execution.row.at_most_once
-                execution.starts_again |= may_restart and not execution.instead
+                comparison.restarts += not execution.instead
+                may_restart = (
+                    comparison.restarts < _MOST_RESTARTS and not execution.row.at_most_once
+                )
+                execution.wants_restart |= may_restart and not execution.instead
                 self._hold(recorded)
         for path in doubted:
             is_same = earlier.get(path, " ")[1:] == self._traits[path][1:]

@@ -332,12 +332,14 @@ class Execution(msgspec.Struct, eq=False):
     state: Any = None
     """The `Draft` of its subject's state, once it has used that."""
     rehearsal: Rehearsal | None = None
-    began_at: float = msgspec.field(default_factory=time.time)
-    callers_context: Context = msgspec.field(default_factory=copy_context)
-    starts_again: bool = False
-    """It has been held only to be run once more, in the same attempt."""
-    carried: Any = None
-    """What the run that asked for that has left for the next."""
+    # The next four let an agent's adapter match its runs to their records (`integrations/runs.py`).
+    start_time: float = msgspec.field(default_factory=time.time)
+    start_context: Context = msgspec.field(default_factory=copy_context)
+    """The context variables as the handler found them, so that those that it sets stand out."""
+    wants_restart: bool = False
+    """It was held only to run the handler again in this attempt, and to compare the two runs."""
+    comparison: Any = None
+    """What that has shown so far. Each run of the attempt passes it on to the next."""
 
     in_flight: set[Call] = set()
     waiting: set[Call] = set()
