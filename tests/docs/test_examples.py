@@ -46,6 +46,15 @@ async def everything(intent: Intent, order: Order) -> None:
 """
 
 
+# The example uses no type of these, and reading them would be most of mypy's time.
+MYPY_INI = """
+[mypy]
+[mypy-sqlalchemy.*,alembic.*,psycopg.*,rich.*,typer.*,cryptography.*,opentelemetry.*,dns.*]
+follow_imports = skip
+follow_imports_for_stubs = True
+"""
+
+
 @pytest.fixture
 def shop(tmp_path):
     return shutil.copytree(ROOT / "docs" / "examples" / "shop", tmp_path / "shop")
@@ -64,9 +73,10 @@ def test_the_shop_passes_its_own_tests(shop, target):
 @pytest.mark.parametrize("checker", ["mypy", "pyright"])
 def test_a_type_checker_follows_values_through_the_journal(shop, checker):
     (shop / "typed.py").write_text(TYPED)
+    (shop / "mypy.ini").write_text(MYPY_INI)
     (shop / "pyrightconfig.json").write_text(f'{{"extraPaths": ["{ROOT.as_posix()}"]}}')
     options = (
-        ["--strict", "--follow-imports=silent"]
+        ["--strict", "--follow-imports=silent", f"--cache-dir={os.devnull}"]
         if checker == "mypy"
         else ["--pythonpath", sys.executable]
     )

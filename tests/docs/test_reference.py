@@ -56,15 +56,35 @@ def exported(module):
     return []
 
 
+def origin(dotted):
+    """Where a name of this package is defined, whichever modules it was imported through."""
+    module, _, name = dotted.rpartition(".")
+    for node in statements(module):
+        if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "journal":
+            for each in node.names:
+                if name == (each.asname or each.name):
+                    return origin(f"{node.module}.{each.name}")
+    return dotted
+
+
 def definition(dotted):
     """The function or class, after any overloads. None for an alias of a type."""
-    module, _, name = dotted.rpartition(".")
-    for node in reversed(statements(module)):
-        if getattr(node, "name", None) == name:
-            return node
-        if isinstance(node, ast.ImportFrom) and name in (each.name for each in node.names):
-            return definition(f"{node.module}.{name}")
-    return None
+    module, _, name = origin(dotted).rpartition(".")
+    return {getattr(node, "name", None): node for node in statements(module)}.get(name)
+
+
+def result_types(dotted, seen=()):
+    """Our classes that a function returns or a class has in its fields, at any depth."""
+    node, module = definition(dotted), origin(dotted).rpartition(".")[0]
+    if isinstance(node, ast.ClassDef):
+        annotations = [each.annotation for each in node.body if isinstance(each, ast.AnnAssign)]
+    else:
+        annotations = [node.returns] if node else []
+    for word in re.findall(r"\w+", " ".join(map(ast.unparse, annotations))):
+        found = origin(f"{module}.{word}")
+        if isinstance(definition(found), ast.ClassDef) and found not in seen:
+            yield found
+            yield from result_types(found, (*seen, found))
 
 
 def entries(docstring, *sections):
@@ -120,11 +140,17 @@ def gaps_in_class(node, docstring, with_methods):
             yield from (f"{node.name}.{gap}" for gap in gaps(method, methods))
 
 
-NAMES = [*(name for module in MODULES for name in exported(module)), *UNEXPORTED]
+EXPORTED = [name for module in MODULES for name in exported(module)]
+ADMIN_RESULTS = sorted(
+    {found for name in exported("journal.admin") for found in result_types(name)}
+    - set(map(origin, EXPORTED))
+)
+NAMES = [*EXPORTED, *UNEXPORTED, *ADMIN_RESULTS]
 
 
 def test_every_exported_name_explains_its_arguments_result_and_errors():
     assert {"journal.Journal", "journal.admin.retry", "journal.otel.instrument"} <= set(NAMES)
+    assert {"Status", "Entry", "Check"} <= {name.rpartition(".")[2] for name in ADMIN_RESULTS}
     found = []
     for name in NAMES:
         if node := definition(name):
@@ -148,6 +174,7 @@ def test_every_exported_name_is_in_the_reference():
     pages = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/api/*.md"))
     shown = set(re.findall(r"(?m)^::: (\S+)$", pages))
     assert [name for name in NAMES if not {name, name.rpartition(".")[0]} & shown] == []
+    assert [name for name in shown - set(MODULES) if not definition(name)] == []
 
 
 @pytest.mark.parametrize(
