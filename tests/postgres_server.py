@@ -33,8 +33,8 @@ def _wait_for(condition):
 
 
 class _Service:
-    def __init__(self, within=None):
-        self.directory = Path(tempfile.mkdtemp(prefix="journal-postgres-", dir=within))
+    def __init__(self):
+        self.directory = Path(tempfile.mkdtemp(prefix="journal-postgres-"))
         self._as_user = {}
         if os.geteuid() == 0:  # The server refuses to run as root.
             import pwd
@@ -56,10 +56,10 @@ class PostgresServer(_Service):
     With `follows`, it is a standby, and that server waits for it at every commit.
     """
 
-    def __init__(self, binaries, follows=None, within=None):
-        super().__init__(within)
+    def __init__(self, binaries, follows=None):
+        super().__init__()
         self.binaries, self._follows = binaries, follows
-        self._numbers, self._unwanted = itertools.count(), set()
+        self._numbers = itertools.count()
 
     def __enter__(self):
         if primary := self._follows:
@@ -111,17 +111,6 @@ class PostgresServer(_Service):
         self.ask(f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
-    def drop_database(self, url):
-        """One that someone is still connected to is left for a later call."""
-        import psycopg
-
-        self._unwanted.add(url.rpartition("/")[2])
-        in_use = {name for (name,) in self.ask("SELECT datname FROM pg_stat_activity")}
-        for name in self._unwanted - in_use:
-            with contextlib.suppress(psycopg.errors.ObjectInUse):
-                self.ask(f"DROP DATABASE IF EXISTS {name}")
-                self._unwanted.remove(name)
-
     def _run(self, program, *arguments):
         subprocess.run(
             [self.binaries / program, "-D", self.directory / "data", *arguments],
@@ -130,6 +119,41 @@ class PostgresServer(_Service):
             stdout=subprocess.DEVNULL,
             **self._as_user,
         )
+
+
+class SharedServer(PostgresServer):
+    """For making and dropping a database for each test. It is never restarted."""
+
+    def __enter__(self):
+        import psycopg
+
+        super().__enter__()
+        # A new connection costs more than anything that is asked on it.
+        self._connection, self._unwanted = psycopg.connect(self.url(), autocommit=True), set()
+        return self
+
+    def __exit__(self, *_):
+        self._connection.close()
+        super().__exit__()
+
+    def copy_database(self, template):
+        name = f"test_{next(self._numbers)}"
+        has_choice = self._connection.info.server_version >= 150000
+        strategy = "STRATEGY FILE_COPY" if has_choice else ""
+        self._connection.execute(f"CREATE DATABASE {name} TEMPLATE {template} {strategy}")
+        return self.url(name)
+
+    def drop_database(self, url):
+        """One that someone is still connected to is left for a later call."""
+        import psycopg
+
+        self._unwanted.add(url.rpartition("/")[2])
+        sessions = self._connection.execute("SELECT datname FROM pg_stat_activity")
+        in_use = {name for (name,) in sessions}
+        for name in self._unwanted - in_use:
+            with contextlib.suppress(psycopg.errors.ObjectInUse):
+                self._connection.execute(f"DROP DATABASE IF EXISTS {name}")
+                self._unwanted.remove(name)
 
 
 class PgBouncer(_Service):

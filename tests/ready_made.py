@@ -5,9 +5,14 @@ is as in production, and so is every upgrade, PostgreSQL, and a program that a t
 """
 
 import functools
+import tempfile
+from pathlib import Path
+from unittest import mock
 
 import sqlalchemy as sa
 
+from journal import Journal
+from journal.store.format import revisions
 from journal.store.format.revisions import run as run_revisions
 from journal.store.schema.core import REVISIONS, VERSION_TABLE
 
@@ -18,6 +23,22 @@ def run(connection, target):
         return run_revisions(connection, target)
     for statement in statements():
         connection.exec_driver_sql(statement)
+
+
+def copy_to(path):
+    """Put a new journal at `path`, unless something is there. Quicker still than `run`."""
+    if not path.exists():
+        path.touch(0o600)
+        path.write_bytes(file())
+    return path
+
+
+@functools.cache
+def file():
+    with tempfile.TemporaryDirectory() as name, mock.patch.object(revisions, "run", run):
+        with Journal(path := Path(name, "journal.db")):
+            pass
+        return path.read_bytes()
 
 
 @functools.cache
