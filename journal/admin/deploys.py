@@ -101,6 +101,9 @@ def check_deploy(
 
     Returns:
         The intents that would be held, would fail or would repeat a call, grouped by cause.
+
+    Raises:
+        Refused: This `Journal` object is running intents, as in a worker.
     """
     engine, found = journal._engine, dict[tuple[str, ...], Finding]()
     if isinstance(kinds, str):

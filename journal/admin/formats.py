@@ -60,6 +60,10 @@ def backup(
 
     Returns:
         The file's absolute path.
+
+    Raises:
+        InvalidInput: The destination exists.
+        StorageError: The copy could not be written, or did not pass its verification.
     """
     path = Path(destination).absolute()
     with access.read_only(journal) as database:
@@ -88,6 +92,9 @@ def upgrade(
 
     Returns:
         The formats before and after, and the backup's path.
+
+    Raises:
+        SchemaError: The upgrade needs every writer stopped, and one may still be running.
     """
     with access.read_only(journal) as seen:
         found = access.format_or_none(seen, create)
@@ -124,7 +131,9 @@ def copy(
         What was copied, and where to.
 
     Raises:
-        InvalidInput: Both are on the same type of database.
+        InvalidInput: Both are on the same type of database, the target already has a journal in
+            use, or a live process has written to the source.
+        SchemaError: The source has another format, or its tables were altered.
     """
     old, new = source._engine, target._engine
     if old.database.is_local == new.database.is_local:
