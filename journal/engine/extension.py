@@ -8,7 +8,7 @@ and recovery follow from that.
 import contextlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from journal.engine import caller as _caller
 from journal.engine import context as _context
@@ -75,6 +75,7 @@ __all__ = [
     "log",
     "looks",
     "prepare",
+    "read_back",
     "record",
     "run",
     "run_sync",
@@ -84,6 +85,8 @@ __all__ = [
     "submit",
     "wake_one",
 ]
+
+_T = TypeVar("_T")
 
 
 def run(request: Request, timeout: float | None = None) -> Any:
@@ -96,6 +99,15 @@ def record(tx: Tx, request: Request, caller: Caller | None = None) -> Decided:
     """Add a row, or find the one with its key. A `caller` claims it too, if nothing is ahead."""
     request.claimant = caller
     return _lifecycle.insert(tx, (request,))[0]
+
+
+def read_back(engine: Engine, work: Callable[[Tx], _T]) -> _T:
+    """Read a few rows that were just written, from the writer's cache if the writer is free.
+
+    Unlike in `database.read`, each statement may see a later state than the one before it.
+    """
+    found = engine.database.glance(work)
+    return engine.database.read(work) if found is None else found
 
 
 def claim(tx: Tx, caller: Caller, row: Row) -> Decided:

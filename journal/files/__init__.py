@@ -8,7 +8,7 @@ from typing import TypeVar
 from journal.engine import extension
 from journal.engine.extension import Engine, in_thread, prepare
 from journal.files import disk
-from journal.files.names import Names, PathLike
+from journal.files.names import Names, PathLike, names_of
 from journal.files.reader import Reader
 from journal.files.writer import KIND, Plan, Writer
 from journal.model.errors import InvalidInput
@@ -46,7 +46,7 @@ class Files:
             Uncertain: Only some were replaced, and the rest cannot be.
             InvalidInput: The contents are larger than `max_payload`, or a path cannot be used.
         """
-        engine, names = self._engine, self._writer.names
+        engine, names = self._engine, names_of(self._engine)
         contents, expected = _by_name(names, changes), _by_name(names, expect or {})
         if (size := sum(len(each or b"") for each in contents.values())) > engine.max_bytes:
             raise InvalidInput(
@@ -85,7 +85,7 @@ class Files:
         """
         if isinstance(paths, str | bytes | os.PathLike):
             raise InvalidInput(f"read takes a list of paths, as in read([{paths!r}])")
-        names, wanted = self._writer.names, list(paths)
+        names, wanted = names_of(self._engine), list(paths)
         try:
             contents = self._reader.read(names, [names.of(path) for path in wanted])
         except OSError as error:

@@ -8,6 +8,7 @@ import stat
 from collections.abc import Mapping
 
 from journal import system
+from journal.files.flushes import Flushes
 from journal.model import crash_points
 
 ABSENT = "absent"
@@ -49,19 +50,32 @@ def digest_of_file(path: str) -> str:
         return ABSENT
 
 
+def write(file: io.FileIO, content: bytes) -> None:
+    rest = memoryview(content)
+    while rest:
+        rest = rest[file.write(rest) :]
+
+
 def temporary(path: str, tag: str) -> str:
     """The same name on every attempt, so that a replay finds what a crash left."""
-    name = hashlib.sha256(os.fsencode(os.path.basename(path))).hexdigest()[:12]
-    return os.path.join(os.path.dirname(path), f".journal-{tag}-{name}.tmp")
+    directory, name = os.path.split(path)
+    return os.path.join(directory, f".journal-{tag}-{digest(os.fsencode(name))[:12]}.tmp")
 
 
-def replace_all(contents: Mapping[str, bytes | None], tag: str) -> None:
-    """Give each path its content, or delete it. Nothing is replaced until all are staged."""
+def replace_all(contents: Mapping[str, bytes | None], tag: str, flushes: Flushes) -> None:
+    """Give each path its content, or delete it, and make all the `flushes`.
+
+    Nothing is replaced until every new file is staged and flushed.
+    """
     staged = {path: temporary(path, tag) for path in contents}
     try:
         for path, content in contents.items():
+            directory = os.path.dirname(path)
             if content is not None:
-                _stage(path, staged[path], content)
+                _stage(path, staged[path], content, flushes)
+            if content is not None or os.path.isdir(directory):
+                flushes.directories.add(directory)
+        flushes.flush_files()
         # Check every file before replacing any. If another program has one open (on Windows), all
         # of them then keep their old content.
         system.check_replaceable([*contents, *staged.values()])
@@ -74,12 +88,11 @@ def replace_all(contents: Mapping[str, bytes | None], tag: str) -> None:
                 system.replace(staged[path], path)
             crash_points.reached("after replacing {!r}", name)
     except Exception:
+        flushes.close_files()  # Windows does not remove an open file.
         with contextlib.suppress(OSError):  # The next attempt, or the undo, tries again.
             remove_temporaries(contents, tag)
         raise
-    for directory in {os.path.dirname(path) for path in contents}:
-        if os.path.isdir(directory):
-            system.flush_directory(directory)
+    flushes.flush_directories()
 
 
 def remove_temporaries(paths: Mapping[str, object], tag: str) -> None:
@@ -94,23 +107,24 @@ def remove(path: str) -> None:
         system.when_free(os.unlink, path)
 
 
-def _stage(path: str, staged: str, content: bytes) -> None:
-    name = os.path.basename(path)
+def _stage(path: str, staged: str, content: bytes, flushes: Flushes) -> None:
+    directory, name = os.path.split(path)
     crash_points.reached("before staging {!r}", name)
-    system.make_directories(os.path.dirname(path))
+    flushes.make_directories(directory)
     replaces = os.path.exists(path)
     # The old file may be private, so create its replacement private too, and copy the old
     # permissions before writing any content.
-    flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if replaces else 0o666
+    file = flushes.open(lambda: _create(staged, 0o600 if replaces else 0o666))
+    if replaces:
+        system.copy_access(file.fileno(), staged, path)
+    write(file, content)
+    crash_points.reached("after staging {!r}, before its flush", name)
+
+
+def _create(path: str, mode: int) -> io.FileIO:
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     try:
-        descriptor = os.open(staged, flags, mode)
+        return io.FileIO(os.open(path, flags, mode), "w")
     except FileExistsError:
-        remove(staged)
-        descriptor = os.open(staged, flags, mode)
-    with open(descriptor, "wb") as file:
-        if replaces:
-            system.copy_access(descriptor, staged, path)
-        file.write(content)
-        file.flush()
-        crash_points.reached("after staging {!r}, before its flush", name)
-        system.flush(descriptor)
+        remove(path)
+        return io.FileIO(os.open(path, flags, mode), "w")

@@ -4,15 +4,18 @@ import contextlib
 import os
 import re
 import sys
+import weakref
 from urllib.parse import quote, unquote
 
 from journal import system
 from journal.engine.extension import Engine
 from journal.model.errors import InvalidInput
+from journal.store.database import Database
 
 PathLike = str | os.PathLike[str]
 
 _NEEDS_ESCAPE = re.compile("[%\ud800-\udfff]")
+_OWN_ENDING = re.compile("|-wal|-shm|-journal|-owners(/.*)?")
 
 
 class Names:
@@ -22,6 +25,7 @@ class Names:
         path = engine.database.path
         self._database = system.real_path(str(path)) if path else None
         self.base = os.path.dirname(self._database) if self._database else None
+        self._own = _slashed(os.path.normcase(self._database or ""))
         self._prefix = "file:" if engine.machine is None else f"file:{engine.machine}:"
 
     def of(self, path: PathLike) -> str:
@@ -55,10 +59,8 @@ class Names:
         own = self._database
         if own is None:
             return False
-        ours, theirs = (_slashed(os.path.normcase(each)) for each in (own, real))
-        if theirs.startswith(ours) and re.fullmatch(
-            "|-wal|-shm|-journal|-owners(/.*)?", theirs[len(ours) :]
-        ):
+        theirs = _slashed(os.path.normcase(real))
+        if theirs.startswith(self._own) and _OWN_ENDING.fullmatch(theirs, len(self._own)):
             return True
         with contextlib.suppress(OSError):  # A hard link, or another spelling.
             found, name = os.stat(real), os.path.basename(real).lower()
@@ -69,6 +71,15 @@ class Names:
                 os.path.samestat(found, os.stat(own + end)) for end in ("", "-shm", "-wal")
             )
         return False
+
+
+_by_database: weakref.WeakKeyDictionary[Database, Names] = weakref.WeakKeyDictionary()
+
+
+def names_of(engine: Engine) -> Names:
+    """For the database that the journal has now, since it may be opened on another."""
+    names = _by_database.get(engine.database)
+    return names or _by_database.setdefault(engine.database, Names(engine))
 
 
 def _slashed(path: str) -> str:

@@ -2,9 +2,10 @@
 
 import msgspec
 
-from journal.engine.extension import Engine, Intent, Kind
+from journal.engine.extension import Engine, Intent, Kind, read_back
 from journal.files import disk
-from journal.files.names import Names
+from journal.files.flushes import Flushes
+from journal.files.names import Names, names_of
 from journal.model.errors import Rejected, Uncertain
 from journal.model.records import Row
 from journal.model.retry import RetryPolicy
@@ -23,8 +24,6 @@ class Plan(msgspec.Struct, omit_defaults=True):
 
 
 class Writer:
-    _names: tuple[object, Names] | None = None
-
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.kind = engine.register(
@@ -39,13 +38,6 @@ class Writer:
             )
         )
 
-    @property
-    def names(self) -> Names:
-        """For the database that the journal has now, since it may be opened on another."""
-        if self._names is None or self._names[0] is not self._engine.database:
-            self._names = self._engine.database, Names(self._engine)
-        return self._names[1]
-
     def attach(
         self,
         tx: Tx,
@@ -55,7 +47,7 @@ class Writer:
         seen: dict[str, tuple[disk.Stamp, str]],
     ) -> None:
         """Store the contents, and what each file may hold when this write's turn comes."""
-        names = self.names
+        names = names_of(self._engine)
         ancestors = intents.with_waiting_ancestors(tx, row.parent_id) if row.parent_id else []
         for name, (stamp, digest) in seen.items():
             ahead = [
@@ -73,8 +65,8 @@ class Writer:
             file_changes.add(tx, row.id, FileChange(name, replaces, contents.get(name)))
 
     def _apply(self, intent: Intent, plan: Plan) -> None:
-        names = self.names
-        changes = self._engine.database.read(lambda tx: file_changes.of(tx, intent.id))
+        names = names_of(self._engine)
+        changes = read_back(self._engine, lambda tx: file_changes.of(tx, intent.id))
         if changes.keys() != plan.write.keys() | plan.expect.keys():
             raise Rejected("its contents were dropped when it was settled; write the files anew")
         paths = {name: names.path(name) for name in changes}
@@ -91,14 +83,15 @@ class Writer:
             if found[name] not in (*changes[name].replaces.split(), plan.write.get(name)):
                 disk.remove_temporaries(contents, str(intent.id))
                 raise Uncertain(f"{path} was changed by someone else, and was not overwritten")
-        disk.replace_all(contents, str(intent.id))
+        with Flushes() as flushes:
+            disk.replace_all(contents, str(intent.id), flushes)
 
     def _undo(self, intent: Intent, plan: Plan) -> None:
         """Remove the temporary files, and raise `Uncertain` if some file was already replaced.
 
         A write may end as rejected or failed only if it changed nothing.
         """
-        names = self.names
+        names = names_of(self._engine)
         row, changes = self._engine.database.read(
             lambda tx: (intents.peek(tx, intent.id), file_changes.of(tx, intent.id))
         )

@@ -1,6 +1,7 @@
 """Every call that differs between systems. `posix` and `windows` define the same names."""
 
 import errno
+import functools
 import logging  # noqa: F401  So that its fork hooks are registered before ours.
 import os
 import socket
@@ -74,25 +75,55 @@ def machine_name() -> str:
     return socket.gethostname()
 
 
-def make_directories(path: str | Path) -> None:
-    """Create a directory and its missing parents, so that they outlast a power cut.
+class NewDirectories:
+    """Directories that are to outlast a power cut: `make`, call the `flushes`, `mark_flushed`.
 
     One that exists is flushed too, once in each process: whoever made it may have died first.
     """
-    path, unflushed = os.path.abspath(path), []
-    while path != os.path.dirname(path) and not (path in _flushed and os.path.isdir(path)):
-        _flushed.discard(path)
-        unflushed.append(path)
-        path = os.path.dirname(path)
-    if len(_flushed) > _MOST_REMEMBERED:
-        _flushed.clear()
-    for directory in reversed(unflushed):
-        if not (existed := os.path.isdir(directory)):
-            Path(directory).mkdir(exist_ok=True)
-        try:
-            flush_directory(os.path.dirname(directory))
-        except OSError as error:
-            # A parent that we may not read, or on a read-only mount, was not ours to change.
-            if not existed or error.errno not in (errno.EACCES, errno.EINVAL, errno.EROFS):
-                raise
-        _flushed.add(directory)
+
+    def __init__(self) -> None:
+        self._existed: dict[str, bool] = {}
+
+    def make(self, path: str | Path) -> None:
+        """Create a directory and its missing parents."""
+        path, unflushed = os.path.abspath(path), []
+        while not (path in _flushed and os.path.isdir(path)) and path != os.path.dirname(path):
+            _flushed.discard(path)
+            unflushed.append(path)
+            path = os.path.dirname(path)
+        for directory in reversed(unflushed):
+            if not (existed := os.path.isdir(directory)):
+                Path(directory).mkdir(exist_ok=True)
+            self._existed[directory] = existed and self._existed.get(directory, True)
+
+    def flushes(self) -> list[Callable[[], None]]:
+        """One for each parent. They may be made in any order, or at the same time."""
+        parents: dict[str, bool] = {}
+        for directory, existed in self._existed.items():
+            parent = os.path.dirname(directory)
+            parents[parent] = parents.get(parent, False) or not existed
+        return [functools.partial(_flush_parent, *each) for each in parents.items()]
+
+    def mark_flushed(self) -> None:
+        if len(_flushed) > _MOST_REMEMBERED:
+            _flushed.clear()
+        _flushed.update(self._existed)
+        self._existed.clear()
+
+
+def _flush_parent(path: str, was_changed: bool) -> None:
+    try:
+        flush_directory(path)
+    except OSError as error:
+        # A parent that we may not read, or on a read-only mount, was not ours to change.
+        if was_changed or error.errno not in (errno.EACCES, errno.EINVAL, errno.EROFS):
+            raise
+
+
+def make_directories(path: str | Path) -> None:
+    """Create a directory and its missing parents, so that they outlast a power cut."""
+    directories = NewDirectories()
+    directories.make(path)
+    for each in directories.flushes():
+        each()
+    directories.mark_flushed()

@@ -1,11 +1,14 @@
-"""The file operations on one task's directory. Each is flushed, and safe to repeat."""
+"""The file operations on one task's directory. Each is safe to repeat."""
 
+import io
 import os
 import shutil
 
 from journal import system
 from journal.files import disk
+from journal.files.flushes import Flushes
 from journal.model import crash_points
+from journal.tasks.formats import RECORD_FILE
 
 
 def size_of(path: str) -> int:
@@ -15,34 +18,31 @@ def size_of(path: str) -> int:
         return 0  # Only a hint. Whoever appends meets the error, and is retried.
 
 
-def append_once(path: str, line: bytes, start: int) -> None:
+def append_once(path: str, line: bytes, start: int, flushes: Flushes) -> None:
     """Append a line, unless an earlier attempt did: that would be after the first `start` bytes."""
     crash_points.reached("before appending the message")
-    with system.when_free(lambda: open(path, "a+b")) as file:
-        size = file.seek(0, os.SEEK_END)
-        # One byte earlier, to see whether `start` is the start of a line.
-        start = file.seek(start - 1 if 0 < start <= size else 0)
-        recent = file.read() if start else b"\n" + file.read()
-        if b"\n" + line[:-1] not in recent:
-            _, newline, last = recent.removesuffix(b"\n").rpartition(b"\n")
-            is_ended = recent.endswith(b"\n")
-            last += b"\n" * is_ended
-            if newline and _is_torn(last, line):
-                file.truncate(size - len(last))
-            elif not is_ended:
-                file.write(b"\n")
-            if crash_points.watcher:
-                file.write(line[: len(line) // 2])
-                file.flush()
-                crash_points.reached("after appending half of the message")
-                line = line[len(line) // 2 :]
-            file.write(line)
-        elif recent.endswith(line[:-1]):
-            file.write(b"\n")
-        file.flush()
-        crash_points.reached("after appending the message, before its flush")
-        system.flush(file.fileno())
-    system.flush_directory(os.path.dirname(path))
+    file = flushes.open(lambda: system.when_free(io.FileIO, path, "a+"))
+    flushes.directories.add(os.path.dirname(path))
+    size = file.seek(0, os.SEEK_END)
+    # One byte earlier, to see whether `start` is the start of a line.
+    start = file.seek(start - 1 if 0 < start <= size else 0)
+    recent = file.readall() if start else b"\n" + file.readall()
+    if b"\n" + line[:-1] not in recent:
+        _, newline, last = recent.removesuffix(b"\n").rpartition(b"\n")
+        is_ended = recent.endswith(b"\n")
+        last += b"\n" * is_ended
+        if newline and _is_torn(last, line):
+            file.truncate(size - len(last))
+        elif not is_ended:
+            line = b"\n" + line
+        if crash_points.watcher:
+            disk.write(file, line[: len(line) // 2])
+            crash_points.reached("after appending half of the message")
+            line = line[len(line) // 2 :]
+        disk.write(file, line)
+    elif recent.endswith(line[:-1]):
+        disk.write(file, b"\n")
+    crash_points.reached("after appending the message, before its flush")
 
 
 def _is_torn(found: bytes, line: bytes) -> bool:
@@ -53,10 +53,18 @@ def _is_torn(found: bytes, line: bytes) -> bool:
     return is_part and found != b"\n"
 
 
-def touch(path: str) -> None:
-    """Create an empty file. Flushing its directory is left to the write that follows."""
+def touch(path: str, flushes: Flushes) -> None:
+    """Create an empty file, if there is none."""
+    flushes.directories.add(os.path.dirname(path))
     if not os.path.lexists(path):
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666))
+
+
+def record_path(task_directory: str) -> str:
+    """Links are followed, so that a write replaces a link's target and leaves the link."""
+    path = os.path.join(task_directory, RECORD_FILE)
+    has_link = os.path.islink(task_directory) or os.path.islink(path)
+    return os.path.realpath(path) if has_link else path
 
 
 def differs(path: str, content: bytes) -> bool:
@@ -70,7 +78,8 @@ def back_up(path: str, tag: str) -> None:
         mode = os.stat(path).st_mode & 0o777
         if not os.path.lexists(backup):  # Made first, so that the copy is as private as the file.
             os.close(os.open(backup, os.O_WRONLY | os.O_CREAT, mode))
-        disk.replace_all({backup: content}, tag)
+        with Flushes() as flushes:
+            disk.replace_all({backup: content}, tag, flushes)
 
 
 def remove_directory(path: str) -> None:

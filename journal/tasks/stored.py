@@ -1,6 +1,6 @@
 """The tree in a transaction: where a transition's draft is read from, and written to."""
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, astuple
 
 from journal.engine.extension import Engine
 from journal.messages import mailbox
@@ -19,10 +19,12 @@ class StoredTree(Tree):
         super().__init__(engine.owner.id, has_host=has_host, max_replays=max_replays)
         self._engine, self.tx, self._domain = engine, tx, engine.domain
         self._gone: dict[int, bool] = {}
+        self._stored: dict[str, Node | None] = {}
 
     def load(self, task_id: str) -> Node | None:
         values = store.load(self.tx, self._domain, task_id)
-        return None if values is None else Node(**values)
+        node = self._stored[task_id] = None if values is None else Node(**values)
+        return node
 
     def load_children(self, task_id: str) -> list[str]:
         return store.children(self.tx, self._domain, task_id)
@@ -52,21 +54,41 @@ class StoredTree(Tree):
         """Store the draft, but for its hand-offs. Returns each recipient, with its child."""
         engine, tx, domain, sent = self._engine, self.tx, self._domain, []
         for node in self.changed.values():
-            store.save(tx, domain, asdict(node), folded(node.id))
+            self._save(node)
             if node.status == "deleted":
                 store.forget(tx, domain, node.id)
-        for effect in self.effects:
+        acknowledged_at = {
+            effect.task_id: position
+            for position, effect in enumerate(self.effects)
+            if isinstance(effect, Acknowledge)
+        }
+        for position, effect in enumerate(self.effects):
             match effect:
                 case Settle():
                     store.settle_action(tx, domain, effect._asdict())
                 case Send(task_id, report):
-                    if store.add_result(tx, domain, task_id, report._asdict()):
+                    if not store.add_result(tx, domain, task_id, report._asdict()):
+                        continue
+                    sent.append((task_id, report.child_id))
+                    # The mailbox holds what a hand-off has yet to deliver. A message that this
+                    # same draft acknowledges would be settled before anyone could see it there.
+                    if acknowledged_at.get(task_id, -1) < position:
                         body = {"child": report.child_id, "outcome": report.outcome}
                         mailbox.post(engine, tx, _recipient(task_id), body)
-                        sent.append((task_id, report.child_id))
                 case Acknowledge(task_id):
                     self._acknowledge(task_id)
         return sent
+
+    def _save(self, node: Node) -> None:
+        """Write only the columns that have changed, which spares the indexes over the others."""
+        stored = self._stored[node.id] if node.id in self._stored else self.load(node.id)
+        if stored is None:
+            store.add(self.tx, self._domain, asdict(node), folded(node.id))
+        else:
+            fields = zip(Node.__struct_fields__, astuple(stored), astuple(node), strict=True)
+            changes = {name: new for name, old, new in fields if new != old}
+            store.update(self.tx, self._domain, node.id, changes)
+        self._stored[node.id] = node
 
     def _acknowledge(self, task_id: str) -> None:
         engine, node = self._engine, self.get(task_id)

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 import msgspec
 
 from journal import system
-from journal.engine.extension import Engine, Intent, Kind, Request, prepare
+from journal.engine.extension import Engine, Intent, Kind, Request, prepare, read_back
 from journal.files.disk import replace_all
-from journal.files.names import Names
+from journal.files.flushes import Flushes
+from journal.files.names import names_of
 from journal.model.errors import InvalidInput
 from journal.model.retry import RetryPolicy
 from journal.store.database import Tx
@@ -68,10 +69,10 @@ class Writer:
 
     def directory(self, tx: Tx) -> str | None:
         """Where the files are. A writing transaction records a first or a moved directory."""
-        engine, names = self._engine, Names(self._engine)
+        engine, names = self._engine, names_of(self._engine)
         stored = store.directory(tx, engine.domain, engine.machine)
         known = None if stored is None else names.path(stored)
-        if self.given is None or (name := names.of(self.given)) == stored:
+        if self.given is None or self.given == known or (name := names.of(self.given)) == stored:
             return known
         if known and os.path.isdir(known) and names.of(known) != name:
             raise InvalidInput(
@@ -105,32 +106,32 @@ class Writer:
         domain, tag = self._engine.domain, str(intent.id)
 
         def read(tx: Tx) -> tuple[str, list[Node], list[tuple[Append, Report]]]:
+            # The tasks first: deleting one drops its results, so each line found has its task.
             rows = filter(None, (store.load(tx, domain, task_id) for task_id in update.tasks))
+            nodes = [node for values in rows if (node := Node(**values)).exists]
             found = ((it, store.result(tx, domain, it.task, it.child)) for it in update.messages)
             lines = [(append, Report(*values)) for append, values in found if values]
-            return self._required_directory(tx), [Node(**values) for values in rows], lines
+            return self._required_directory(tx), nodes, lines
 
-        directory, nodes, lines = self._engine.database.read(read)
-        task_directories = {
-            node.id: _task_directory(directory, node.id) for node in nodes if node.exists
-        }
-        for task_directory in task_directories.values():
-            system.make_directories(task_directory)
-        for number, (append, report) in enumerate(lines):
-            path = os.path.join(task_directories[append.task], MESSAGE_FILE)
-            if update.back_up:
-                intent.step(f"back up {number}", disk.back_up, path, tag)
-            disk.append_once(path, formats.line_of(report), append.start)
-        records = {}
-        for node in nodes:
-            if node.exists:
-                path = os.path.join(task_directories[node.id], RECORD_FILE)
-                content = records[os.path.realpath(path)] = formats.record_of(node)
+        directory, nodes, lines = read_back(self._engine, read)
+        with Flushes() as flushes:
+            directories = {node.id: _task_directory(directory, node.id) for node in nodes}
+            for task_directory in directories.values():
+                flushes.make_directories(task_directory)
+            for number, (append, report) in enumerate(lines):
+                path = os.path.join(directories[append.task], MESSAGE_FILE)
+                if update.back_up:
+                    intent.step(f"back up {number}", disk.back_up, path, tag)
+                disk.append_once(path, formats.line_of(report), append.start, flushes)
+            records = {}
+            for node in nodes:
+                task_directory, content = directories[node.id], formats.record_of(node)
+                records[disk.record_path(task_directory)] = content
                 if not update.back_up:
-                    disk.touch(os.path.join(task_directories[node.id], MESSAGE_FILE))
-                elif disk.differs(path, content):
+                    disk.touch(os.path.join(task_directory, MESSAGE_FILE), flushes)
+                elif disk.differs(path := os.path.join(task_directory, RECORD_FILE), content):
                     disk.back_up(path, tag)
-        replace_all(records, tag)
+            replace_all(records, tag, flushes)
 
     def _remove(self, intent: Intent, update: Update) -> None:
         """Try every directory before raising, so that one failure does not keep the others."""

@@ -44,12 +44,17 @@ def test_each_effect_has_an_intent_whose_kind_reads_well(site, tasks):
     tasks.stage(root, "a1", kind="finish_subtask")
     tasks.reject("root", "a1", "no")
     tasks.delete("root")
+    calls = "create", "delegate", "complete", "stage", "reject", "delete"
     assert site.sql("SELECT kind, state FROM journal_intents ORDER BY id") == [
-        (kind, "done")
-        for kind in (
-            *("tasks.create", "tasks.delegate", "messages.deliver", "tasks.complete"),
-            *("tasks.stage", "tasks.reject", "tasks.delete"),
-        )
+        (f"tasks.{call}", "done") for call in calls
+    ]
+
+
+def test_a_message_that_a_host_must_deliver_has_an_intent_of_its_own(site, hosted):
+    _, child = chain(hosted, "root", "child")
+    hosted.complete(child)
+    assert site.sql("SELECT kind, state FROM journal_intents ORDER BY id")[-3:] == [
+        (kind, "done") for kind in ("messages.deliver", "tasks.complete", "tasks.host.resume")
     ]
 
 

@@ -49,7 +49,15 @@ def _BLOCKER() -> sa.ClauseElement:
 
 
 _ADD = Statement(lambda: lines.insert().values(assignments(lines, lines.c.keys())))
-_LAST = Statement(lambda: sa.select(sa.func.max(_c.place)).where(_in_queue()))
+
+
+@Statement
+def _LAST() -> sa.ClauseElement:
+    """The last position in a queue, and whether any row has yet to be given one."""
+    last = sa.select(sa.func.max(_c.place)).where(_in_queue()).scalar_subquery()
+    return sa.select(last, sa.exists().where(_in_queue(), _c.place.is_(None)))
+
+
 _POSITION = Statement(lambda: sa.select(_c.place).where(_entry()))
 _FALLEN_DUE = Statement(
     lambda: (
@@ -124,12 +132,11 @@ def rejoin_at_front(tx: Tx, row: Row) -> None:
 
 def admit_delayed(tx: Tx, row: Row) -> None:
     """Give a position to a delayed row that is due, after those that fell due before it."""
-    for subject in map(_indexable, subjects_of(row)):
-        if tx.one(_POSITION, intent_id=row.id, subject=subject) == (None,):
-            lock(tx, row.domain, [subject])
-            back = _back(tx, row.domain, subject)
-            if tx.one(_POSITION, intent_id=row.id, subject=subject) == (None,):  # Made due early.
-                tx.run(_ADMIT, intent_id=row.id, subject=subject, place=back)
+    for domain, subject in sorted(tx.all(_DELAYED_IN, intent_id=row.id)):
+        lock(tx, domain, [subject])
+        back = _back(tx, domain, subject)
+        if tx.one(_POSITION, intent_id=row.id, subject=subject) == (None,):  # Made due early.
+            tx.run(_ADMIT, intent_id=row.id, subject=subject, place=back)
 
 
 def _inherited(tx: Tx, subject: str, ancestors: Sequence[int], intent_id: int) -> str | None:
@@ -140,9 +147,10 @@ def _inherited(tx: Tx, subject: str, ancestors: Sequence[int], intent_id: int) -
 
 
 def _back(tx: Tx, domain: str, subject: str) -> str:
-    [(last,)] = tx.all(_LAST, domain=domain, subject=subject)
+    [(last, has_delayed)] = tx.all(_LAST, domain=domain, subject=subject)
     number = int(last[:_WIDTH]) + 1 if last else 1
-    for (delayed,) in tx.all(_FALLEN_DUE, domain=domain, subject=subject, now=tx.now):
+    due = tx.all(_FALLEN_DUE, domain=domain, subject=subject, now=tx.now) if has_delayed else ()
+    for (delayed,) in due:
         tx.run(_ADMIT, intent_id=delayed, subject=subject, place=f"{number:0{_WIDTH}}")
         number += 1
     return f"{number:0{_WIDTH}}"

@@ -1,9 +1,11 @@
 """Reading and changing tasks, their results, settled actions, hand-offs and directories."""
 
+import functools
 import json
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from journal.store.database import Tx
@@ -27,6 +29,7 @@ _FIELDS = tuple(
 )
 _BULKY = ("child_ids", "action_data", "summary", "result", "data")
 _OUTLINE = tuple(name for name in _FIELDS if name not in _BULKY)
+_LISTS = frozenset({"awaiting", "child_ids"})
 _RESULT = ("child_id", "outcome", "result", "error")
 
 
@@ -53,13 +56,6 @@ _OPEN = Statement(
     )
 )
 _ADD = Statement(lambda: _insert(tasks))
-_SAVE = Statement(
-    lambda: (
-        tasks.update()
-        .where(_where(tasks, "id"))
-        .values(assignments(tasks, (*_FIELDS[1:], "updated_at")))
-    )
-)
 _ADD_RESULT = unless_present(lambda: _insert(task_results, skip="id"))
 _RESULTS = Statement(lambda: _select(task_results, _RESULT, "task_id").order_by(task_results.c.id))
 _ONE_RESULT = Statement(lambda: _select(task_results, _RESULT, "task_id", "child_id"))
@@ -85,11 +81,29 @@ _DROP_DIRECTORY = Statement(
 )
 
 
+_encode_ids = json.JSONEncoder(ensure_ascii=False).encode
+_decode_ids = msgspec.json.Decoder(tuple[str, ...]).decode
+
+
+@functools.cache
+def _update(*names: str) -> Statement:
+    changes = assignments(tasks, (*names, "updated_at"))
+    return Statement(lambda: tasks.update().where(_where(tasks, "id")).values(changes))
+
+
 def _values(names: tuple[str, ...], row: tuple[Any, ...]) -> Values:
     values = dict(zip(names, row, strict=True))
-    for name in values.keys() & {"awaiting", "child_ids"}:
-        values[name] = tuple(json.loads(values[name]))
-    return values | {name: bool(values[name]) for name in ("external", "hosted", "lost")}
+    for name in _LISTS:
+        if name in values:
+            values[name] = _decode_ids(values[name])
+    for name in "external", "hosted", "lost":
+        values[name] = bool(values[name])
+    return values
+
+
+def _params(tx: Tx, domain: str, values: Values) -> Values:
+    lists = {name: _encode_ids(values[name]) for name in _LISTS if name in values}
+    return {**values, **lists, "domain": domain, "updated_at": tx.now}
 
 
 def load(tx: Tx, domain: str, task_id: str) -> Values | None:
@@ -116,12 +130,12 @@ def children(tx: Tx, domain: str, task_id: str) -> list[str]:
     return sorted(child for (child,) in tx.all(_CHILDREN, domain=domain, parent_id=task_id))
 
 
-def save(tx: Tx, domain: str, values: Mapping[str, Any], folded_id: str) -> None:
-    """Add a task, or write it back."""
-    lists = {n: json.dumps(values[n], ensure_ascii=False) for n in ("awaiting", "child_ids")}
-    row = {**values, **lists, "domain": domain, "updated_at": tx.now}
-    if not tx.run(_SAVE, **row):
-        tx.run(_ADD, **row, folded_id=folded_id, created_at=tx.now)
+def add(tx: Tx, domain: str, values: Values, folded_id: str) -> None:
+    tx.execute(_ADD, _params(tx, domain, values) | {"folded_id": folded_id, "created_at": tx.now})
+
+
+def update(tx: Tx, domain: str, task_id: str, changes: Values) -> None:
+    tx.execute(_update(*changes), _params(tx, domain, changes) | {"id": task_id})
 
 
 def add_result(tx: Tx, domain: str, task_id: str, values: Mapping[str, Any]) -> bool:

@@ -18,7 +18,7 @@ assert sys.platform != "win32"
 
 T = TypeVar("T")
 
-_POSIX_ACL = "system.posix_acl_access"
+_POSIX_ACL, _NFS_ACL = "system.posix_acl_access", "system.nfs4_acl"
 
 _NO_FULL_FLUSH = errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY, errno.ENODEV
 
@@ -67,18 +67,20 @@ def copy_access(descriptor: int, new: str, old: str) -> None:
 
     Where the owner or the group cannot be kept, no one gains access by that.
     """
-    before = os.stat(old)
-    for owner, group in (-1, before.st_gid), (before.st_uid, -1):
-        with contextlib.suppress(PermissionError):  # Only root may give a file away.
-            os.fchown(descriptor, owner, group)
-    after, mode, acls = os.fstat(descriptor), stat.S_IMODE(before.st_mode), _acls(old)
+    before, after = os.stat(old), os.fstat(descriptor)
+    if (after.st_uid, after.st_gid) != (before.st_uid, before.st_gid):
+        for owner, group in (-1, before.st_gid), (before.st_uid, -1):
+            with contextlib.suppress(PermissionError):  # Only root may give a file away.
+                os.fchown(descriptor, owner, group)
+        after = os.fstat(descriptor)
+    mode, acls = stat.S_IMODE(before.st_mode), _acls(old, _POSIX_ACL, _NFS_ACL)
     if after.st_uid != before.st_uid:
         mode &= ~stat.S_ISUID
     if after.st_gid != before.st_gid:
         # People have moved between "group" and "others", so both get only what both had.
         shared = 0 if acls else mode & mode >> 3 & 0o7
         mode, acls = mode & ~(stat.S_ISGID | 0o77) | shared << 3 | shared, {}
-    if sys.platform == "linux" and _POSIX_ACL in _acls(new):
+    if sys.platform == "linux" and _acls(descriptor, _POSIX_ACL):
         os.removexattr(descriptor, _POSIX_ACL)  # The directory has handed it down.
     # With an ACL, the group's bits are its mask. Setting the ACL sets those, and the others'.
     os.fchmod(descriptor, mode & ~0o77 if acls else mode)
@@ -87,12 +89,12 @@ def copy_access(descriptor: int, new: str, old: str) -> None:
             os.setxattr(descriptor, name, acl)
 
 
-def _acls(path: str) -> dict[str, bytes]:
+def _acls(file: str | int, *names: str) -> dict[str, bytes]:
     found = {}
     if sys.platform == "linux":
-        for name in _POSIX_ACL, "system.nfs4_acl":
+        for name in names:
             try:
-                found[name] = os.getxattr(path, name)
+                found[name] = os.getxattr(file, name)
             except OSError as error:
                 if error.errno not in (errno.ENODATA, errno.ENOTSUP):
                     raise
