@@ -6,12 +6,13 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.speed.arena import seconds_each
+from benchmarks.speed.arena import one_by_one, seconds_each
 from journal import Journal
 from journal.tasks import Task, Tasks
 
 _FAN_OUT = 100
 _PAIRS_A_TURN = 50
+_START_UPS_A_TURN = 20
 _LINE = b'{"type": "say", "text": "%s"}\n' % (b"x" * 972)
 
 
@@ -45,7 +46,7 @@ def tree(directory: Path, finished: int, depth: int, message_bytes: int) -> Any:
     """Times a parent at the end of an open chain of `depth`, beside `finished` other tasks."""
     path, homes, names = directory / "journal.db", directory / "tasks", itertools.count()
 
-    def start_up() -> None:
+    def start_up(_: int) -> None:
         with Journal(path) as other:
             Tasks(other, homes)
             assert other.recover().ok
@@ -55,6 +56,7 @@ def tree(directory: Path, finished: int, depth: int, message_bytes: int) -> Any:
         if finished:
             _grow(tasks, finished)
         deepest = _descend(tasks, depth)
+        start_ups = one_by_one(_START_UPS_A_TURN, start_up)
 
         def turn() -> Costs:
             parent = tasks.delegate(deepest, f"parent-{next(names)}")
@@ -69,7 +71,7 @@ def tree(directory: Path, finished: int, depth: int, message_bytes: int) -> Any:
                 )
                 completion += seconds_each(_PAIRS_A_TURN, lambda c=child: tasks.complete(c, "done"))
             tasks.complete(parent)
-            return Costs(delegation, completion, seconds_each(1, start_up))
+            return Costs(delegation, completion, start_ups())
 
         yield turn
         for level in range(depth, -1, -1):

@@ -1,6 +1,7 @@
 """How a file is named in the journal, so that a moved or copied directory recovers in place."""
 
 import contextlib
+import functools
 import os
 import re
 import sys
@@ -45,9 +46,7 @@ class Names:
         return _NEEDS_ESCAPE.sub(lambda match: quote(os.fsencode(match[0])), _slashed(name))
 
     def path(self, name: str) -> str:
-        return os.path.normpath(
-            os.path.join(self.base or "", unquote(name, errors=sys.getfilesystemencodeerrors()))
-        )
+        return _path(self.base or "", name)
 
     def subject(self, name: str) -> str:
         """A file's subject. It ignores case where the system does: until a file exists, two callers
@@ -80,6 +79,12 @@ def names_of(engine: Engine) -> Names:
     """For the database that the journal has now, since it may be opened on another."""
     names = _by_database.get(engine.database)
     return names or _by_database.setdefault(engine.database, Names(engine))
+
+
+@functools.lru_cache(256)  # One write asks for each of its paths several times.
+def _path(base: str, name: str) -> str:
+    unquoted = unquote(name, errors=sys.getfilesystemencodeerrors())
+    return os.path.normpath(os.path.join(base, unquoted))
 
 
 def _slashed(path: str) -> str:

@@ -108,15 +108,15 @@ def join(tx: Tx, row: Row, *, within: Sequence[int] = (), joins_at: float | None
     lock(tx, row.domain, subjects)
     catalog.note_subjects(tx, row.domain, row.id, subjects)
     for subject in map(_indexable, subjects):
-        place = None
+        position = None
         if joins_at is None:
-            place = _inherited(tx, subject, within, row.id) or _back(tx, row.domain, subject)
+            position = _inherited(tx, subject, within, row.id) or _back(tx, row.domain, subject)
         tx.run(
             _ADD,
             intent_id=row.id,
             subject=subject,
             domain=row.domain,
-            place=place,
+            place=position,
             joins_at=joins_at,
         )
 
