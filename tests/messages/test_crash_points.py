@@ -3,7 +3,7 @@
 import contextlib
 
 import pytest
-from messages.tools import drain
+from messages.helpers import drain
 from support import once_for_each_commit
 
 from journal import Journal
@@ -36,7 +36,7 @@ def is_about_messages(label):
     return "owner" not in label and "dropped" not in label
 
 
-def cut(*functions, **options):
+def crash_everywhere(*functions, **options):
     made = crash_test(*functions, faults=["kill", "error"], where=is_about_messages, **options)
     return "\n".join(made)
 
@@ -62,7 +62,7 @@ def test_a_send_that_returned_arrives_and_its_slot_is_never_left_empty(opened):
         legal = [[[], ["old"]], [["old"], ["new"]], [["new"]]]
         assert received in legal[len(noted(directory, "returned"))]
 
-    made = cut(scenario, recovering(opened), check)
+    made = crash_everywhere(scenario, recovering(opened), check)
     assert made.count("committing a message to 'inbox'") == 8
 
 
@@ -88,7 +88,7 @@ def test_no_message_is_lost_reordered_or_repeated_after_its_acknowledgement(open
             assert [message.body for message in drain(journal, "replies")] == ["a", "b"]
             assert journal.messages.undelivered("inbox") == []
 
-    made = cut(receive, receive, check, setup=setup)
+    made = crash_everywhere(receive, receive, check, setup=setup)
     assert made.count("committing the claim of a message") == 8
     assert made.count("committing the outcome of 'messages.deliver'") == 8
 
@@ -153,4 +153,4 @@ def test_retirement_backlog_and_cleanup_stand_or_fall_together(opened, ending):
         retired = ["first", "last"] if ending == "spent" else []
         assert found == ((["first"], []) if is_active else (retired, ["None"]))
 
-    assert cut(scenario, recover, check, setup=setup).count("committing") == 4
+    assert crash_everywhere(scenario, recover, check, setup=setup).count("committing") == 4

@@ -3,7 +3,15 @@ import contextlib
 import threading
 
 import pytest
-from messages.tools import FORK, alongside, bodies, drain, elsewhere, killed, succeeds
+from messages.helpers import (
+    FORK,
+    bodies,
+    drain,
+    in_background,
+    in_killed_process,
+    in_other_process,
+    succeeds,
+)
 from support import die, eventually, sql
 
 from journal import (
@@ -23,13 +31,13 @@ def stored(journal, key):
     return journal.get("messages.deliver", key)
 
 
-def die_holding_a_message(journal):
+def die_with_a_claimed_message(journal):
     with journal.messages.claim("inbox"):
         die()
 
 
 def test_messages_arrive_in_order_and_once(target, journal):
-    elsewhere(target, lambda other: [other.messages.send("inbox", n) for n in range(5)])
+    in_other_process(target, lambda other: [other.messages.send("inbox", n) for n in range(5)])
     journal.messages.send("other", "not mine")
     assert bodies(journal, "inbox") == [0, 1, 2, 3, 4]
     with journal.messages.claim("inbox", timeout=0) as message:
@@ -57,7 +65,7 @@ def test_a_known_key_sends_nothing_even_after_delivery(journal):
 def test_a_crash_before_the_acknowledgement_redelivers_the_same_id(target, journal):
     sent = journal.messages.send("inbox", "first")
     journal.messages.send("inbox", "second")
-    killed(target, die_holding_a_message)
+    in_killed_process(target, die_with_a_claimed_message)
     first, second = drain(journal, "inbox")
     assert (first.id, first.body, first.attempt) == (sent.id, "first", 2)
     assert (second.body, second.attempt) == ("second", 1)
@@ -66,8 +74,8 @@ def test_a_crash_before_the_acknowledgement_redelivers_the_same_id(target, journ
 def test_a_message_that_kills_every_receiver_fails_and_frees_the_queue(target, journal):
     journal.messages.send("inbox", "poison", key="poison", attempts=2)
     journal.messages.send("inbox", "fine")
-    killed(target, die_holding_a_message)
-    killed(target, die_holding_a_message)
+    in_killed_process(target, die_with_a_claimed_message)
+    in_killed_process(target, die_with_a_claimed_message)
     assert bodies(journal, "inbox") == ["fine"]
     poison = stored(journal, "poison")
     assert (poison.state, poison.attempt, poison.payload["body"]) == ("failed", 2, "poison")
@@ -106,15 +114,15 @@ def test_ctrl_c_in_the_block_spends_no_attempt(journal):
 def test_a_live_receiver_keeps_its_message_and_the_queue(target, journal):
     journal.messages.send("inbox", 1)
     journal.messages.send("inbox", 2)
-    holding, go_on = FORK.Event(), FORK.Event()
+    claimed, go_on = FORK.Event(), FORK.Event()
 
     def hold(other):
         with other.messages.claim("inbox"):
-            holding.set()
+            claimed.set()
             go_on.wait(120)
 
-    with alongside(target, hold) as child:
-        assert holding.wait(120)
+    with in_background(target, hold) as child:
+        assert claimed.wait(120)
         assert journal.recover().ok
         with journal.messages.claim("inbox", timeout=0.05) as message:
             assert message is None
@@ -136,7 +144,7 @@ def test_competing_receivers_keep_each_senders_order(target, journal, tmp_path):
 
     with contextlib.ExitStack() as stack:
         work = send("a"), send("b"), receive, receive
-        a, b, *_ = (stack.enter_context(alongside(target, each)) for each in work)
+        a, b, *_ = (stack.enter_context(in_background(target, each)) for each in work)
         assert succeeds(a) and succeeds(b)
         eventually(lambda: not journal.messages.undelivered("inbox"), 120)
     by_sender = sorted(log.read_text().split(), key=lambda body: body[0])
@@ -215,7 +223,7 @@ def test_a_replay_after_a_kill_doubles_no_send_and_merges_none(target, journal):
 
         return ship
 
-    killed(target, lambda other: define(other).run(None))
+    in_killed_process(target, lambda other: define(other).run(None))
     define(journal)
     assert [each.state for each in journal.recover().settled] == ["done"]
     assert bodies(journal, "inbox") == ["same", "same"]
@@ -229,7 +237,7 @@ def test_a_reply_is_not_doubled_by_a_redelivery(target, journal):
                 die()
 
     journal.messages.send("inbox", 1)
-    killed(target, reply)
+    in_killed_process(target, reply)
     reply(journal)
     assert bodies(journal, "replies") == [2]
 
@@ -267,7 +275,7 @@ def test_a_waiting_asyncio_receiver_gets_what_is_sent_later(journal):
 
     async def main():
         receiver = asyncio.create_task(receive())
-        await asyncio.sleep(0.02)
+        await asyncio.to_thread(eventually, lambda: journal._engine.owner.notifier.waiters)
         await journal.messages.asend("inbox", "hello")
         await receiver
         return [await journal.messages.aundelivered(to) for to in ("inbox", "replies")]

@@ -2,7 +2,14 @@ import asyncio
 import contextlib
 
 import pytest
-from messages.tools import alongside, bodies, drain, elsewhere, killed, succeeds
+from messages.helpers import (
+    bodies,
+    drain,
+    in_background,
+    in_killed_process,
+    in_other_process,
+    succeeds,
+)
 from support import die, sql
 
 from journal import InvalidInput, KeyConflict, Rejected, StorageError
@@ -27,7 +34,7 @@ def with_cleanup(journal, cleaned):
 def test_a_recreated_sender_does_not_inherit_a_waiting_message(target, journal):
     old = journal.messages.create_sender("cron")
     journal.messages.send("inbox", "old", sender=old, key="old")
-    elsewhere(target, recreate)
+    in_other_process(target, recreate)
     [message] = drain(journal, "inbox")
     assert (message.body, message.sender) == ("new", journal.messages.get_sender("cron"))
     assert message.sender != old
@@ -36,7 +43,7 @@ def test_a_recreated_sender_does_not_inherit_a_waiting_message(target, journal):
 
 def test_a_stale_handle_neither_sends_as_nor_deletes_its_successor(target, journal):
     old = journal.messages.create_sender("cron")
-    elsewhere(target, recreate)
+    in_other_process(target, recreate)
     with pytest.raises(Rejected, match="is deleted"):
         journal.messages.send("inbox", "late", sender=old)
     assert journal.messages.delete_sender(old) is False
@@ -47,7 +54,7 @@ def test_a_sender_recreated_during_delivery_is_noticed_after_it(target, journal)
     old = journal.messages.create_sender("cron")
     sent = journal.messages.send("inbox", "old", sender=old)
     with journal.messages.claim("inbox") as message:
-        elsewhere(target, recreate)
+        in_other_process(target, recreate)
         assert message.sender == old != journal.messages.get_sender("cron")
     events = sql(target, f"SELECT event FROM journal_history WHERE intent_id = {sent.id}")
     assert ("sender deleted",) in events
@@ -57,7 +64,7 @@ def test_a_sender_recreated_during_delivery_is_noticed_after_it(target, journal)
 def test_a_failed_delivery_is_not_repeated_once_its_sender_is_deleted(target, journal):
     journal.messages.send("inbox", "old", sender=journal.messages.create_sender("cron"))
     with pytest.raises(OSError), journal.messages.claim("inbox"):
-        elsewhere(target, recreate)
+        in_other_process(target, recreate)
         raise OSError
     assert bodies(journal, "inbox") == ["new"]
 
@@ -74,7 +81,7 @@ def test_the_last_message_outlives_a_sender_that_used_up_its_budget(target, jour
         assert other.messages.delete_sender(sender) is False
         die()
 
-    killed(target, spend)
+    in_killed_process(target, spend)
     assert journal.messages.get_sender("cron") is None
     successor = journal.messages.create_sender("cron")
     assert journal.messages.delete_sender(successor)
@@ -101,7 +108,9 @@ def test_racing_processes_share_one_sender_and_keep_to_its_budget(target, journa
                 other.messages.send(f"inbox {number % 2}", number, sender=sender)
 
     with contextlib.ExitStack() as stack:
-        assert all(map(succeeds, [stack.enter_context(alongside(target, spend)) for _ in "abc"]))
+        assert all(
+            map(succeeds, [stack.enter_context(in_background(target, spend)) for _ in "abc"])
+        )
     assert sql(target, "SELECT count(*) FROM journal_messages") == [(10,)]
     assert sql(target, "SELECT count(*) FROM journal_senders") == [(2,)]
 
@@ -120,7 +129,7 @@ def test_cleanup_runs_once_even_if_the_retiring_process_lacks_its_code(target, j
         other.messages.delete_sender(deleted)
         die()
 
-    killed(target, retire)
+    in_killed_process(target, retire)
     journal.recover()
     journal.recover()
     assert cleaned == [(spent, None), (deleted, None)]
@@ -160,7 +169,7 @@ def test_a_sender_made_in_a_step_is_the_same_on_a_replay(target, journal):
 
         return remind
 
-    killed(target, lambda other: define(other).run(None))
+    in_killed_process(target, lambda other: define(other).run(None))
     define(journal)
     assert [each.state for each in journal.recover().settled] == ["done"]
     assert bodies(journal, "inbox") == ["now"]

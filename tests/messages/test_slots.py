@@ -1,7 +1,14 @@
 import threading
 
 import pytest
-from messages.tools import FORK, alongside, bodies, elsewhere, killed, succeeds
+from messages.helpers import (
+    FORK,
+    bodies,
+    in_background,
+    in_killed_process,
+    in_other_process,
+    succeeds,
+)
 from support import die, sql
 
 from journal import Journal
@@ -35,9 +42,9 @@ def test_version_1_admitted_late_never_arrives_after_2(target, journal, delivere
         other._engine.database.write = late
         assert other.messages.send("inbox", 1, slot="s", version=1).state == "cancelled"
 
-    with alongside(target, slow_sender) as child:
+    with in_background(target, slow_sender) as child:
         assert begun.wait(120)
-        elsewhere(target, lambda other: other.messages.send("inbox", 2, slot="s", version=2))
+        in_other_process(target, lambda other: other.messages.send("inbox", 2, slot="s", version=2))
         received = bodies(journal, "inbox") if delivered_first else []
         admit.set()
         assert succeeds(child)
@@ -61,7 +68,7 @@ def test_within_a_process_the_call_that_began_later_wins(target, journal, monkey
     assert begun.wait(120)
     journal.messages.send("inbox", 2, slot="s")
     assert bodies(journal, "inbox") == [2]
-    elsewhere(target, lambda other: other.messages.send("inbox", 3, slot="s"))
+    in_other_process(target, lambda other: other.messages.send("inbox", 3, slot="s"))
     admit.set()
     slow.join(120)
     assert bodies(journal, "inbox") == [3]
@@ -90,7 +97,7 @@ def test_a_message_in_hand_is_acknowledged_before_its_successor_arrives(target, 
             assert message is None
 
     with journal.messages.claim("inbox"):
-        elsewhere(target, supersede)
+        in_other_process(target, supersede)
     assert journal.get("messages.deliver", "one").state == "done"
     assert bodies(journal, "inbox") == [2]
 
@@ -102,7 +109,7 @@ def test_a_message_superseded_in_hand_is_not_redelivered_after_a_crash(target, j
             die()
 
     journal.messages.send("inbox", 1, slot="s")
-    killed(target, receive)
+    in_killed_process(target, receive)
     assert bodies(journal, "inbox") == [2]
 
 
@@ -112,8 +119,8 @@ def test_a_superseded_message_that_is_reopened_still_does_not_arrive(target, jou
     assert bodies(journal, "inbox") == [2]
     reopened = "state = 'pending', settled_at = NULL, next_attempt_at = created_at"
     sql(target, f"UPDATE journal_intents SET {reopened} WHERE id = {old.id}")
-    place = f"{old.id}, 'messages:inbox', 'default', '000000000001', NULL"
-    sql(target, f"INSERT INTO journal_lines VALUES ({place})")
+    entry = f"{old.id}, 'messages:inbox', 'default', '000000000001', NULL"
+    sql(target, f"INSERT INTO journal_lines VALUES ({entry})")
     assert len(journal.messages.undelivered("inbox")) == 1
     assert bodies(journal, "inbox") == []
 
@@ -131,7 +138,7 @@ def test_two_domains_with_the_same_slot_never_meet(target, journal):
         other.messages.send("inbox", "theirs", slot="s", version=2)
         assert len(other.recover().waiting) == 1
 
-    elsewhere(target, neighbour, domain="neighbour")
+    in_other_process(target, neighbour, domain="neighbour")
     assert bodies(journal, "inbox") == ["mine"]
     with Journal(target, "neighbour") as other:
         assert bodies(other, "inbox") == ["theirs"]

@@ -5,7 +5,14 @@ import contextvars
 import threading
 
 import pytest
-from messages.tools import FORK, alongside, bodies, elsewhere, killed, succeeds
+from messages.helpers import (
+    FORK,
+    bodies,
+    in_background,
+    in_killed_process,
+    in_other_process,
+    succeeds,
+)
 from support import die, eventually
 
 from journal import Failed, Journal, RetryPolicy
@@ -35,13 +42,13 @@ def test_a_wait_outlives_processes_holding_no_owner_and_spending_no_attempt(targ
         other.recover()
         die()
 
-    killed(target, start)
+    in_killed_process(target, start)
     approval(journal)
     [waiting] = journal.recover().waiting
     assert waiting.reason == "waiting for a message to 'boss'"
     row = journal.get("approval", "k")
     assert (row.state, row.attempt) == ("pending", 0)
-    elsewhere(target, lambda other: other.messages.send("boss", {"ok": True}))
+    in_other_process(target, lambda other: other.messages.send("boss", {"ok": True}))
     assert recovered(journal, "approval").result == {"ok": True}
     assert journal.messages.undelivered("boss") == []
 
@@ -69,7 +76,7 @@ def test_a_blocked_caller_gets_a_message_from_another_process(target, journal):
         eventually(lambda: (row := other.get("approval", "k")) and row.state == "pending")
         other.messages.send("boss", "yes")
 
-    with alongside(target, answer) as child:
+    with in_background(target, answer) as child:
         assert approval(journal).run("boss", key="k", timeout=120) == "yes"
         assert succeeds(child)
 
@@ -86,7 +93,7 @@ def test_a_replay_gets_the_same_messages_and_takes_no_more(target, journal):
 
     for body in 0, False, "left":
         journal.messages.send("inbox", body)
-    killed(target, lambda other: define(other, die).run(None, key="k"))
+    in_killed_process(target, lambda other: define(other, die).run(None, key="k"))
     define(journal)
     assert recovered(journal, "pair").result == [0, False]
     assert bodies(journal, "inbox") == ["left"]
@@ -122,16 +129,16 @@ def test_a_timeout_gives_none_and_a_late_message_does_not_change_the_replay(jour
 def test_a_wait_behind_another_receiver_ends_however_that_one_does(target, journal, ending):
     journal.messages.send("boss", "first")
     journal.messages.send("boss", "second")
-    holding, go_on = FORK.Event(), FORK.Event()
+    claimed, go_on = FORK.Event(), FORK.Event()
 
     def hold(other):
         with other.messages.claim("boss"):
-            holding.set()
+            claimed.set()
             go_on.wait(120)
             {"acknowledges": lambda: None, "raises": lambda: 1 / 0, "dies": die}[ending]()
 
-    with alongside(target, hold) as child:
-        assert holding.wait(120)
+    with in_background(target, hold) as child:
+        assert claimed.wait(120)
         approval(journal).submit("boss", key="k")
         assert recovered(journal, "approval").state == "pending"
         go_on.set()

@@ -6,9 +6,9 @@ from support import eventually
 
 
 @pytest.fixture
-def place(tmp_path):
+def workdir(tmp_path):
     """The children's working directory. They are all told to quit when the test ends."""
-    directory = tmp_path / "place"
+    directory = tmp_path / "workdir"
     directory.mkdir()
     yield directory
     (directory / "quit").touch()
@@ -16,9 +16,9 @@ def place(tmp_path):
 
 
 @pytest.fixture
-def stranger(tmp_path):
+def unrelated(tmp_path):
     """A process that the journal did not start, and the directory where it tells of signals."""
-    directory = tmp_path / "stranger"
+    directory = tmp_path / "unrelated"
     directory.mkdir()
     with subprocess.Popen(argv(), cwd=directory, start_new_session=True) as process:
         try:
@@ -27,3 +27,8 @@ def stranger(tmp_path):
             yield process
         finally:
             process.kill()
+
+
+@pytest.fixture
+def place(tmp_path):
+    yield from workdir.__wrapped__(tmp_path)

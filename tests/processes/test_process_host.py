@@ -2,8 +2,8 @@ import os
 import signal
 
 import pytest
-from processes.story import Story, is_ours
 from processes.tools import argv, running_in, told
+from processes.trials import Trials, is_about_processes
 from support import eventually, python_command, sql
 
 from journal import InvalidInput, Journal, RetryPolicy, system
@@ -30,15 +30,15 @@ PROGRAM = """
 """
 
 
-def hosted(journal, place, command, **options):
-    host = ProcessHost(command, cwd=place, stop_timeout=1, **options)
-    return Tasks(journal, place.parent / "tasks", host=host, retry=RetryPolicy(delay=0))
+def hosted(journal, workdir, command, **options):
+    host = ProcessHost(command, cwd=workdir, stop_timeout=1, **options)
+    return Tasks(journal, workdir.parent / "tasks", host=host, retry=RetryPolicy(delay=0))
 
 
-def running_task(tasks, place, task_id="root"):
-    started = len(told(place, "started"))
+def running_task(tasks, workdir, task_id="root"):
+    started = len(told(workdir, "started"))
     tasks.create(task_id, start=True)
-    return eventually(lambda: told(place, "started")[started:])[0]
+    return eventually(lambda: told(workdir, "started")[started:])[0]
 
 
 def completed(tasks, task_id):
@@ -47,8 +47,8 @@ def completed(tasks, task_id):
 
 
 @pytest.mark.slow
-def test_each_turn_runs_in_a_process_of_its_own(journal, target, place):
-    tasks = hosted(journal, place, python_command(PROGRAM, target))
+def test_each_turn_runs_in_a_process_of_its_own(journal, target, workdir):
+    tasks = hosted(journal, workdir, python_command(PROGRAM, target))
     tasks.create("root", start=True)
     pid, *outcomes = completed(tasks, "root").result
     assert outcomes == ["completed", "failed"]
@@ -57,104 +57,106 @@ def test_each_turn_runs_in_a_process_of_its_own(journal, target, place):
 
 
 @pytest.mark.slow
-def test_interrupting_a_task_stops_its_process_and_resuming_starts_another(journal, place):
-    tasks = hosted(journal, place, argv("with-child"))
-    first = running_task(tasks, place)
-    eventually(lambda: told(place, "descendants"))
+def test_interrupting_a_task_stops_its_process_and_resuming_starts_another(journal, workdir):
+    tasks = hosted(journal, workdir, argv("with-child"))
+    first = running_task(tasks, workdir)
+    eventually(lambda: told(workdir, "descendants"))
     tasks.interrupt("root")
-    assert running_in(place) == [] and first in told(place, "terminated")
+    assert running_in(workdir) == [] and first in told(workdir, "terminated")
     tasks.resume("root")
-    assert journal.processes.get("task:root:2").pid in running_in(place)
+    assert journal.processes.get("task:root:2").pid in running_in(workdir)
 
 
-def test_deleting_a_task_stops_every_process_of_its_subtree(journal, place):
-    tasks = hosted(journal, place, argv())
-    bystander = running_task(tasks, place, "other")
-    running_task(tasks, place)
+def test_deleting_a_task_stops_every_process_of_its_subtree(journal, workdir):
+    tasks = hosted(journal, workdir, argv())
+    bystander = running_task(tasks, workdir, "other")
+    running_task(tasks, workdir)
     tasks.delegate_many(tasks.get("root"), ["a", "b"])
-    assert len(running_in(place)) == 4
+    assert len(running_in(workdir)) == 4
     tasks.delete("root")
-    assert running_in(place) == [bystander]
+    assert running_in(workdir) == [bystander]
 
 
-def test_a_resume_first_ends_the_process_that_delegated(journal, place):
-    tasks = hosted(journal, place, argv())
-    first = running_task(tasks, place)
+def test_a_resume_first_ends_the_process_that_delegated(journal, workdir):
+    tasks = hosted(journal, workdir, argv())
+    first = running_task(tasks, workdir)
     tasks.complete(tasks.delegate(tasks.get("root"), "child"))
-    assert told(place, "terminated") == [first] and first not in running_in(place)
+    assert told(workdir, "terminated") == [first] and first not in running_in(workdir)
     assert journal.processes.get("task:root:2").status == "alive"
 
 
-def test_a_task_whose_process_dies_is_interrupted(journal, place):
-    tasks = hosted(journal, place, argv())
-    os.kill(running_task(tasks, place), signal.SIGKILL)
+def test_a_task_whose_process_dies_is_interrupted(journal, workdir):
+    tasks = hosted(journal, workdir, argv())
+    os.kill(running_task(tasks, workdir), signal.SIGKILL)
     assert eventually(lambda: journal.recover().interrupted) == ["root"]
 
 
 @pytest.mark.slow
-def test_a_task_outlives_its_orchestrator_and_still_reports(target, place):
+def test_a_task_outlives_its_orchestrator_and_still_reports(target, workdir):
     command = python_command(PROGRAM, target)
     with Journal(target) as first:
-        hosted(first, place, command).create("patient", start=True)
-    [pid] = running_in(place)
+        hosted(first, workdir, command).create("patient", start=True)
+    [pid] = running_in(workdir)
     with Journal(target) as journal:
-        tasks = hosted(journal, place, command)
+        tasks = hosted(journal, workdir, command)
         assert journal.recover().interrupted == []
-        (place / "go").touch()
+        (workdir / "go").touch()
         assert completed(tasks, "patient").result == [pid]
 
 
-def test_a_task_that_must_not_outlive_its_orchestrator_is_stopped_by_recovery(target, place):
+def test_a_task_that_must_not_outlive_its_orchestrator_is_stopped_by_recovery(target, workdir):
     with Journal(target) as first:
-        running_task(hosted(first, place, argv(), survivor="stop"), place)
+        running_task(hosted(first, workdir, argv(), survivor="stop"), workdir)
     with Journal(target) as journal:
-        hosted(journal, place, argv())
+        hosted(journal, workdir, argv())
         assert journal.recover().interrupted == ["root"]
-    assert running_in(place) == []
+    assert running_in(workdir) == []
 
 
-def test_a_program_that_cannot_be_spawned_undoes_the_delegation(journal, place):
-    tasks = hosted(journal, place, ["no-such-program"])
+def test_a_program_that_cannot_be_spawned_undoes_the_delegation(journal, workdir):
+    tasks = hosted(journal, workdir, ["no-such-program"])
     with pytest.raises(TransitionRefused, match="could not spawn"):
         tasks.delegate(tasks.create("root"), "child")
     assert (tasks.get("root").status, tasks.get("child")) == ("active", None)
 
 
 @pytest.mark.slow
-def test_no_new_turn_begins_until_the_exit_of_the_last_is_proven(journal, place, monkeypatch):
-    tasks = hosted(journal, place, argv())
-    first = running_task(tasks, place)
+def test_no_new_turn_begins_until_the_exit_of_the_last_is_proven(journal, workdir, monkeypatch):
+    tasks = hosted(journal, workdir, argv())
+    first = running_task(tasks, workdir)
     with monkeypatch.context() as patch:
         patch.setattr(system, "send_signal", lambda identity, number: True)
         tasks.interrupt("root")
     tasks.resume("root")
     assert [entry.kind for entry in journal.recover().stuck] == ["processes.stop"]
-    assert running_in(place) == [first]
+    assert running_in(workdir) == [first]
     os.kill(first, signal.SIGKILL)
     assert eventually(lambda: journal.recover() and journal.processes.get("task:root:2"))
 
 
 @pytest.mark.slow
-def test_other_tasks_can_run_in_threads(journal, place):
+def test_other_tasks_can_run_in_threads(journal, workdir):
     def parent(task, messages):
         if not messages:
             tasks.delegate(task, "child")
         return [each.result for each in messages]
 
     threads = ThreadHost(parent)
-    tasks = hosted(journal, place, lambda task: argv() if task.parent_id else None, others=threads)
+    tasks = hosted(
+        journal, workdir, lambda task: argv() if task.parent_id else None, others=threads
+    )
     tasks.create("root", start=True)
-    assert threads.join(30) and len(running_in(place)) == 1
+    assert threads.join(30) and len(running_in(workdir)) == 1
     tasks.complete(tasks.get("child"), 7)
     assert completed(tasks, "root").result == [7]
 
 
-def test_only_the_machine_of_a_process_stops_it(postgres_url, place):
+def test_only_the_machine_of_a_process_stops_it(postgres_url, workdir):
     with Journal(postgres_url, machine="a") as here, Journal(postgres_url, machine="b") as there:
-        pid = running_task(hosted(here, place, argv()), place)
-        hosted(there, place, argv()).interrupt("root")
-        assert running_in(place) == [pid]
-        eventually(lambda: here.recover().ok and not running_in(place))
+        pid = running_task(hosted(here, workdir, argv()), workdir)
+        hosted(there, workdir, argv()).interrupt("root")
+        assert running_in(workdir) == [pid]
+        eventually(lambda: here.recover().ok and not running_in(workdir))
 
 
 def test_a_program_whose_turn_is_over_runs_nothing(tmp_path, monkeypatch):
@@ -180,23 +182,23 @@ def test_a_host_refuses_bad_arguments_at_once(changed):
 
 @pytest.mark.slow
 def test_a_kill_during_a_start_or_an_interrupt_leaves_one_process_or_none(tmp_path):
-    story = Story(str(tmp_path))
+    trials = Trials(str(tmp_path))
 
     def open_tasks(journal, directory):
         return Tasks(journal, directory / "tasks", host=ProcessHost(argv(), cwd=directory))
 
     def scenario(directory):
-        tasks = open_tasks(story.open(directory), directory)
+        tasks = open_tasks(trials.open(directory), directory)
         tasks.create("root", start=True)
         tasks.interrupt("root")
 
     def recover(directory):
-        with story.open(directory) as journal:
+        with trials.open(directory) as journal:
             open_tasks(journal, directory)
             journal.recover()
 
     def check(directory):
-        with story.open(directory) as journal:
+        with trials.open(directory) as journal:
             tasks = open_tasks(journal, directory)
             task = tasks.get("root")
             expected = int(task is not None and task.status == "active")
@@ -204,7 +206,9 @@ def test_a_kill_during_a_start_or_an_interrupt_leaves_one_process_or_none(tmp_pa
             if task is not None:
                 tasks.delete("root")
             assert running_in(directory) == [] and journal.recover().ok
-        assert sql(story.target(directory), "SELECT name FROM journal_processes") == []
+        assert sql(trials.target(directory), "SELECT name FROM journal_processes") == []
 
-    cuts = crash_test(scenario, recover, check, where=lambda it: is_ours(it) and "after" in it)
-    assert "kill: after 'task:root:1' was spawned, before its pid was noted" in cuts
+    points = crash_test(
+        scenario, recover, check, where=lambda it: is_about_processes(it) and "after" in it
+    )
+    assert "kill: after 'task:root:1' was spawned, before its pid was noted" in points

@@ -30,7 +30,7 @@ def hosted(site, host):
 
 @pytest.fixture
 def failing(monkeypatch):
-    """A set. While it holds some words, each cut point whose label has them raises an I/O error."""
+    """A set. Each crash point whose label has one of its phrases raises an I/O error."""
     labels = set()
 
     def watch(label):

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from pathlib import Path
 
-from support import sql
+from support import sql, throw
 
 from journal import Journal, RetryPolicy
 from journal.tasks import Tasks
@@ -38,10 +38,7 @@ class RecordingHost:
 
 
 def raising(error):
-    def call(*_):
-        raise error
-
-    return call
+    return lambda *_: throw(error)
 
 
 class Site:

@@ -7,7 +7,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import eventually
+from support import eventually, throw
 from tasks.helpers import RecordingHost, assert_files_agree, raising, statuses
 
 from journal import Defer, Rejected, Unsettled
@@ -24,7 +24,7 @@ def test_a_start_comes_after_both_files(site):
 
 
 def test_a_start_whose_reply_is_lost_is_repeated_for_the_same_task_and_generation(site):
-    host = RecordingHost(start=lambda task: len(host.calls) > 1 or raising(TimeoutError())())
+    host = RecordingHost(start=lambda task: len(host.calls) > 1 or throw(TimeoutError()))
     tasks = site.open(host)
     child = tasks.delegate(tasks.create("root"), "child")
     assert host.arguments["start"] == [(child,), (child,)]
@@ -44,7 +44,7 @@ def test_a_start_that_is_rejected_or_out_of_attempts_is_undone(site, error, star
 
 
 def test_a_parent_of_many_is_told_of_the_child_that_did_not_start(site):
-    host = RecordingHost(start=lambda task: task.id == "a" or raising(Rejected("no room"))())
+    host = RecordingHost(start=lambda task: task.id == "a" or throw(Rejected("no room")))
     tasks = site.open(host)
     a, _ = tasks.delegate_many(tasks.create("root"), ["a", "b"])
     tasks.complete(a, 1)

@@ -34,18 +34,18 @@ def _opening(target, function, options):
     return main
 
 
-def elsewhere(target, function, **options):
+def in_other_process(target, function, **options):
     """Call `function(journal)` in another process, which must succeed."""
     assert in_child(_opening(target, function, options)) == 0
 
 
-def killed(target, function):
+def in_killed_process(target, function):
     """Call `function(journal)` in another process, which must end by calling `die`."""
     assert in_child(_opening(target, function, {})) == -signal.SIGKILL
 
 
 @contextlib.contextmanager
-def alongside(target, function, **options):
+def in_background(target, function, **options):
     """Run `function(journal)` in another process during the block."""
     child = FORK.Process(target=_opening(target, function, options))
     child.start()

@@ -6,11 +6,11 @@ from support import eventually, sql
 from journal import Journal
 
 
-def is_ours(label):
+def is_about_processes(label):
     return "owner" not in label and "format" not in label
 
 
-class Story:
+class Trials:
     """On PostgreSQL the trials share a database, each in a domain of its own."""
 
     def __init__(self, target):
