@@ -227,8 +227,11 @@ class Caller(Scheduler):
         view, wait, target = self._view, self.wait, self.target
         if view is None or wait is None or target is None:
             assert self.waker is not None
+            # Each end of an attempt wakes it. Thousands of gathered calls must not poll as well.
             left = self._seconds_left() if self.runner.is_async and target else math.inf
-            await self.waker.wait(max(min(left, loops.SIGNAL_CHECK_S), 0.0))
+            if self.ended or not self.runner.is_async:
+                left = min(left, loops.SIGNAL_CHECK_S)
+            await self.waker.wait(None if left == math.inf else max(left, 0.0))
             return
         is_left_to_workers = view.mine is None and not self._is_deep
         soon = 0.0 if view.is_moving else math.inf

@@ -24,7 +24,7 @@ current: ContextVar[Any] = ContextVar("journal_scope", default=None)
 
 def this_task() -> Task:
     try:
-        return asyncio.current_task() or threading.get_ident()
+        return asyncio.current_task(asyncio.get_running_loop()) or threading.get_ident()
     except RuntimeError:  # No event loop runs in this thread.
         return threading.get_ident()
 

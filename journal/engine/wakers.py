@@ -108,14 +108,13 @@ class Mailbox:
 
 def loop_turns(count: int) -> asyncio.Future[None]:
     """A future that is done once the running loop has gone round `count` times."""
-    loop = asyncio.get_running_loop()
-    future: asyncio.Future[None] = loop.create_future()
-
-    def turn(left: int) -> None:
-        if left > 1:
-            loop.call_soon(turn, left - 1)
-        elif not future.done():
-            future.set_result(None)
-
-    turn(count)
+    future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    _count_down(future, count)
     return future
+
+
+def _count_down(future: asyncio.Future[None], turns: int) -> None:
+    if turns > 1:
+        future.get_loop().call_soon(_count_down, future, turns - 1)
+    elif not future.done():
+        future.set_result(None)
