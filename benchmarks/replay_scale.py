@@ -11,6 +11,7 @@ or the CPU time of this process, which other load on the machine moves less than
 import argparse
 import asyncio
 import contextlib
+import inspect
 import itertools
 import queue
 import statistics
@@ -18,6 +19,7 @@ import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +28,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from postgres_server import PostgresServer, find_binaries
 from support import sql
 
-from journal import Journal
+from journal import Defer, Journal, Step, step
 
 MOST_TIMES = 12
 
@@ -52,20 +54,111 @@ def conversation(journal, visits):
     return parent
 
 
-def family(start_children):
+def replayed_once(work):
+    """A handler that does `work`, and then asks to be run again, so that its replay counts too."""
+
     def register(journal, visits):
+        journal.limit("llm", concurrency=8)
+
         @journal.operation("child")
         async def child(intent, number):
             return number
 
-        @journal.operation("parent")
-        async def parent(intent, count):
-            visits.append(intent.attempt)
-            return sum(await start_children(intent, child, range(count)))
+        def end(numbers):
+            visits.append(1)
+            if len(visits) == 1:
+                raise Defer(0)
+            return sum(numbers)
 
-        return parent
+        async def async_parent(intent, count):
+            return end(await work(intent, child, range(count)))
+
+        def parent(intent, count):
+            return end(work(intent, child, range(count)))
+
+        is_async = inspect.iscoroutinefunction(work)
+        return journal.operation("parent")(async_parent if is_async else parent)
 
     return register
+
+
+async def echo(number):
+    return number
+
+
+@step
+def zero():
+    return 0
+
+
+def fail(number):
+    raise ValueError(number)
+
+
+def steps(intent, child, numbers):
+    return [intent.step(f"step {n}", int, n) for n in numbers]
+
+
+def unnamed_steps(intent, child, numbers):
+    return [zero() + n for n in numbers]
+
+
+def nested_steps(intent, child, numbers):
+    return [intent.step(f"outer {n}", intent.step, "inner", int, n) for n in numbers]
+
+
+def retried_steps(intent, child, numbers):
+    for n in numbers:
+        with contextlib.suppress(ValueError):
+            intent.step("call", fail, n)
+    return [intent.step("call", sum, numbers)]
+
+
+def reporting_steps(intent, child, numbers):
+    def report(number):
+        intent.spend(tokens=1)
+        intent.emit(number)
+        intent.set_status(number)
+        intent.log.info("step %d", number)
+        return number
+
+    return [intent.step(f"step {n}", report, n) for n in numbers]
+
+
+def steps_in_threads(intent, child, numbers):
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(lambda n: intent.step(f"step {n}", int, n), numbers))
+
+
+async def gathered_steps(intent, child, numbers):
+    return await asyncio.gather(*(intent.astep(f"step {n}", echo, n) for n in numbers))
+
+
+async def gathered_limited_steps(intent, child, numbers):
+    calls = (intent.astep(Step(f"step {n}", limit="llm"), echo, n) for n in numbers)
+    return await asyncio.gather(*calls)
+
+
+async def gathered_sleeps(intent, child, numbers):
+    await asyncio.gather(*(intent.asleep(f"sleep {n}", 0.01) for n in numbers))
+    return numbers
+
+
+async def children_in_turn(intent, child, numbers):
+    return [await child.arun(n) for n in numbers]
+
+
+async def mapped_children(intent, child, numbers):
+    return await intent.amap("all", child, numbers, concurrency=16)
+
+
+async def gathered_children(intent, child, numbers):
+    return await asyncio.gather(*map(child.arun, numbers))
+
+
+async def submitted_children(intent, child, numbers):
+    records = [await child.asubmit(n) for n in numbers]
+    return [await intent.aresult(record.id) for record in records]
 
 
 def by_its_caller(journal, parent, size):
@@ -78,11 +171,13 @@ def by_a_worker(journal, parent, size):
     return journal.result(parent.submit(size).id)
 
 
-HANDLERS = {
-    "turns": conversation,
-    "map": family(lambda intent, child, all_: intent.amap("all", child, all_, concurrency=16)),
-    "gather": family(lambda intent, child, all_: asyncio.gather(*map(child.arun, all_))),
-}
+SHAPES = (
+    *(steps, unnamed_steps, nested_steps, retried_steps, reporting_steps, steps_in_threads),
+    *(gathered_steps, gathered_limited_steps, gathered_sleeps),
+    *(children_in_turn, mapped_children, gathered_children, submitted_children),
+)
+HANDLERS = {"turns": conversation}
+HANDLERS |= {work.__name__.replace("_", " "): replayed_once(work) for work in SHAPES}
 WAYS = {"caller": by_its_caller, "worker": by_a_worker}
 
 
@@ -141,7 +236,7 @@ def main():
                 slower, bigger = large.cpu / small.cpu, large.bytes / small.bytes
                 worst = max(worst, slower, bigger)
                 print(
-                    f"{dialect:10} {name:15} {small.cpu:5.2f} to {large.cpu:5.2f} s of CPU"
+                    f"{dialect:10} {name:31} {small.cpu:5.2f} to {large.cpu:5.2f} s of CPU"
                     f" ({slower:4.1f} times), {large.seconds / small.seconds:4.1f} times as long,"
                     f" {bigger:4.1f} times the bytes,"
                     f" {small.visits:g} and {large.visits} calls of the handler",
