@@ -10,7 +10,7 @@ import warnings
 
 from journal.testing.watcher import ChildExit, Job, Watcher, flush_output
 
-_POLL_S = 0.001
+_SHORTEST_POLL_S, _LONGEST_POLL_S = 0.001, 0.005
 _TIME_TO_SHOW_STACKS_S = 0.5
 
 
@@ -53,10 +53,10 @@ def _wait(pid: int, timeout: float) -> int | None:
 
 
 def _exit_code(pid: int, seconds: float) -> int | None:
-    give_up_at = time.monotonic() + seconds
-    while time.monotonic() < give_up_at:
+    began = time.monotonic()
+    while (waited := time.monotonic() - began) < seconds:
         found, status = os.waitpid(pid, os.WNOHANG)
         if found:
             return os.waitstatus_to_exitcode(status)
-        time.sleep(_POLL_S)
+        time.sleep(min(_SHORTEST_POLL_S + waited / 10, _LONGEST_POLL_S))
     return None

@@ -91,6 +91,8 @@ def _run_all_trials(
 ) -> list[str]:
     __tracebackhide__ = True
     whole, _ = Trial(config).run()
+    if any("://" in target for target in whole.journals):
+        warm_up("postgresql")
     if not whole.passed:
         raise AssertionError(_nothing_tested("scenario", config))
     made, tested_recovery = [], False

@@ -9,17 +9,22 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from journal.app import Journal
-from journal.store.sql import Statement
+from journal.store.sql import DialectName, Statement
 
 
-def warm_up() -> None:
+def warm_up(dialect: DialectName = "sqlite") -> None:
     _load_modules()
-    for name, module in list(sys.modules.items()):
+    for name in list(sys.modules):
         if name.startswith("journal.store."):
-            for statement in vars(module).values():
-                if isinstance(statement, Statement):
-                    with contextlib.suppress(sa.exc.SQLAlchemyError):  # It is for PostgreSQL.
-                        statement.text["sqlite"]
+            _compile_statements(name, dialect)
+
+
+@functools.cache
+def _compile_statements(module: str, dialect: DialectName) -> None:
+    for statement in vars(sys.modules[module]).values():
+        if isinstance(statement, Statement):
+            with contextlib.suppress(sa.exc.SQLAlchemyError):  # It is for the other database.
+                statement.text[dialect]
 
 
 @functools.cache

@@ -1,4 +1,6 @@
 import shutil
+import tempfile
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -23,6 +25,9 @@ def cut(tmp_path, record_property):
                 told.prepare()
             told.perform()
 
+        # Once in this process, so that no child has to import or compile what the story needs.
+        scenario(rehearsal := Path(tempfile.mkdtemp(dir=tmp_path)))
+        story(rehearsal, target).recover()
         cuts = crash_test(
             scenario,
             lambda directory: story(directory, target).recover(),

@@ -1,17 +1,16 @@
 """State, answers and the chat example, wherever they are cut.
 
-Each is killed after every effect, answer and outcome. Set JOURNAL_ALL_CUTS=1 for every cut point
-and every fault.
+Each is killed after every effect, answer and outcome. Set JOURNAL_EVERY_CUT=1 for every cut
+point and every fault.
 """
 
-import os
 import runpy
 from pathlib import Path
 
 import pytest
 from crashes.conversation_stories import Answers, Turns
 from crashes.story import Story
-from support import about_the_work, running_python
+from support import EVERY_CUT, running_python
 
 import journal
 from journal import Journal
@@ -26,8 +25,8 @@ MOMENTS = (
     "ran, before it was recorded",
 )
 
-if os.environ.get("JOURNAL_ALL_CUTS"):
-    OPTIONS = {"faults": ["kill", "error", "full"], "where": about_the_work}
+if EVERY_CUT:
+    OPTIONS = {"faults": ["kill", "error", "full"]}
 else:
     OPTIONS = {"where": lambda label: any(each in label for each in MOMENTS)}
 

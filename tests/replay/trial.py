@@ -32,6 +32,7 @@ from support import sql
 
 from journal import InvalidInput, Journal, Unsettled, admin
 from journal.model import crash_points
+from journal.testing.warm import warm_up
 
 WAYS = {way.__name__: way for way in ways.WAYS}
 _PATIENCE_S = 55
@@ -123,6 +124,7 @@ class Arena:
 
     def _warm_up(self):
         """Import modules and compile statements here, once, instead of in every child."""
+        warm_up("postgresql" if self._url else "sqlite")
         for way in "run", "work":
             child = shapes.Operation((shapes.Step(fails=1, retry=2, limit="a"),), is_async=True)
             body = shapes.Send(), shapes.Receive(0), shapes.Map((child,)), shapes.Sleep()
