@@ -46,8 +46,8 @@ SPARE = {
     "pair_write": [],
     "new_directory": [],
     "delegation": [],
-    "completion": ["tasks/parent"],  # For the message file; its record's flush follows.
-    "deletion": ["tasks/parent", WAL],  # And the claim of a removal that is safe to repeat.
+    "completion": [],
+    "deletion": [WAL],  # The claim of a removal that is safe to repeat.
 }
 
 
