@@ -154,7 +154,7 @@ class _InUse:
 
     @functools.cached_property
     def by_forks(self) -> set[int]:
-        return pruning.lent_to_forks(self._tx, self._domain)
+        return pruning.used_by_forks(self._tx, self._domain)
 
 
 def _in_use(tx: Tx, row: Row) -> _InUse:

@@ -81,7 +81,7 @@ class _Sweep:
             self.ids = indexes.recorded_between(tx, self.ids, None, self._before)
         self.left, self.pruned = self.ids, Pruned()
         self._guarded: set[str] = set()
-        self._lent: set[int] | None = None
+        self._used_by_forks: set[int] | None = None
         self._leftovers = list(pruning.LEFTOVERS)
         self.is_over = False
 
@@ -98,7 +98,10 @@ class _Sweep:
     def _some_intents(self, engine: Engine) -> None:
         domain, after = engine.domain, self.left.start - 1
         old, until = engine.read(lambda tx: pruning.old_rows(tx, domain, self._before, after))
-        old = [row._replace(is_wanted=True) if self._is_lent(engine, row) else row for row in old]
+        old = [
+            row._replace(is_wanted=True) if self._is_used_by_fork(engine, row) else row
+            for row in old
+        ]
         if going := _unneeded(old, self._guarded):
             delete = functools.partial(
                 pruning.delete, domain=domain, rows=going, before=self._before
@@ -109,15 +112,15 @@ class _Sweep:
         self.pruned.kept += len(old) - len(going)
         self.left = range(until + 1, self.left.stop)
 
-    def _is_lent(self, engine: Engine, row: Candidate) -> bool:
+    def _is_used_by_fork(self, engine: Engine, row: Candidate) -> bool:
         """Whether the retry of a fork would need it. That reads every failure, so once a pass."""
         if row.parent_id is None:
             return False
-        if self._lent is None:
-            self._lent = engine.read(
-                lambda tx: pruning.lent_to_failed_forks(tx, engine.domain, self._before)
+        if self._used_by_forks is None:
+            self._used_by_forks = engine.read(
+                lambda tx: pruning.used_by_failed_forks(tx, engine.domain, self._before)
             )
-        return row.id in self._lent
+        return row.id in self._used_by_forks
 
     def _some_leftovers(self, engine: Engine, name: str) -> None:
         count = engine.write(

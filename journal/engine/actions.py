@@ -6,6 +6,7 @@ follow the same rules, and a refusal leaves nothing to roll back. `apply` then w
 """
 
 import abc
+import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
@@ -218,6 +219,11 @@ def _require_reopenable(tx: Tx, row: Row) -> None:
     if (lost := retention.first_lost(tx, row.id)) is not None:
         raise Refused(
             f"{row.label} used the outcome of intent {lost}, which has been pruned or erased; "
+            "submit a new intent"
+        )
+    if any(intents.peek(tx, each) is None for each in json.loads(row.budgets or "[]")):
+        raise Refused(
+            f"{row.label} was under the budget of an intent that has been pruned; "
             "submit a new intent"
         )
 

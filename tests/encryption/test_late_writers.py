@@ -14,7 +14,7 @@ from journal.model import crash_points
 
 @pytest.fixture
 def paused(postgres_url, monkeypatch):
-    """Makes an owner on another machine that does not renew its lease, and returns its operation."""
+    """Makes an owner on another machine that never renews its lease. Returns its operation."""
     monkeypatch.setattr(Heartbeat, "renew_lease", lambda _: None)
     opened = []
 

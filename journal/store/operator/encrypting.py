@@ -1,6 +1,6 @@
 """Bringing every stored value under a process's first key.
 
-It keeps no place of its own: a value's header says whether it is done. Each batch is an ordinary
+It stores no progress: a value's header says whether it is done. Each batch is an ordinary
 write, so processes that write with the same key go on working meanwhile.
 """
 
@@ -120,19 +120,19 @@ class _Column:
         self._names = [each.name for each in column.table.primary_key]
         self._is_text = isinstance(column.type, Private)
         table = sa.table(column.table.name, *map(sa.column, (*self._names, column.name)))
-        place, value = [table.c[name] for name in self._names], table.c[column.name]
+        position, value = [table.c[name] for name in self._names], table.c[column.name]
         given = [param(f"at_{name}") for name in self._names]
-        is_here = sa.tuple_(*place) == sa.tuple_(*given)
-        stale = sa.select(*place, sa.func.length(value)).order_by(*place).limit(_BATCH_ROWS)
+        is_here = sa.tuple_(*position) == sa.tuple_(*given)
+        stale = sa.select(*position, sa.func.length(value)).order_by(*position).limit(_BATCH_ROWS)
         stale = stale.where(sa.func.substr(value, 1, HEADER_CHARS) != param("header"))
         stale = stale.where(sa.func.length(value) > 0, value != param("erased"))
         self._first = Statement(lambda: stale)
-        self._next = Statement(lambda: stale.where(sa.tuple_(*place) > sa.tuple_(*given)))
+        self._next = Statement(lambda: stale.where(sa.tuple_(*position) > sa.tuple_(*given)))
         self._lock = Statement(lambda: sa.select(value).where(is_here).with_for_update())
         self._save = Statement(lambda: table.update().where(is_here).values({value: param("new")}))
 
-    def _at(self, place: tuple[Any, ...]) -> dict[str, Any]:
-        return {f"at_{name}": each for name, each in zip(self._names, place, strict=False)}
+    def _at(self, position: tuple[Any, ...]) -> dict[str, Any]:
+        return {f"at_{name}": each for name, each in zip(self._names, position, strict=False)}
 
     def rewrite(
         self, database: Database, keyring: Keyring, writer_in: Callable[[Tx], Writer]
@@ -142,12 +142,12 @@ class _Column:
         if self._is_text:
             wanted = {"header": header.decode(), "erased": ERASED}
         while found := database.read(functools.partial(self._stale, wanted, last)):
-            places, size = [], 0
-            for *place, length in found:
-                places.append(last := tuple(place))
+            positions, size = [], 0
+            for *position, length in found:
+                positions.append(last := tuple(position))
                 if (size := size + length) >= _BATCH_BYTES:
                     break
-            work = functools.partial(self._rewrite_batch, keyring, writer_in, places)
+            work = functools.partial(self._rewrite_batch, keyring, writer_in, positions)
             count += database.write(work, "a batch of encrypted values", flush=False)
         return count
 
@@ -158,16 +158,16 @@ class _Column:
         self,
         keyring: Keyring,
         writer_in: Callable[[Tx], Writer],
-        places: list[tuple[Any, ...]],
+        positions: list[tuple[Any, ...]],
         tx: Tx,
     ) -> int:
         writer = writer_in(tx)
         changes, is_comparable = [], isinstance(self.column.type, Comparable)
-        for place in places:
-            [stored] = tx.one(self._lock, **(at := self._at(place))) or [None]
+        for position in positions:
+            [stored] = tx.one(self._lock, **(at := self._at(position))) or [None]
             if type(value := keyring.decrypt(stored)) is Locked:
-                where = ", ".join(map("{} = {!r}".format, self._names, place))
-                self.faults[place] = f"{self.column} where {where}: {value.why}"
+                where = ", ".join(map("{} = {!r}".format, self._names, position))
+                self.faults[position] = f"{self.column} where {where}: {value.why}"
             elif value is not None:
                 changes.append(at | {"new": writer.encrypt(value, is_comparable)})
         return tx.run_each(self._save, changes)

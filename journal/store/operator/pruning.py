@@ -10,7 +10,7 @@ from journal.store.database import Tx
 from journal.store.operator import retention
 from journal.store.operator.id_lists import IdList
 from journal.store.operator.inspection import unsuccessful_in_domain
-from journal.store.queries import budgets, catalog, chunks, usage
+from journal.store.queries import catalog, chunks, failure_hooks, usage
 from journal.store.queries.intents import open_in_domain
 from journal.store.queries.messages import messages, senders
 from journal.store.schema.conversations import questions
@@ -48,6 +48,8 @@ class Candidate(NamedTuple):
     fence: int
     subjects: str | None
     parent_id: int | None
+    kind: str
+    budgets: str | None
     living_parent: int | None
     is_wanted: bool
     """By a task that it hands off, an intent that waits for it or has seen it, or an open fork."""
@@ -63,7 +65,7 @@ def _is_wanted() -> sa.ColumnElement[bool]:
 def _candidates() -> sa.Select[*tuple[Any, ...]]:
     parent = intents.alias("parent")
     living_parent = sa.select(parent.c.id).where(parent.c.id == _c.parent_id).scalar_subquery()
-    own = _c.id, _c.state, _c.fence, _c.subjects, _c.parent_id
+    own = _c.id, _c.state, _c.fence, _c.subjects, _c.parent_id, _c.kind, _c.budgets
     return sa.select(*own, living_parent, _is_wanted())
 
 
@@ -112,6 +114,15 @@ _KEPT_BY_FAILED_FORKS = Statement(
 
 
 @Statement
+def _DESCENDANTS() -> sa.ClauseElement:
+    below = sa.select(_c.id).where(_c.parent_id == param("id")).cte("below", recursive=True)
+    below = below.union(sa.select(_c.id).where(_c.parent_id == below.c.id))
+    could_run = sa.and_(_c.state != "done", ~_c.attended)
+    stays = sa.or_(_c.settled_at.is_(None), _c.settled_at > time_param("before"), _is_wanted())
+    return sa.select(_c.id, could_run, stays).where(_c.id.in_(sa.select(below.c.id)))
+
+
+@Statement
 def _FORGET_BLOCKS() -> sa.ClauseElement:
     block, size = kind_blocks.c.block, catalog.BLOCK
     in_use = sa.exists().where(_c.id >= block * size, _c.id < (block + 1) * size)
@@ -157,12 +168,12 @@ def old_rows(tx: Tx, domain: str, before: float, after: int) -> tuple[list[Candi
     return [row._replace(is_wanted=True) if row.id in needed else row for row in rows], until
 
 
-def lent_to_forks(tx: Tx, domain: str) -> set[int]:
+def used_by_forks(tx: Tx, domain: str) -> set[int]:
     """The children of other intents whose results the open forks have kept, by their ids."""
     return _children_in(tx.all(_KEPT_BY_OPEN_FORKS, domain=domain))
 
 
-def lent_to_failed_forks(tx: Tx, domain: str, before: float) -> set[int]:
+def used_by_failed_forks(tx: Tx, domain: str, before: float) -> set[int]:
     """The same for forks that could be retried, and that ended too late to be pruned."""
     return _children_in(tx.all(_KEPT_BY_FAILED_FORKS, domain=domain, before=before))
 
@@ -176,11 +187,28 @@ def _children_in(calls: Sequence[tuple[Any, ...]]) -> set[int]:
 
 def _needed_for_replays(tx: Tx, domain: str, rows: Sequence[Candidate], before: float) -> set[int]:
     children = {row.id for row in rows if row.parent_id is not None}
-    by_forks = children and children & lent_to_forks(tx, domain)
-    ids = [row.id for row in rows]
-    return (
-        by_forks | retention.kept_for_readers(tx, ids, before) | budgets.in_force(tx, domain, ids)
-    )
+    by_forks = children and children & used_by_forks(tx, domain)
+    hooks = failure_hooks.kinds(tx, domain)
+    heads = (e.id for e in rows if e.kind in hooks or e.id in json.loads(e.budgets or "[]"))
+    ruling = {each for each in heads if _is_outlasted(tx, domain, each, before)}
+    return by_forks | ruling | retention.kept_for_readers(tx, [row.id for row in rows], before)
+
+
+def _is_outlasted(tx: Tx, domain: str, intent_id: int, before: float) -> bool:
+    """Whether something below it could still run, or be retried, once it was gone.
+
+    That needs its budget, or must be known to descend from a hook.
+    """
+    below = tx.all(_DESCENDANTS, id=intent_id, before=before)
+    if not any(could_run for _, could_run, _ in below):
+        return False
+    if any(stays for *_, stays in below):
+        return True
+    ids = [each for each, *_ in below]
+    batches = (ids[start : start + BATCH] for start in range(0, len(ids), BATCH))
+    if any(retention.kept_for_readers(tx, batch, before) for batch in batches):
+        return True
+    return not used_by_forks(tx, domain).isdisjoint(ids)
 
 
 def is_wanted(tx: Tx, intent_id: int) -> bool:

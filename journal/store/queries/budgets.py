@@ -14,7 +14,6 @@ import sqlalchemy as sa
 
 from journal.model.usage import BUDGET_TOPIC, Amounts, Spent, add_to, first_spent
 from journal.store.database import Tx
-from journal.store.queries.intents import open_in_domain
 from journal.store.queries.usage import decode, replacing_amounts
 from journal.store.schema.core import intents, steps, waits
 from journal.store.schema.usage import budgets, recent, trees
@@ -50,9 +49,6 @@ _CHILDREN = Statement(
         .with_for_update()
     )
 )
-_OF_OPEN_ROWS = Statement(
-    lambda: sa.select(_c.budgets).where(open_in_domain(), _c.budgets.is_not(None)).distinct()
-)
 _SOME_CALL = Statement(
     lambda: (
         sa.select(steps.c.name)
@@ -80,8 +76,8 @@ def _USE() -> sa.ClauseElement:
         among_ids(budgets.c.intent_id, "ids")
     )
     comma: Any = sa.literal_column("','")  # SQLAlchemy 2.0 would make a parameter of a string.
-    joined = sa.func.aggregate_strings(recent.c.amounts, comma)
-    lately = sa.select(sa.null(), _of_intent(_c.budgets, recent.c.intent_id), joined)
+    listed = sa.func.aggregate_strings(recent.c.amounts, comma)
+    lately = sa.select(sa.null(), _of_intent(_c.budgets, recent.c.intent_id), listed)
     lately = lately.where(recent.c.intent_id >= param("least")).group_by(recent.c.intent_id)
     return sa.union_all(stored, lately)
 
@@ -121,9 +117,16 @@ def spent(tx: Tx, ids: Sequence[int]) -> list[Spent]:
 
 def bind(tx: Tx, ids: Sequence[int], bound_by: str | None, intent_id: int) -> str:
     """Add an intent's budget to those of rows that have the same ones. Returns their new list."""
-    text = as_json(sorted({*json.loads(bound_by or "[]"), intent_id}))
-    tx.run(_BIND, ids=as_json(ids), budgets=text)
+    rebind(tx, ids, text := joined(bound_by, intent_id))
     return text
+
+
+def joined(bound_by: str | None, intent_id: int) -> str:
+    return as_json(sorted({*json.loads(bound_by or "[]"), intent_id}))
+
+
+def rebind(tx: Tx, ids: Sequence[int], bound_by: str | None) -> None:
+    tx.run(_BIND, ids=as_json(ids), budgets=bound_by)
 
 
 def children(tx: Tx, ids: Collection[int]) -> list[tuple[Any, ...]]:
@@ -141,11 +144,3 @@ def waiting(tx: Tx, domain: str) -> list[tuple[int, str, int]]:
         (int(topic.removeprefix(BUDGET_TOPIC)), kind, count)
         for topic, kind, count in tx.all(_WAITING, domain=domain)
     )
-
-
-def in_force(tx: Tx, domain: str, ids: Collection[int]) -> set[int]:
-    """Those of these intents whose budgets still bind an open row."""
-    if not (own := load(tx, ids)):
-        return set()
-    lists = tx.all(_OF_OPEN_ROWS, domain=domain)
-    return own.keys() & {each for (text,) in lists for each in json.loads(text)}
