@@ -49,6 +49,26 @@ def attach(amounts: Amounts, tx: Tx, row: Row) -> None:
     row.budgets = budgets.bind(tx, [row.id], row.budgets, row.id)
 
 
+def has_own(row: Row) -> bool:
+    return row.budgets is not None and row.id in json.loads(row.budgets)
+
+
+def of_caller(caller: Row | None) -> str | None:
+    """Those that bind an attended row for its caller's sake. An undo is never held up."""
+    return None if caller is None or caller.ending else caller.budgets
+
+
+def follow_caller(tx: Tx, row: Row, caller: Row | None) -> None:
+    """Whoever runs an attended row again pays for it, so it is their budgets that bind it now."""
+    bound_by = budgets.joined(of_caller(caller), row.id) if has_own(row) else of_caller(caller)
+    if bound_by != row.budgets and row.state == "pending":
+        budgets.rebind(tx, [row.id], bound_by)
+        row.budgets = bound_by
+        if topics := [each for each in waits.topics(tx, row.id) if each.startswith(BUDGET_TOPIC)]:
+            waits.drop(tx, row.id, topics[0])
+            intents.unblock(tx, [row.id])
+
+
 def copy(tx: Tx, original: Row, fork: Row) -> None:
     """A fork gets its original's own budget, and has spent none of it."""
     if original.budgets and (amounts := budgets.load(tx, [original.id]).get(original.id)):
@@ -76,7 +96,7 @@ def _change(engine: Engine, tx: Tx, intent_id: int, amounts: Amounts | None, why
         raise InvalidInput(f"{row.label} is the journal's own, and has no budget; name its parent")
     if budgets.load(tx, [row.id]).get(row.id) == amounts:
         return
-    if row.id not in json.loads(row.budgets or "[]"):
+    if not has_own(row):
         _bind_tree(tx, row)
     tx.lock(topic := f"{BUDGET_TOPIC}{row.id}")
     budgets.save(tx, row.id, amounts)

@@ -104,8 +104,10 @@ def _before(tx: Tx, original: Row, from_step: str) -> list[CallRecord]:
     else:
         by_name = {each.name: each for each in records}
         kept = [each for each in kept if _stands(tx, original, each, by_name)]
-    children = (child for each in kept for child in awaited.children_of(each))
-    state.check_children_for_fork(tx, original, children)
+    prompts = {each.name + paths.PROMPT for each in kept if each.sort == "question"}
+    kept += [each for each in records if each.name in prompts]
+    children = [child for each in kept for child in awaited.children_of(each)]
+    kept += state.notes_for_children(tx, original, children)
     kept += state.notes_for_fork(tx, original, records[:position]) if kept else []
     # No attempt of the fork's own has a fence below 1.
     return [replace(each, fence=-abs(each.fence)) for each in kept]

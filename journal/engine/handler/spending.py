@@ -12,6 +12,7 @@ from journal.engine.replay.execution import Execution, Scope
 from journal.engine.replay.recording import Write
 from journal.engine.waits import Wait
 from journal.model.errors import InvalidInput, misuse
+from journal.model.flow import Units
 from journal.model.history import CallRecord
 from journal.model.transitions import Blocked
 from journal.model.usage import Meter, Spent, as_numbers, check_label, check_spend
@@ -47,8 +48,8 @@ def spend(scope: Scope, label: str | None, given: Mapping[str, Any]) -> None:
 
 
 def _payer(home: Scope) -> Scope:
-    """An attended handler, such as a graph's node, is its caller's code, though it is no child."""
-    while (row := home.execution.row).attended and not row.budgets:
+    """An attended handler, such as a graph's node, is the code of whoever runs it now."""
+    while (row := home.execution.row).attended and not budgets.has_own(row):
         caller, scope = home.execution.attempt.outer, home.outer
         while scope is not None and scope.execution is not caller:
             scope = scope.outer
@@ -106,7 +107,26 @@ def _store_alone(execution: Execution, meter: Meter) -> None:
         meter.forget(last)
 
 
-async def is_over_budget(call: DurableCall) -> bool:
+async def wait_before_permits(call: DurableCall, units: Units) -> None:
+    """So as to waste none. Units that the row's claim took are given back by `has_waited`."""
+    await call.catch_up()
+    has_units = any(each.limit in units for each in call.execution.attempt.reserved)
+    if not has_units and await _is_over_budget(call):
+        await _wait_for_budget(call)
+
+
+async def has_waited(call: DurableCall, scope: Scope) -> bool:
+    """The check just before a step starts. After a wait, its try has to begin again."""
+    if not await _is_over_budget(call):
+        return False
+    for permit in scope.permits:
+        permit.spent = 0  # Its estimate is given back.
+    await permits.end_try(scope, call.runner)
+    await _wait_for_budget(call)
+    return True
+
+
+async def _is_over_budget(call: DurableCall) -> bool:
     """Whether a step may not start. One whose inner calls are being replayed has started before."""
     execution, record = call.execution, call.record
     is_in_flight = execution.history.bodies.get(record.name) and record.state != "retry"
@@ -119,7 +139,7 @@ async def is_over_budget(call: DurableCall) -> bool:
     return bool(await call.runner.read(database, look) if found is None else found)
 
 
-async def wait_for_budget(call: DurableCall) -> None:
+async def _wait_for_budget(call: DurableCall) -> None:
     execution, row, told = call.execution, call.execution.row, None
 
     def show(spent: Spent | None, tx: Tx, _: Write) -> None:
@@ -141,3 +161,6 @@ async def wait_for_budget(call: DurableCall) -> None:
                 log.warning("%s waits for %s", row.label, spent.words)
             told, blocked = spent, Blocked(spent.words, spent.topic)
             await wait.pause([spent.topic], None, blocked, soon=float("inf"))
+
+
+is_over_budget, wait_for_budget = _is_over_budget, _wait_for_budget
