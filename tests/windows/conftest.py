@@ -1,1 +1,1 @@
-from processes.conftest import place  # noqa: F401
+from processes.conftest import workdir  # noqa: F401

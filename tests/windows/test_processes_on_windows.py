@@ -20,11 +20,11 @@ def target(tmp_path):
     return str(tmp_path / "journal.db")
 
 
-def printed_by(journal, place, source, *arguments, **options):
+def printed_by(journal, workdir, source, *arguments, **options):
     command = [sys.executable, "-S", "-c", source, *arguments]
-    journal.processes.start("worker", command, log=place / "log", **options)
+    journal.processes.start("worker", command, log=workdir / "log", **options)
     eventually(lambda: journal.processes.get("worker").exit_code == 0)
-    return json.loads((place / "log").read_bytes())
+    return json.loads((workdir / "log").read_bytes())
 
 
 def test_an_owner_is_left_alone_until_it_is_killed(journal, target):
@@ -77,72 +77,74 @@ def test_a_pid_that_may_not_be_opened_is_judged_by_its_start(monkeypatch):
     assert system.liveness(identity._replace(started="1")) == "exited"
 
 
-def test_arguments_reach_the_program_as_they_are(journal, place):
+def test_arguments_reach_the_program_as_they_are(journal, workdir):
     words = ["& echo ran", "%PATH%", "*", "", "two words", 'a "b" \\', '\\"', "é☃"]
     source = "import json, sys; print(json.dumps(sys.argv[1:]))"
-    assert printed_by(journal, place, source, *words) == words
+    assert printed_by(journal, workdir, source, *words) == words
 
 
-def test_the_environment_is_as_given_with_what_windows_needs(journal, place):
+def test_the_environment_is_as_given_with_what_windows_needs(journal, workdir):
     source = "import json, os; print(json.dumps(dict(os.environ)))"
-    found = printed_by(journal, place, source, env={"Secret": "é"})
+    found = printed_by(journal, workdir, source, env={"Secret": "é"})
     assert found["SECRET"] == "é" and {"SYSTEMROOT", "JOURNAL_PROCESS"} < found.keys()
     assert "PYTEST_CURRENT_TEST" not in found
 
 
-def test_processes_that_share_a_log_append_to_it(journal, place):
+def test_processes_that_share_a_log_append_to_it(journal, workdir):
     source = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.01)\nprint('line')"
     for name in "ab":
-        journal.processes.start(name, [sys.executable, "-c", source], cwd=place, log=place / "log")
-    (place / "go").touch()
+        journal.processes.start(
+            name, [sys.executable, "-c", source], cwd=workdir, log=workdir / "log"
+        )
+    (workdir / "go").touch()
     eventually(lambda: {journal.processes.get(name).exit_code for name in "ab"} == {0})
-    assert (place / "log").read_text().split() == ["line", "line"]
-    when_free(os.unlink, place / "log")  # No launcher holds it.
+    assert (workdir / "log").read_text().split() == ["line", "line"]
+    when_free(os.unlink, workdir / "log")  # No launcher holds it.
 
 
-def test_a_program_that_cannot_be_spawned(journal, place):
-    (place / "script.cmd").write_text("echo > ran\n")
+def test_a_program_that_cannot_be_spawned(journal, workdir):
+    (workdir / "script.cmd").write_text("echo > ran\n")
     for command, options, cause in [
         (["no-such-program"], {}, "No such file"),
         (["script"], {}, "No such file"),
         ([".\\script"], {}, "batch file"),
-        (["script"], {"env": {"Path": str(place)}}, "batch file"),
-        ([place / "script.cmd."], {}, "batch file"),
-        (argv(), {"cwd": place / "absent"}, "No such file"),
-        (argv(), {"log": place / "absent" / "log"}, "No such file"),
+        (["script"], {"env": {"Path": str(workdir)}}, "batch file"),
+        ([workdir / "script.cmd."], {}, "batch file"),
+        (argv(), {"cwd": workdir / "absent"}, "No such file"),
+        (argv(), {"log": workdir / "absent" / "log"}, "No such file"),
         (argv("x" * 40_000), {}, "too long"),
     ]:
         with pytest.raises(StartFailed, match=cause) as raised:
-            journal.processes.start("worker", command, **{"cwd": place} | options)
+            journal.processes.start("worker", command, **{"cwd": workdir} | options)
         assert (raised.value.reason, raised.value.exit_code) == ("could not spawn", None)
         assert journal.processes.get("worker") is None
-    assert running_in(place) == [] and not (place / "ran").exists()
+    assert running_in(workdir) == [] and not (workdir / "ran").exists()
 
 
-def test_a_stop_covers_descendants_however_they_have_left_the_tree(journal, place):
+def test_a_stop_covers_descendants_however_they_have_left_the_tree(journal, workdir):
     traits = "stubborn", "with-child", "with-daemon", "with-unmarked-child", "with-unmarked-orphan"
-    process = start(journal, place, *traits)
+    process = start(journal, workdir, *traits)
     launcher = psutil.Process(process.pid).parent()
-    assert len(told(place, "descendants")) == 4
+    assert len(told(workdir, "descendants")) == 4
     assert journal.processes.stop("worker", timeout=3).exit_code == -9
-    assert running_in(place) == [] and process.pid in told(place, "terminated")
+    assert running_in(workdir) == [] and process.pid in told(workdir, "terminated")
     eventually(lambda: not launcher.is_running())
 
 
-def test_another_journal_finds_and_stops_what_an_exited_process_left(journal, target, place):
-    start(journal, place, "with-unmarked-orphan", "exits", ready=None)
-    [orphan] = eventually(lambda: told(place, "descendants"))
+def test_another_journal_finds_and_stops_what_an_exited_process_left(journal, target, workdir):
+    start(journal, workdir, "with-unmarked-orphan", "exits", ready=None)
+    [orphan] = eventually(lambda: told(workdir, "descendants"))
     eventually(lambda: journal.processes.get("worker").status == "exited")
     with Journal(target) as other:
         assert other.processes.sweep() == []
         other.processes.stop("worker", timeout=3)
-    assert running_in(place) == [] and told(place, "terminated") == [orphan]
+    assert running_in(workdir) == [] and told(workdir, "terminated") == [orphan]
 
 
-def test_a_family_ends_with_its_launcher(journal, place):
-    psutil.Process(start(journal, place, "with-daemon").pid).parent().kill()
+def test_a_family_ends_with_its_launcher(journal, workdir):
+    psutil.Process(start(journal, workdir, "with-daemon").pid).parent().kill()
     eventually(lambda: journal.processes.sweep() == ["worker"])
-    eventually(lambda: not running_in(place))
+    eventually(lambda: not running_in(workdir))
 
 
 OWNER = """
@@ -165,20 +167,21 @@ OWNER = """
     [("was spawned", False), ("after committing the pid", False), ("began its program", True)],
 )
 def test_a_program_outlives_its_owner_only_once_it_is_released(
-    journal, target, place, moment, runs
+    journal, target, workdir, moment, runs
 ):
-    with running_python(OWNER, target, place, moment, *argv()) as owner:
+    with running_python(OWNER, target, workdir, moment, *argv()) as owner:
         assert owner.stdout.readline() == "there\n"
         family = psutil.Process(owner.pid).children(recursive=True)
     states = "SELECT state FROM journal_intents WHERE kind = 'processes.start'"
     eventually(lambda: journal.recover() and sql(target, states) != [("running",)])
     assert sql(target, states) == [("done" if runs else "cancelled",)]
     if runs:
-        assert eventually(lambda: told(place, "started")) == [journal.processes.get("worker").pid]
+        assert eventually(lambda: told(workdir, "started")) == [journal.processes.get("worker").pid]
         journal.processes.stop("worker")
     eventually(lambda: not any(each.is_running() for each in family))
     assert (
-        len(family) >= 2 and len(told(place, "terminated")) == len(told(place, "started")) == runs
+        len(family) >= 2
+        and len(told(workdir, "terminated")) == len(told(workdir, "started")) == runs
     )
 
 
@@ -193,7 +196,7 @@ journal = Journal("journal.db")
 )
 def hang(intent, command):
     if intent.attempt == 1:
-        journal.processes.start("kept", command, cwd="../place")
+        journal.processes.start("kept", command, cwd="../workdir")
         subprocess.run(command)
     return os.getpid()
 """
@@ -215,15 +218,17 @@ def site(tmp_path):
     (directory / "quit").touch()
 
 
-def test_workers_and_their_children_end_with_the_supervisor_but_not_what_is_supervised(site, place):
+def test_workers_and_their_children_end_with_the_supervisor_but_not_what_is_supervised(
+    site, workdir
+):
     with supervisor_of(site, 600):
-        eventually(lambda: told(site, "started") and told(place, "started"), 60)
+        eventually(lambda: told(site, "started") and told(workdir, "started"), 60)
         assert len(running_in(site)) >= 3
     eventually(lambda: not running_in(site))
-    assert running_in(place) == told(place, "started")
+    assert running_in(workdir) == told(workdir, "started")
 
 
-def test_a_hung_worker_is_replaced(site, place):
+def test_a_hung_worker_is_replaced(site, workdir):
     with supervisor_of(site, 2, "--until-idle") as supervisor:
         assert supervisor.wait(90) == 0
     assert sql(site / "journal.db", "SELECT state FROM journal_intents WHERE kind = 'hang'") == [
@@ -233,8 +238,8 @@ def test_a_hung_worker_is_replaced(site, place):
 
 
 @pytest.mark.parametrize("options", [[], ["--processes", "1"]])
-def test_ctrl_c_lets_a_worker_finish_its_attempt(journal, target, place, options):
-    (place / "app.py").write_text(
+def test_ctrl_c_lets_a_worker_finish_its_attempt(journal, target, workdir, options):
+    (workdir / "app.py").write_text(
         "import os, time\nfrom journal import Journal\n"
         f"journal = Journal({target!r})\n"
         "@journal.operation('hold')\n"
@@ -245,10 +250,10 @@ def test_ctrl_c_lets_a_worker_finish_its_attempt(journal, target, place, options
     journal.operation("hold")(lambda intent, _: None).submit(None, key="k")
     command = [sys.executable, "-m", "journal", "worker", target, "--app", "app:journal", *options]
     worker = journal.processes.start(
-        "worker", command, cwd=place, ready=(place / "holding").exists, timeout=60
+        "worker", command, cwd=workdir, ready=(workdir / "holding").exists, timeout=60
     )
     assert system.send_signal(system.identify(worker.pid), system.TERMINATE)
-    (place / "go").touch()
+    (workdir / "go").touch()
     assert eventually(
         lambda: (code := journal.processes.get("worker").exit_code) is not None and [code]
     ) == [0]
