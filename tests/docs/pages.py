@@ -19,6 +19,21 @@ _LINK = re.compile(r"\]\(([^)\s]+)|(?:src|href)=\"([^\"]+)\"|^\[[^]]+\]: +(\S+)"
 _END_OF_BLOCK = "__name__ == '__main__' and __import__('os').write(1, b'\\0')\n"
 
 
+# A crash test makes a journal in each trial, and Alembic would take most of that time. One run
+# beforehand lets the forked trials inherit compiled statements.
+_RUN_WITH_READY_MADE_TABLES = f"""
+import runpy, sys, tempfile
+sys.path.insert(0, {str(Path(__file__).parents[1])!r})
+import ready_made
+ready_made.revisions.run = ready_made.run
+with tempfile.TemporaryDirectory() as directory:
+    with ready_made.Journal(directory + "/journal.db") as journal:
+        journal.operation("warm")(lambda intent, _: intent.step("up", int)).run(None, key="k")
+        journal.recover()
+runpy.run_path(sys.argv[1], run_name="__main__")
+"""
+
+
 @dataclass
 class Example:
     line: int
@@ -56,8 +71,9 @@ def check_examples(page, scratch):
     commands = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     environment = os.environ | {"PATH": commands, "PYTHONUNBUFFERED": "1"}
     environment.pop("JOURNAL_DB", None)
+    launcher = ["-c", _RUN_WITH_READY_MADE_TABLES] if "crash_test(" in source else []
     ran = subprocess.run(
-        [sys.executable, script],
+        [sys.executable, *launcher, script],
         cwd=directory,
         env=environment,
         stdin=subprocess.DEVNULL,

@@ -66,7 +66,8 @@ def run(directory, *arguments, **variables):
 
 
 def test_the_shop_passes_its_own_tests(shop, target):
-    ran = run(shop, "pytest", "-q", SHOP_TEST_DATABASE=str(target))
+    variables = {"SHOP_TEST_DATABASE": str(target), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    ran = run(shop, "pytest", "-q", "-p", "pytest_journal", **variables)
     assert "3 passed" in ran.stdout, ran.stdout
 
 
