@@ -11,7 +11,15 @@ from journal.admin import access
 from journal.admin.access import JournalLike
 from journal.admin.previews import Shown
 from journal.engine import forking
-from journal.engine.actions import Action, Cancel, Resolution, Resolve, Retry, check_reason
+from journal.engine.actions import (
+    Action,
+    Cancel,
+    Resolution,
+    Resolve,
+    ResolveStep,
+    Retry,
+    check_reason,
+)
 from journal.engine.core import Engine
 from journal.engine.redactor import Redactor
 from journal.messages import mailbox
@@ -94,6 +102,7 @@ def resolve(
     *,
     reason: str,
     result: Any = None,
+    step: str | None = None,
     preview: str | None = None,
 ) -> Record:
     """Say what became of an uncertain intent. Those that stopped at it then go on.
@@ -104,6 +113,8 @@ def resolve(
         outcome: "done": it happened. "retry": it did not, so run it. "failed": give it up.
         reason: Why, for the intent's timeline.
         result: With "done", the result to record.
+        step: With "done", the path of an `at_most_once` step that happened. It gets the result, and
+            the intent goes on. Without it the whole intent is done, and no later step runs.
         preview: The `token` of a preview or a dry run. The action then keeps to what that showed.
 
     Returns:
@@ -112,7 +123,17 @@ def resolve(
     Raises:
         Refused: It is not uncertain, or cannot be resolved in that way.
     """
-    return act(journal, id, Resolve(require_outcome(outcome), result), reason, preview)
+    return act(journal, id, resolution(outcome, result, step), reason, preview)
+
+
+def resolution(
+    outcome: Resolution, result: Any, step: str | None, *, may_skip_steps: bool = True
+) -> Action:
+    if step is None:
+        return Resolve(require_outcome(outcome), result, may_skip_steps)
+    if outcome != "done":
+        raise InvalidInput("a step is resolved only as done; as retry or failed, name no step")
+    return ResolveStep(step, result)
 
 
 def fork(

@@ -274,7 +274,7 @@ def resolve_all(
     if outcome == "failed":
         run.ids.sort()  # Parents first: one that is to be given up must not go on.
     elif outcome == "done" and len((where.ids or ()) if preview is None else run.ids) != 1:
-        action = _DoneUnlessHalfWay(outcome, result)
+        action = _DoneUnlessHalfWay(outcome, result, may_skip_steps=False)
     return run.through(action)
 
 

@@ -9,7 +9,7 @@ import typer
 
 from journal import admin
 from journal.admin import Resolution
-from journal.admin.actions import act_with_relatives, open_below
+from journal.admin.actions import act_with_relatives, open_below, resolution
 from journal.admin.explanations import Explanation
 from journal.admin.filters import Filter, parse_age
 from journal.app import Journal
@@ -18,7 +18,7 @@ from journal.cli.arguments import OptionalId, Reason, filtered, parse_json
 from journal.cli.bulk import DryRun, Preview, Yes
 from journal.cli.common import App, Db, Domain, Json, finish, open_journal, say, say_json
 from journal.cli.formatting import counted
-from journal.engine.actions import Action, Cancel, Resolve, Retry
+from journal.engine.actions import Action, Cancel, Retry
 from journal.model.errors import InvalidInput
 from journal.model.records import Record
 
@@ -167,6 +167,9 @@ def resolve(
     id: OptionalId = None,
     reason: Reason = "",
     result: Annotated[str, typer.Option(metavar="JSON", help="The result, if done.")] = "null",
+    step: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Only this step is done; the rest runs.")
+    ] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     preview: Preview = None,
@@ -178,10 +181,13 @@ def resolve(
     value, where = parse_json(result, "--result"), _one_or_many(id, where)
     verdict = cast(Resolution, outcome)
     if id is None or dry_run or preview is not None:
+        if step is not None:
+            raise InvalidInput("--step takes one id, with no filter, --dry-run or --preview")
         act = functools.partial(admin.resolve_all, outcome=verdict, result=value)
         return bulk.run(act, (db, domain, app), where, reason, dry_run, yes, as_json, preview)
     with open_journal(db, domain, app) as journal:
-        record, _ = _act_on_one(journal, Resolve(verdict, value), id, reason)
+        action = resolution(verdict, value, step, may_skip_steps=yes)
+        record, _ = _act_on_one(journal, action, id, reason)
     _say_state(record, as_json)
 
 

@@ -31,7 +31,8 @@ def _form(action: str, visit: Visit) -> Response:
         raise admin.Refused(
             "it has moved on since this page was drawn; read its new question first"
         )
-    steps = views.step_names(journal, intent_id) if action == "fork" else []
+    list_steps = {"fork": views.step_names, "resolve": views.steps_in_doubt}.get(action)
+    steps = list_steps(journal, intent_id) if list_steps else []
     return visit.render(
         "action", action=action, preview=preview, details=details, steps=steps, **scope
     )
@@ -56,7 +57,10 @@ def _cancel(visit: Visit) -> Response:
 
 def _resolve(visit: Visit) -> Response:
     outcome, result = resolution(visit)
-    admin.resolve(visit.journal, visit.intent_id, outcome, result=result, **visit.confirmation)
+    step = (visit.form.get("step") or None) if outcome == "done" else None
+    admin.resolve(
+        visit.journal, visit.intent_id, outcome, result=result, step=step, **visit.confirmation
+    )
     return visit.go_to(f"/intents/{visit.intent_id}")
 
 

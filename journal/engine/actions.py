@@ -20,6 +20,7 @@ from journal.engine.kind import BUILT_IN_PREFIXES
 from journal.model import transitions
 from journal.model.codec import Codec
 from journal.model.errors import InvalidInput, Refused
+from journal.model.history import CallRecord
 from journal.model.records import Row
 from journal.model.redaction import ERASED
 from journal.model.retry import RetryPolicy
@@ -30,6 +31,8 @@ from journal.store.operator import inspection, retention, retrying
 from journal.store.queries import intents, maps, owners, relatives, steps, subject_queues, waits
 
 Resolution = Literal["done", "retry", "failed"]
+
+_STEP_RESOLVED = "operator resolve: step"
 
 
 class Action(abc.ABC):
@@ -315,6 +318,8 @@ class Resolve(Action):
     outcome: Resolution | None
     """None in a preview that must hold whichever is chosen."""
     result: Any = None
+    may_skip_steps: bool = True
+    """Whether it may be `done` when only a step was in doubt, so that its later steps never run."""
     _maps: awaited.Maps = field(default_factory=awaited.Maps)
 
     def __post_init__(self) -> None:
@@ -337,8 +342,15 @@ class Resolve(Action):
                 raise Refused(why, "resolve", other_id)
             if self.outcome == "done":
                 raise Refused(f"{stopped}; resolve it as retry, and it goes on", "resolve", row.id)
-        if self.outcome == "done":
-            self._encoded(engine, row)
+        if self.outcome != "done":
+            return
+        if not self.may_skip_steps and awaited.steps_in_doubt(tx, row):
+            raise Refused(
+                f"{row.label} stopped half-way, at a step that may run only once. If that step "
+                "happened, name it with --step, and the rest runs. To end the whole intent here, "
+                "resolve it by its id, with --yes"
+            )
+        self._encoded(engine, row)
 
     def reach(self, engine: Engine, tx: Tx, row: Row) -> list[Row]:
         waiters = list(awaited.held_up_by(tx, row))
@@ -370,6 +382,51 @@ class Resolve(Action):
     def _encoded(self, engine: Engine, row: Row) -> str:
         kind = engine.kinds.get(row.kind)
         return (kind.results if kind else Codec()).encode(self.result, "the result")[0]
+
+
+@dataclass
+class ResolveStep(Action):
+    """Record that an `at_most_once` step happened. Once no other is in doubt, its row goes on."""
+
+    name = "resolve"
+    step: str
+    result: Any = None
+
+    def _check(self, engine: Engine, tx: Tx, row: Row) -> None:
+        self._resolved(engine, tx, row)
+
+    def _resolved(self, engine: Engine, tx: Tx, row: Row) -> CallRecord:
+        records = awaited.steps_in_doubt(tx, row)
+        if retrying.is_held(tx, row) and inspection.has_event(tx, row.id, _STEP_RESOLVED):
+            # Only a replay knows the step's type. A result that it could not read may be corrected.
+            stored = steps.records(tx, row.id)
+            records = [
+                each for each in stored if each.once and each.state == "done" and not each.ended
+            ]
+        for record in records:
+            if record.name == self.step:
+                text, _ = Codec(Any, engine.max_bytes).encode(self.result, "the result")
+                return replace(record, state="done", result=text, error=None, tries=0)
+        why = f"{row.label} has no step {self.step!r:.200} that is in doubt"
+        raise Refused(f"{why}; `journal show` gives the paths of its steps")
+
+    def reach(self, engine: Engine, tx: Tx, row: Row) -> list[Row]:
+        return list(awaited.held_up_by(tx, row))
+
+    def _apply(self, engine: Engine, tx: Tx, row: Row, reason: str) -> Row:
+        steps.save(tx, [(row, self._resolved(engine, tx, row))])
+        why = f"{self.step}: {reason}"
+        if awaited.steps_in_doubt(tx, row):
+            doubt = "another step that may run only once was started, and may have happened"
+            intents.add_event(tx, row, _STEP_RESOLVED, why)
+            intents.save(tx, row := replace(row, error=doubt, fence=row.fence + 1))
+            return row
+        due = transitions.restarted(replace(row, in_doubt=False), tx.now)
+        due.error = row.ending and (row.error or "").partition(transitions.UNDO_HELD)[0]
+        due = awaited.Maps().rejoin(tx, due) if row.state == "uncertain" else due
+        resolved = moves.save(engine, tx, due, why, event=_STEP_RESOLVED, shown=row)
+        moves.resume_waiters(engine, tx, resolved)
+        return resolved
 
 
 def check_reason(reason: str) -> str:

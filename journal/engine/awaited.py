@@ -143,6 +143,20 @@ def stopped_at(tx: Tx, row: Row) -> int | None:
     return int(blamed[1]) if waits or any(each.sort == "children" for each in records) else None
 
 
+def steps_in_doubt(tx: Tx, row: Row) -> list[CallRecord]:
+    """An uncertain row's `at_most_once` steps that have no result, but may have happened."""
+    if row.state != "uncertain" or row.at_most_once:
+        return []
+    records = {each.name: each for each in steps.records(tx, row.id)}
+    return [
+        each
+        for each in records.values()
+        if each.sort == "step"
+        and (each.state == "started" or (each.once and each.state == "retry" and each.error))
+        and is_undecided(each, records)
+    ]
+
+
 def held_up_by(tx: Tx, row: Row) -> Iterator[Row]:
     """The rows that are uncertain only because this one is, directly or not, nearest first."""
     reached = [row]

@@ -17,6 +17,7 @@ from console.serving import (
     states,
     working,
 )
+from journal import Step, Uncertain
 
 pytestmark = pytest.mark.slow
 
@@ -77,6 +78,23 @@ def test_what_a_finished_intent_submitted_can_be_cancelled(page, journal, target
     confirm(page, "not wanted")
     expect(page.locator("#family")).to_contain_text("1 cancelled")
     assert states(target) == ["done", "cancelled"]
+
+
+def test_resolve_offers_the_step_in_doubt_so_that_the_rest_runs(page, journal):
+    @journal.operation("order")
+    def order(intent, _):
+        return f"shipped for {intent.step(Step('pay', at_most_once=True), int, 'no answer')}"
+
+    with pytest.raises(Uncertain):
+        order.run(None)
+    page.goto("/")
+    press(page, "Resolve")
+    page.get_by_label("It happened").check()
+    page.get_by_label("Result").fill("81")
+    confirm(page, "the bank has it")
+    expect(page.locator("#state")).to_have_text("pending")
+    journal.recover()
+    assert journal.get(1).result == "shipped for 81"
 
 
 def test_resolve_keeps_the_form_when_the_result_is_not_json(page, journal):

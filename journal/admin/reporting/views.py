@@ -7,6 +7,7 @@ from journal.admin.access import JournalLike
 from journal.admin.reporting.chart import Chart
 from journal.admin.reporting.tasks import Tree, task_tree
 from journal.admin.reporting.timeline import family_lanes
+from journal.engine import awaited
 from journal.engine.redactor import Redactor
 from journal.model.paths import UNDO
 from journal.store.database import Tx
@@ -31,6 +32,17 @@ def family(journal: JournalLike, id: int) -> Family:
         return Family(Chart(lanes, [], tx.now), is_cut, report.last_cursor(tx, id))
 
     return access.read(journal, draw)
+
+
+def steps_in_doubt(journal: JournalLike, id: int) -> list[str]:
+    """The steps that could be resolved as done, as their names are shown."""
+    engine = journal._engine
+
+    def read(tx: Tx) -> list[str]:
+        row, redactor = access.row_of(engine, tx, id), Redactor(engine, tx)
+        return [redactor.text(row, each.name) for each in awaited.steps_in_doubt(tx, row)]
+
+    return access.read(journal, read)
 
 
 def step_names(journal: JournalLike, id: int) -> list[str]:
