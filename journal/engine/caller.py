@@ -13,7 +13,16 @@ from typing import Any
 
 import msgspec
 
-from journal.engine import budgets, family, invocation, lifecycle, loops, moves, wait_graph
+from journal.engine import (
+    attended,
+    budgets,
+    family,
+    invocation,
+    lifecycle,
+    loops,
+    moves,
+    wait_graph,
+)
 from journal.engine.attempt import Attempt
 from journal.engine.core import Engine
 from journal.engine.eligibility import Decided
@@ -233,6 +242,10 @@ class Caller(Scheduler):
                 left = min(left, loops.SIGNAL_CHECK_S)
             await self.waker.wait(None if left == math.inf else max(left, 0.0))
             return
+        if view.mine and view.mine.row.attended and view.mine.row.budgets:
+            may_wait = self.give_up_at == math.inf and not self.running
+            if may_wait and await attended.wait_for_budget(self.engine, self.runner, view.mine.row):
+                return
         is_left_to_workers = view.mine is None and not self._is_deep
         soon = 0.0 if view.is_moving else math.inf
         if target.until is not None:
@@ -267,7 +280,11 @@ async def run(request: Request, runner: Runner, timeout: float | None = None) ->
         kind = request.kind
         request.claimant = caller if caller.worker is None or caller.may_claim(request) else None
         has_more = request.subjects or request.attach or kind.redact or kind.on_claim or kind.limit
-        work = Batch(lifecycle.insert, (request,), not (has_more or kind.gate or caller.worker))
+        work = Batch(
+            lifecycle.insert,
+            (request,),
+            not (has_more or kind.gate or kind.attended or caller.worker),
+        )
         found = await runner.write(engine.database, work, kind.intent_words)
         caller.confirm(found)
         was_cut_short = False

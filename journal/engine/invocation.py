@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from journal.engine import redactor
+from journal.engine import loop_timers, redactor
 from journal.engine.attempt import DROPPED, STORED, Attempt
 from journal.engine.context import this_task
 from journal.engine.core import INTERRUPTED, Engine, log
@@ -168,6 +168,7 @@ def new_root(engine: Engine, attempt: Attempt, paced: dict[str, set[int]]) -> Sc
 
 async def _begin_on_loop(execution: Execution, runner: Runner) -> asyncio.TimerHandle | None:
     """Read the history without blocking the loop, and set the timer of `attempt_timeout`."""
+    loop_timers.watch(loop := asyncio.get_running_loop())
     if execution.rehearsal is None:
         execution.owner.heartbeat.watch_for_interrupts()
     if execution.has_past:
@@ -177,7 +178,7 @@ async def _begin_on_loop(execution: Execution, runner: Runner) -> asyncio.TimerH
     if execution.due_by == math.inf:
         return None
     left, attempt = execution.due_by - time.monotonic(), execution.attempt
-    return asyncio.get_running_loop().call_later(left, attempt.stop, _timed_out(execution))
+    return loop.call_later(left, attempt.stop, _timed_out(execution))
 
 
 def _returned(root: Scope, value: Any) -> Outcome:

@@ -24,7 +24,7 @@ from journal.model.decision import Decision, Phase
 from journal.model.errors import Unsettled
 from journal.model.records import Row
 from journal.store.database import Tx
-from journal.store.queries import catalog, failure_hooks, intents, redactions, subject_queues, usage
+from journal.store.queries import catalog, intents, redactions, subject_queues, usage
 
 BLOCK = catalog.BLOCK
 KNOWN = Decision("wait", "its key is known")
@@ -87,8 +87,8 @@ def _new_row(tx: Tx, request: Request, nonce: int) -> Row:
         if not kind.is_built_in:
             row.priority, row.group_name = parent.priority, parent.group_name
             row.budgets = None if parent.ending and request.awaited else parent.budgets
-    elif (caller := request.attended_by) and caller.parent_id and failure_hooks.covers(tx, caller):
-        row.parent_id = caller.id  # Or a failure below it would trigger the hook that ran it.
+    elif (caller := request.attended_by) is not None:
+        row.parent_id, row.budgets = caller.id, budgets.of_caller(caller)
     if (priority := kind.priority if request.priority is None else request.priority) is not None:
         row.priority = priority
     if request.group:
@@ -151,6 +151,8 @@ def _enqueue(tx: Tx, request: Request, row: Row) -> None:
 
 def _not_inserted(tx: Tx, request: Request, row: Row) -> Decided:
     if row.key and (known := intents.find(tx, row.domain, row.kind, row.key)):
+        if known.attended and request.claimant is not None:
+            budgets.follow_caller(tx, known, request.attended_by)
         return Decided(request.check_payload(known), KNOWN)
     if row.state == "pending":
         raise Unsettled(f"the key {row.key!r} was pruned at this very moment; call again")

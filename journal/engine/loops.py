@@ -15,7 +15,7 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 from journal import system
-from journal.engine import context
+from journal.engine import context, loop_timers
 from journal.store import threads
 
 T = TypeVar("T")
@@ -30,6 +30,7 @@ _ANSWER_S = 1.0
 class _LastingLoop:
     def __init__(self) -> None:
         self.loop, self.thread_id = asyncio.new_event_loop(), 0
+        loop_timers.watch(self.loop)
         threads.start_daemon(self._serve, "journal-loop")
 
     def _serve(self) -> None:

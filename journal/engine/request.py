@@ -64,7 +64,7 @@ class Request(msgspec.Struct):
     submitted_by: int | None = None
     """Its parent, if that only caused it: no replay of the parent will look for it."""
     attended_by: Row | None = None
-    """The row whose handler calls it, if it is attended and so is no child of that."""
+    """The row whose handler calls it, if it is attended and so is no durable call of that."""
     blocked_on: str | None = None
     """What it must wait for, if it is a child that its map has not yet let in."""
     linked: bool = False

@@ -26,8 +26,9 @@ from journal.engine.runners import Runner
 from journal.engine.waits import Wait
 from journal.engine.wakers import loop_turns
 from journal.model import credentials, paths, raised
+from journal.model.codec import Codec
 from journal.model.endings import Suspended
-from journal.model.errors import Cancelled, InvalidInput, Unreadable, misuse
+from journal.model.errors import Cancelled, InvalidInput, misuse
 from journal.model.history import CallRecord, CallType
 from journal.model.text import describe
 from journal.model.transitions import Blocked
@@ -363,6 +364,15 @@ class DurableCall(Call):
         for scope in self.scope.around():
             scope.open_body().has_failed_again = True
 
+    def decoded(self, codec: Codec, stored: str, what: str) -> Any:
+        """The recorded value. If this code cannot read it, the row is held."""
+        try:
+            return codec.decode(stored)
+        except ValueError as error:
+            why = f"the stored {what} {self.record.name!r} does not fit: {error}"
+            self.execution.hold(f"{why}. Deploy code that can read it, or fork the intent")
+            raise self.suspended() from None
+
     def replayed_error(self, ending: Ending = None) -> Exception:
         """The recorded error, to be raised again."""
         error = raised.rebuild(self.record.result, self.stop_at_lost)
@@ -407,8 +417,7 @@ class DurableCall(Call):
             elif isinstance(error, asyncio.CancelledError):
                 await self._interrupt()
             else:
-                if isinstance(error, Unreadable):  # A handler that catches it must not go on.
-                    execution.broken = error
+                execution.is_broken_by(error)
                 self._withdraw()
                 if isinstance(error, Exception) and not isinstance(error, Cancelled):
                     await self._regain_around()

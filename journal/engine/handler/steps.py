@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import msgspec
 
-from journal.engine import redactor
+from journal.engine import context, redactor
 from journal.engine.handler import spending, streams, timers
 from journal.engine.handler.calls import DurableCall
 from journal.engine.handler.codecs import codec_for
@@ -28,7 +28,7 @@ from journal.model.arguments import function_name
 from journal.model.codec import Codec
 from journal.model.codec.large import REFERENCE, Large
 from journal.model.endings import outcome_of
-from journal.model.errors import Defer, InvalidInput, JournalError, Uncertain, Unreadable
+from journal.model.errors import Defer, InvalidInput, JournalError, Uncertain
 from journal.model.step import Decorated, Step, as_step
 from journal.model.text import check_name, describe
 from journal.model.transitions import Blocked
@@ -36,7 +36,6 @@ from journal.store.database import Tx
 from journal.store.queries import chunks
 
 NOTHING: Any = object()
-_OVER_BUDGET = object()
 
 NO_OPTIONS = Step("any")
 
@@ -89,9 +88,6 @@ async def run_step(
             value = NOTHING
             while value is NOTHING:
                 value = await (tries or Try)(call, step, name, function, codec).run()
-                if value is _OVER_BUDGET:
-                    await spending.wait_for_budget(call)
-                    value = NOTHING
             return value
     except (Exception, asyncio.CancelledError):
         if unnamed is None:
@@ -127,14 +123,9 @@ def _adopts(call: DurableCall) -> bool:
 async def _replay(call: DurableCall, step: Step, codec: Codec) -> Any:
     record = call.record
     if record.state == "done":
-        try:
-            if (stored := record.result).startswith(REFERENCE) and type(stored) is not Large:
-                stored = await _read_large(call, stored)
-            return codec.decode(stored)
-        except ValueError as error:
-            why = f"the stored result of step {record.name!r} does not fit: {error}"
-            call.execution.hold(f"{why}. Deploy code that can read it, or fork the intent")
-            raise call.suspended() from None
+        if (stored := record.result).startswith(REFERENCE) and type(stored) is not Large:
+            stored = await _read_large(call, stored)
+        return call.decoded(codec, stored, "result of step")
     if record.state == "caught":
         spent: Ending = "failed" if record.tries else None
         raise call.replayed_error("uncertain" if step.at_most_once else spent)
@@ -151,12 +142,10 @@ async def _read_large(call: DurableCall, reference: str) -> str:
         return await call.runner.read(
             execution.owner.database, lambda tx: chunks.get(tx, reference)
         )
-    except chunks.Damaged as error:
-        execution.hold(f"the result of step {call.record.name!r} cannot be read: {error}")
-        raise call.suspended() from None
     except JournalError as error:
+        error.args = (f"the result of step {call.record.name!r} cannot be read: {error}",)
         execution.broken = error
-        raise
+        raise call.suspended() from None
 
 
 class Try(msgspec.Struct):
@@ -178,19 +167,20 @@ class Try(msgspec.Struct):
         raise NotImplementedError
 
     async def run(self) -> Any:
-        """The result, or `NOTHING` if the step is to be tried again, or `_OVER_BUDGET`."""
+        """The result, or `NOTHING` if the step is to be tried again."""
         call, step, record = self.call, self.step, self.call.record
         execution = call.execution
         scope = Scope(execution, record.name, current.get(), call.task, call)
         if step.resumes:
             scope.body = Body(scope, is_ordered=False)
         try:
-            if step is NO_OPTIONS and record.result == "null":
-                await call.ready()
-                if execution.row.budgets and await spending.is_over_budget(call):
-                    return _OVER_BUDGET
-            elif not await self._prepare(scope):
-                return _OVER_BUDGET
+            if step is not NO_OPTIONS or record.result != "null":
+                await self._prepare(scope)
+            await call.ready(scope)
+            if execution.row.budgets and await spending.has_waited(call, scope):
+                return NOTHING
+            if step.at_most_once:
+                await self._note_start()
             if execution.has_permits:
                 await call.start_on_time(scope)
             if step is not NO_OPTIONS or record.started_at:  # Not the waits before this try.
@@ -240,33 +230,24 @@ class Try(msgspec.Struct):
             if scope.permits and not (self.thread and self.thread.is_overdue):
                 await permits.end_try(scope, call.runner)
 
-    async def _prepare(self, scope: Scope) -> bool:
-        """What a step with options does before its function starts. False if it is over budget."""
+    async def _prepare(self, scope: Scope) -> None:
+        """Wait for the time of its next try, and note the permits that it needs."""
         call, step, record = self.call, self.step, self.call.record
-        row = call.execution.row
         if record.result != "null":
             words = f"the next try of step {record.name!r}"
             await timers.until(call, Blocked(words, None, float(record.result), is_retry=True))
-        if step.limit is not None and row.budgets:  # So as to waste no permit.
-            await call.catch_up()
-            # Units that the row's claim took for this step are given back below.
-            has_units = any(each.limit in step.units for each in call.execution.attempt.reserved)
-            if not has_units and await spending.is_over_budget(call):
-                return False
         if step.limit is not None:
+            if call.execution.row.budgets:
+                await spending.wait_before_permits(call, step.units)
             permits.begin_try(scope, step.units)
-        await call.ready(scope)
-        if row.budgets and await spending.is_over_budget(call):
-            for permit in scope.permits:
-                permit.spent = 0  # Its estimate is given back.
-            return False
-        if step.at_most_once:
-            call.stays = True
-            await call.write(
-                f"the start of {record.name!r}",
-                lambda tx, write: write.stage(tx, record, state="started"),
-            )
-        return True
+
+    async def _note_start(self) -> None:
+        call, record = self.call, self.call.record
+        call.stays = True
+        await call.write(
+            f"the start of {record.name!r}",
+            lambda tx, write: write.stage(tx, record, state="started"),
+        )
 
     async def perform(self, scope: Scope) -> Any:
         """Call the function under its timeout."""
@@ -282,7 +263,10 @@ class Try(msgspec.Struct):
 
         async def bounded() -> Any:
             try:
-                async with asyncio.timeout(give_up_at - time.monotonic()) as limit:
+                async with asyncio.timeout(None) as limit:
+                    with context.inside(None):  # The handler's own timers keep it from parking.
+                        now = asyncio.get_running_loop().time()
+                        limit.reschedule(now + give_up_at - time.monotonic())
                     return await function()
             except TimeoutError:
                 if limit.expired():
@@ -340,9 +324,7 @@ class Try(msgspec.Struct):
         )
         if has_diverged or (scope.is_unwound and not failures.causes_of(error, scope)):
             raise call.suspended() from None
-        if isinstance(error, Unreadable):
-            execution.broken = error
-        if not isinstance(error, Exception) or execution.broken is not None:
+        if not isinstance(error, Exception) or execution.is_broken_by(error):
             raise error
         if call.inner and call.holds == 1:
             await execution.until(call.runner, lambda: not call.inner)  # Siblings finish.

@@ -15,11 +15,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextvars import Context, ContextVar, copy_context
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn, TypeVar
 
 import msgspec
 
-from journal.engine import context
+from journal.engine import context, loop_timers, state
 from journal.engine.attempt import Attempt, Permit
 from journal.engine.context import Task, this_task
 from journal.engine.core import Engine
@@ -41,6 +41,7 @@ from journal.store import threads
 from journal.store.database import Tx
 from journal.store.queries import intents
 
+T = TypeVar("T")
 Ending = Literal["failed", "uncertain"] | None
 
 current: ContextVar[Scope | None] = context.current
@@ -354,6 +355,7 @@ class Execution(msgspec.Struct, eq=False):
     """The spawned tasks that have made a call and are not done."""
     deliveries: set[object] = set()
     """The messages that it holds in `claim` blocks."""
+    timers: loop_timers.Noted | None = None
     has_threads: bool = False
     has_permits: bool = False
     watchers: set[Waker] = set()
@@ -397,16 +399,28 @@ class Execution(msgspec.Struct, eq=False):
         if self.loaded is None:
             with self.lock:
                 if self.loaded is None and self.has_past:
-                    try:
-                        self.owner.database.read(self.load)
-                    except Unreadable as error:
-                        self.broken = error
-                        raise
+                    self.read(self.load)
                 self.loaded = self.loaded or History(self.row, self.root_path, None)
         return self.loaded
 
     def load(self, tx: Tx) -> None:
         self.loaded = History(self.row, self.root_path, tx)
+        if self.loaded.inherited and self.row.subjects and self.row.ending is None:
+            self.instead = self.instead or state.conflict_of_fork(tx, self.row, self.loaded.records)
+
+    def read(self, work: Callable[[Tx], T]) -> T:
+        """A blocking read for the handler, outside any durable call."""
+        try:
+            return self.owner.database.read(work)
+        except JournalError as error:
+            self.is_broken_by(error)
+            raise
+
+    def is_broken_by(self, error: BaseException) -> bool:
+        """A handler must not go on without a value that cannot be read, even if it catches that."""
+        if isinstance(error, Unreadable):
+            self.broken = error
+        return self.broken is not None
 
     @property
     def is_halted(self) -> bool:
