@@ -7,7 +7,8 @@ holding no thread and no slot.
 When to park depends on who waits. If it is the handler's own task, nothing else is likely to
 happen, and the row is parked after a moment. If it is a spawned task, a sibling may be at work
 between two durable calls, which the engine cannot see. The handler then *rests*: it stays in
-memory, without its slot, until it has been quiet for `QUIET_S`.
+memory, without its slot, until it has been quiet for `QUIET_S`. It also rests until the timers
+that it has set on its event loop have fired, since they would not outlast its parking.
 """
 
 import math
@@ -15,7 +16,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Self, TypeVar
 
-from journal.engine import notifier
+from journal.engine import loop_timers, notifier
 from journal.engine.core import Engine
 from journal.engine.loops import SIGNAL_CHECK_S
 from journal.engine.replay import permits
@@ -63,6 +64,8 @@ class Wait:
         self._queue: notifier.Queue | None = None
         self._seen, self._poll, self._look_s = -1, _SHORTEST_POLL_S, 0.0
         self._was_polled = False
+        self._timers: loop_timers.Pending | None = None
+        """Those that its handler had when it was first due to be parked."""
 
     def __enter__(self) -> Self:
         self._owner.notifier.subscribe(self.waker, set())
@@ -170,6 +173,8 @@ class Wait:
         """
         execution, row = call.execution, call.execution.row
         is_late = row.deadline_at is not None and clock.now() >= row.deadline_at
+        if self._timers and self._timers.may_fire() and not (is_late or self._owner.closing):
+            blocked = None
         with execution.lock:
             call.check_wanted()
             # Past its deadline a row is not started again, so nothing can be repeated.
@@ -191,7 +196,14 @@ class Wait:
         until_released = await self._release_when_quiet(call, quiet)
         if until_released is not None:
             return until_released
-        until_parked = _unwind_in_time(call, quiet, is_late) if call.blocked else None
+        until_parked = _seconds_until_parked(call, quiet, is_late) if call.blocked else None
+        if until_parked == 0:
+            if self._has_timers(execution) and not is_late:
+                if not self._owner.closing:
+                    return 0.0
+                execution.attempt.was_cut_short = True  # Whoever replays it sets them again.
+            execution.unwind(call)
+            until_parked = None
         if until_parked is not None and _is_lingering(call):
             return until_parked
         if quiet < _REST_AFTER_S:
@@ -199,6 +211,12 @@ class Wait:
         if not execution.unpolled and not execution.attempt.is_resting:
             execution.attempt.scheduler.rest(execution.attempt)
         return math.inf if until_parked is None else until_parked
+
+    def _has_timers(self, execution: Execution) -> bool:
+        if execution.timers is None:
+            return False
+        self._timers = self._timers or loop_timers.Pending(execution)
+        return self._timers.may_fire()
 
     def _stop_for_close(self, call: Call) -> None:
         """A wait in place holds up `close` only for a moment."""
@@ -247,8 +265,8 @@ def _is_lingering(call: Call) -> bool:
         return not execution.tasks - waiting - {each.task for each in execution.waiting}
 
 
-def _unwind_in_time(call: Call, quiet: float, is_late: bool) -> float | None:
-    """Unwind the handler, or return the seconds until that is due."""
+def _seconds_until_parked(call: Call, quiet: float, is_late: bool) -> float:
+    """0 if the handler is to be unwound now."""
     execution, owner = call.execution, call.execution.owner
     if is_late:
         allowance = 0.0
@@ -264,8 +282,7 @@ def _unwind_in_time(call: Call, quiet: float, is_late: bool) -> float | None:
         allowance = _quiet_time(execution)
     if quiet < allowance or (execution.unpolled and not (is_late or owner.closing)):
         return max(allowance - quiet, _REST_AFTER_S)
-    execution.unwind(call)
-    return None
+    return 0.0
 
 
 def _linger(call: Call) -> float:

@@ -75,8 +75,7 @@ class CallRecord(msgspec.Struct, eq=False):
     once: bool = False
     """It is `at_most_once`."""
     about: str | None = None
-    """For a call with no name of its own: its arguments' digest, then its function's module.
-    For a question: its prompt's digest."""
+    """For a call with no name of its own: its arguments' digest, then its function's module."""
     given: str | None = None
     """JSON: the errors that came before it and are being tried again, as digests by path."""
     message_id: int | None = None

@@ -79,6 +79,38 @@ def test_a_fork_keeps_no_child_that_read_an_older_state(journal):
     assert journal.state("chat") == {"loads": 3, "words": ["a", "b"]}
 
 
+@pytest.mark.parametrize("is_overtaken", [False, True])
+def test_a_queued_fork_looks_again_at_what_its_kept_child_read(journal, is_overtaken):
+    replies = []
+    load = journal.operation("load")(lambda intent, _: intent.state.get("words", []))
+    save = journal.operation("save")(lambda intent, words: intent.state.set("words", words))
+
+    @journal.operation("turn")
+    def turn(intent, _):
+        words = load.run(None, subject="chat")
+        if intent.step("reply", lambda: replies.append(1) or len(replies) > 1):
+            save.run([*words, "fork"], subject="chat")
+            intent.receive("go")
+
+    turn.run(None, subject="chat", key="turn")
+    if is_overtaken:
+        save.submit(["ahead"], subject="chat")
+    fork = journal.fork(journal.get("turn", "turn").id, from_step="reply")
+    journal.work(until_idle=True)
+    journal.messages.send("go", None)
+    journal.work(until_idle=True)
+    ended = journal.get(fork.id)
+    if is_overtaken:
+        assert (ended.state, replies, journal.state("chat")) == (
+            "failed",
+            [1],
+            {"words": ["ahead"]},
+        )
+        assert "'words' of 'chat' has changed" in ended.error
+    else:
+        assert (ended.state, journal.state("chat")) == ("done", {"words": ["fork"]})
+
+
 @pytest.mark.parametrize(
     ("declared", "wrong", "right"),
     [(str, b"yes", "yes"), (Any, [b"yes"], ["yes"]), (bytes, 1, b"\xff")],

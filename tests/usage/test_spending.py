@@ -194,7 +194,7 @@ def test_a_tree_holds_children_of_every_sort_and_a_shared_one_once(journal):
     assert asyncio.run(journal.ausage(top)) == {"tokens": 421}
 
 
-def test_an_attended_operation_counts_for_its_caller_unless_it_has_a_budget(journal):
+def test_an_attended_operation_counts_for_its_caller(journal):
     @journal.operation("node", attended=True)
     def node(intent, tokens: int):
         intent.step("call", lambda: intent.spend(tokens=tokens))
@@ -204,7 +204,7 @@ def test_an_attended_operation_counts_for_its_caller_unless_it_has_a_budget(jour
         intent.step("first", node.run, 1, key="plain")
         intent.step("second", node.run, 10, key="bound", budget={"tokens": 100})
 
-    assert journal.usage(run(journal, graph)) == {"tokens": 1}
+    assert journal.usage(run(journal, graph)) == {"tokens": 11}
     assert journal.usage(journal.get("node", "bound").id) == {"tokens": 10}
 
 

@@ -65,13 +65,14 @@ async def ask(
 
 
 def _digest(prompt: str) -> str:
-    return hashlib.sha256(prompt.encode()).hexdigest()[:32]
+    return f'"{hashlib.sha256(prompt.encode()).hexdigest()[:32]}"'
 
 
 def _hold_if_changed(call: DurableCall, prompt: str) -> None:
     """A step may compute what it likes, and runs again after the wait. If it then asks about
     another amount, it must not get the approval of the first."""
-    if call.home.call is not None and call.record.about not in (None, _digest(prompt)):
+    note = call.execution.history.records.get(call.record.name + paths.PROMPT)
+    if note is not None and note.result not in ("null", _digest(prompt)):
         call.execution.hold(
             f"the step around the question {call.record.name!r} ran again, and gave it another "
             "prompt. Compute what it asks about in a step of its own, and fork the intent"
@@ -84,12 +85,7 @@ def _outcome(call: DurableCall, codec: Codec) -> Any:
     if record.state == "caught":
         # An uncaught timeout fails the intent at once. Otherwise each attempt would ask again.
         raise call.replayed_error("failed" if record.tries else None)
-    try:
-        return codec.decode(record.result)
-    except ValueError as error:
-        why = f"the stored answer to {record.name!r} does not fit: {error}"
-        call.execution.hold(f"{why}. Deploy code that can read it, or fork the intent")
-        raise call.suspended() from None
+    return call.decoded(codec, record.result, "answer to")
 
 
 class _Asking:
@@ -108,6 +104,7 @@ class _Asking:
         names = ("notify" if number == 1 else f"notify {number}" for number in itertools.count(1))
         recorded = call.execution.history.records
         notify_step = next(each for each in names if paths.join(path, each) not in recorded)
+        note = call.find_part(path + paths.PROMPT, "note") if call.home.call else None
 
         def store(tx: Tx, write: Write) -> QuestionRow:
             if (question := questions.of_call(tx, intent_id, path)) is None:
@@ -119,7 +116,9 @@ class _Asking:
                 questions.add(tx, question)
             elif question.shape != shape:  # A deploy has changed the type.
                 questions.save(tx, question := replace(question, shape=shape))
-            write.stage(tx, call.record, state="begun", about=_digest(question.prompt))
+            write.stage(tx, call.record, state="begun")
+            if note is not None:
+                write.stage(tx, note, result=_digest(question.prompt))
             return question
 
         await call.catch_up()
@@ -137,14 +136,10 @@ class _Asking:
             await run_step(scope, call.runner, question.notify_step, function, (), {})
         except BaseException as error:
             scope.close("raised", is_judged=False)
-            is_error = isinstance(error, Exception) and call.execution.broken is None
-            forgotten = failures.forget(scope, error if is_error else None)
-            if (
-                isinstance(error, Exception)
-                and is_error
-                and outcome_of(error).verdict != "deferred"
-            ):
-                await call.keep_error(error, is_replayed=forgotten.was_only_replayed)
+            own = error if isinstance(error, Exception) and not call.execution.broken else None
+            forgotten = failures.forget(scope, own)
+            if own is not None and outcome_of(own).verdict != "deferred":
+                await call.keep_error(own, is_replayed=forgotten.was_only_replayed)
             raise
         scope.close("returned")
 

@@ -161,6 +161,3 @@ async def _wait_for_budget(call: DurableCall) -> None:
                 log.warning("%s waits for %s", row.label, spent.words)
             told, blocked = spent, Blocked(spent.words, spent.topic)
             await wait.pause([spent.topic], None, blocked, soon=float("inf"))
-
-
-is_over_budget, wait_for_budget = _is_over_budget, _wait_for_budget

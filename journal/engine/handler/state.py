@@ -8,11 +8,12 @@ from journal.engine.handler.codecs import codec_for
 from journal.engine.replay.draft import Draft, Found
 from journal.engine.replay.execution import Execution, Scope
 from journal.engine.runners import ASYNCIO
+from journal.engine.state import conflict
 from journal.model import paths
 from journal.model.codec import Codec
 from journal.model.codec.large import Large
 from journal.model.endings import Suspended
-from journal.model.errors import InvalidInput, Unreadable, misuse
+from journal.model.errors import InvalidInput, misuse
 from journal.model.step import UNDECLARED
 from journal.model.text import check_name
 from journal.store.queries import subject_queues
@@ -57,6 +58,9 @@ class State:
 
         Returns:
             The value, or `default`.
+
+        Raises:
+            InvalidInput: The intent has no subject.
         """
         draft, execution = self._draft, self._execution
         codec = codec_for(returns, execution.engine.max_bytes)
@@ -154,17 +158,13 @@ class State:
         if (found := draft.found.get(check_name(name, "the name of a state"))) is not None:
             return found
         if (found := draft.take_read_ahead(name)) is None:
-            try:
-                found = execution.owner.database.read(lambda tx: draft.read(tx, name))
-            except Unreadable as error:
-                execution.broken = error  # A handler that catches it must not go on.
-                raise
+            found = execution.read(lambda tx: draft.read(tx, name))
         history, path = execution.history, paths.state_note(name)
         with execution.lock:
             note = history.records.get(path) or history.note(path, str(found.version))
             if int(note.result) == found.version:
                 return draft.found.setdefault(name, found)
-            execution.instead = execution.instead or draft.conflict(name)
+            execution.instead = execution.instead or conflict(name, draft.subject)
             execution.wake_all()
         raise self._unwound()
 

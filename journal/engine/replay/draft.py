@@ -6,7 +6,8 @@ cannot change under an open one. It is enough to note the value's version, and t
 ways round that queue:
 
 - A nested intent on the same subject may not change a name that an ancestor has used.
-- A fork may not keep steps that were built on a value which has changed since.
+- A fork may not keep steps that were built on a value which has changed since, in it or in a
+  child that it keeps.
 - Whatever else finds another version than it noted fails, and so does its commit.
 
 Changes stay in memory, since a replay makes them again, and are written with `done`.
@@ -18,6 +19,7 @@ from typing import NamedTuple
 from journal.engine.replay import recent
 from journal.engine.replay.execution import Execution
 from journal.engine.runners import Runner
+from journal.engine.state import conflict
 from journal.model import paths
 from journal.model.codec import Codec
 from journal.model.errors import StorageError
@@ -63,17 +65,13 @@ class Draft:
         records = list(self._execution.history.records.values())
         return None if any(each.sort in ("child", "map") for each in records) else found
 
-    def conflict(self, name: str) -> Outcome:
-        why = f"the state {name!r} of {self.subject!r} has changed since this intent first used it"
-        return Outcome("failed", f"{why}, so it cannot go on; submit a new intent")
-
     def commit(self, tx: Tx) -> Outcome | None:
         """Store the changes, along with `done`. Or return the outcome to have instead."""
         row, where = self._row, (self._row.domain, self.subject)
         state.lock(tx, *where)
         for name, found in self.found.items():
             if state.version(tx, *where, name) != found.version:
-                return self.conflict(name)
+                return conflict(name, self.subject)
         for name, text in self.changes.items():
             if text is None:
                 state.delete(tx, *where, name)

@@ -42,8 +42,7 @@ class History:
         self.modules: dict[str, set[str]] = {}
         """For each stem, the modules of the functions that were called under it."""
         for record in stored:
-            # A question's `about` is its prompt, which has no part in its name.
-            if record.about is not None and record.sort != "question":
+            if record.about is not None:
                 self.note_name(record.name.removesuffix(paths.ABOUT), record.about)
 
         self.unsaved: dict[str, CallRecord] = {}
@@ -115,8 +114,7 @@ class History:
         The names that it made up stay bound to their arguments, as an answer will be to the names.
         """
         for record in list(self.unsaved.values()):
-            is_named_by_it = record.about is not None and record.sort not in ("note", "question")
-            if is_named_by_it and not record.finished_at:
+            if record.about is not None and record.sort != "note" and not record.finished_at:
                 self.note(record.name + paths.ABOUT, about=record.about)
         return tuple(each for each in self.unsaved.values() if each.sort == "note")
 

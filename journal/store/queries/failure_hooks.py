@@ -2,9 +2,7 @@
 
 import sqlalchemy as sa
 
-from journal.model.records import Row
 from journal.store.database import Tx
-from journal.store.queries import families
 from journal.store.schema.flow import failure_hooks
 from journal.store.sql import Statement, assignments, param, unless_present
 
@@ -26,9 +24,3 @@ def remove(tx: Tx, domain: str, kind: str) -> bool:
 
 def kinds(tx: Tx, domain: str) -> set[str]:
     return {each for (each,) in tx.all(_KINDS, domain=domain)}
-
-
-def covers(tx: Tx, row: Row) -> bool:
-    """Whether a row is a hook, or descends from one."""
-    hooks = kinds(tx, row.domain)
-    return bool(hooks) and not hooks.isdisjoint(families.ancestors(tx, row.id).values())
