@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def opened(target):
+def opened(target, with_tables):
     """Opens a trial's own journal: a file in its directory, or a domain named after it."""
     if target.startswith("postgresql"):
         return lambda directory: Journal(target, str(directory))
@@ -36,9 +36,19 @@ def is_about_messages(label):
     return "owner" not in label and "dropped" not in label
 
 
-def crash_everywhere(*functions, **options):
-    made = crash_test(*functions, faults=["kill", "error"], where=is_about_messages, **options)
-    return "\n".join(made)
+@pytest.fixture
+def crash_everywhere(tmp_path):
+    def sweep(scenario, recover, check, *, setup=None, kills=is_about_messages):
+        # Once in this process, so that no child has to import or compile what it needs.
+        for function in filter(None, (setup, scenario, recover)):
+            function(tmp_path)
+        points = []
+        for fault, where in ("kill", kills), ("error", is_about_messages):
+            options = {"setup": setup, "faults": [fault], "where": where}
+            points += crash_test(scenario, recover, check, **options)
+        return "\n".join(points)
+
+    return sweep
 
 
 def recovering(opened):
@@ -49,7 +59,7 @@ def recovering(opened):
     return recover
 
 
-def test_a_send_that_returned_arrives_and_its_slot_is_never_left_empty(opened):
+def test_a_send_that_returned_arrives_and_its_slot_is_never_left_empty(opened, crash_everywhere):
     def scenario(directory):
         with opened(directory) as journal:
             for body in "old", "new":
@@ -66,7 +76,9 @@ def test_a_send_that_returned_arrives_and_its_slot_is_never_left_empty(opened):
     assert made.count("committing a message to 'inbox'") == 8
 
 
-def test_no_message_is_lost_reordered_or_repeated_after_its_acknowledgement(opened):
+def test_no_message_is_lost_reordered_or_repeated_after_its_acknowledgement(
+    opened, crash_everywhere
+):
     def setup(directory):
         with opened(directory) as journal:
             for body in "a", "b":
@@ -93,7 +105,7 @@ def test_no_message_is_lost_reordered_or_repeated_after_its_acknowledgement(open
     assert made.count("committing the outcome of 'messages.deliver'") == 8
 
 
-def test_a_waiting_operation_gets_its_message_exactly_once(opened):
+def test_a_waiting_operation_gets_its_message_exactly_once(opened, crash_everywhere):
     def scenario(directory):
         with opened(directory) as journal:
 
@@ -112,13 +124,13 @@ def test_a_waiting_operation_gets_its_message_exactly_once(opened):
             assert journal.get("approval", "k").result == "first"
             assert [message.body for message in drain(journal, "boss")] == ["second"]
 
-    for fault, where in ("kill", once_for_each_commit), ("error", is_about_messages):
-        made = crash_test(scenario, scenario, check, faults=[fault], where=where)
-        assert any("committing the receipt of a message" in name for name in made)
+    made = crash_everywhere(scenario, scenario, check, kills=once_for_each_commit)
+    for fault in "kill", "error":
+        assert f"{fault}: before committing the receipt of a message" in made
 
 
 @pytest.mark.parametrize("ending", ["spent", "deleted"])
-def test_retirement_backlog_and_cleanup_stand_or_fall_together(opened, ending):
+def test_retirement_backlog_and_cleanup_stand_or_fall_together(opened, crash_everywhere, ending):
     @contextlib.contextmanager
     def application(directory):
         with opened(directory) as journal:

@@ -27,8 +27,3 @@ def unrelated(tmp_path):
             yield process
         finally:
             process.kill()
-
-
-@pytest.fixture
-def place(tmp_path):
-    yield from workdir.__wrapped__(tmp_path)

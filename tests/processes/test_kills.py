@@ -16,8 +16,10 @@ SPAWNED = "kill: after 'worker' was spawned, before its pid was noted"
 
 
 @pytest.fixture
-def trials(target):
-    return Trials(target)
+def trials(target, with_tables, workdir):
+    trials = Trials(target)
+    trials.warm_up(workdir)
+    return trials
 
 
 @pytest.mark.parametrize(
@@ -86,14 +88,23 @@ def test_a_kill_during_a_stop_is_finished_by_recovery(trials, traits):
         terminated = told(directory, "terminated")
         assert len(terminated) == len(set(terminated))
 
-    points = crash_test(scenario, trials.recover, check, setup=setup, where=is_about_processes)
+    signals = []
+
+    def where(label):
+        """SIGKILL is sent again until the exit is seen. Each repeat leaves the same state."""
+        if label in signals:
+            return False
+        if "SIGKILL" in label:
+            signals.append(label)  # In the trial's own process, so the next trial starts afresh.
+        return is_about_processes(label)
+
+    points = crash_test(scenario, trials.recover, check, setup=setup, where=where)
     assert "kill: after SIGTERM was sent to 'worker'" in points
     assert "slow" in traits or "kill: after SIGKILL was sent to 'worker'" in points
 
 
-def test_a_kill_during_recovery_or_an_error_during_a_start_leaves_nothing(tmp_path):
-    trials = Trials(str(tmp_path))
-
+@pytest.mark.parametrize("target", ["sqlite"], indirect=True)
+def test_a_kill_during_recovery_or_an_error_during_a_start_leaves_nothing(trials):
     def scenario(directory):
         start(trials.open(directory), directory, survivor="stop")
 

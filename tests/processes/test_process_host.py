@@ -181,16 +181,19 @@ def test_a_host_refuses_bad_arguments_at_once(changed):
 
 
 @pytest.mark.slow
-def test_a_kill_during_a_start_or_an_interrupt_leaves_one_process_or_none(tmp_path):
+def test_a_kill_during_a_start_or_an_interrupt_leaves_one_process_or_none(tmp_path, workdir):
     trials = Trials(str(tmp_path))
 
     def open_tasks(journal, directory):
         return Tasks(journal, directory / "tasks", host=ProcessHost(argv(), cwd=directory))
 
-    def scenario(directory):
-        tasks = open_tasks(trials.open(directory), directory)
+    def start_and_interrupt(journal, directory):
+        tasks = open_tasks(journal, directory)
         tasks.create("root", start=True)
         tasks.interrupt("root")
+
+    def scenario(directory):
+        start_and_interrupt(trials.open(directory), directory)
 
     def recover(directory):
         with trials.open(directory) as journal:
@@ -208,6 +211,9 @@ def test_a_kill_during_a_start_or_an_interrupt_leaves_one_process_or_none(tmp_pa
             assert running_in(directory) == [] and journal.recover().ok
         assert sql(trials.target(directory), "SELECT name FROM journal_processes") == []
 
+    # Once in this process, so that no fork has to import or compile what it needs.
+    with trials.open(workdir) as journal:
+        start_and_interrupt(journal, workdir)
     points = crash_test(
         scenario, recover, check, where=lambda it: is_about_processes(it) and "after" in it
     )

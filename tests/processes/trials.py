@@ -1,6 +1,6 @@
 """What the crash tests of processes share."""
 
-from processes.tools import running_in, told
+from processes.tools import running_in, start, told
 from support import eventually, sql
 
 from journal import Journal
@@ -21,6 +21,13 @@ class Trials:
 
     def open(self, directory):
         return Journal(self.target(directory), domain=directory.name)
+
+    def warm_up(self, directory):
+        """Start and stop a process here, so that no fork has to import or compile what it needs."""
+        with self.open(directory) as journal:
+            start(journal, directory)
+            journal.recover()
+            journal.processes.stop("worker")
 
     def recover(self, directory):
         with self.open(directory) as journal:
