@@ -17,6 +17,8 @@ from typing import Any
 from unittest import mock
 
 from benchmarks.speed import everyday, orchestration, ours, peers
+from journal import system
+from journal.files import flushes
 from journal.store.sqlite import file
 
 ROUNDS = 21
@@ -72,6 +74,11 @@ def main() -> None:
         connect = functools.partial(sqlite3.connect, factory=TimedConnection)
         stack.enter_context(mock.patch("sqlite3.connect", connect))
         stack.enter_context(mock.patch.object(file, "Connection", TimedJournalConnection))
+        # The journal's flushes overlap, so it is the wait for each set of them that is timed.
+        for module, name in (system, "flush"), (system.files, "flush"):
+            stack.enter_context(mock.patch.object(module, name, os.fsync))
+        together = functools.partial(timed, "file flushes", flushes._call_all)
+        stack.enter_context(mock.patch.object(flushes, "_call_all", together))
         flush = functools.partial(timed, "file flushes", os.fsync)
         stack.enter_context(mock.patch("os.fsync", flush))
         parent = sys.argv[1] if sys.argv[1:] else "."
