@@ -9,12 +9,14 @@ import signal
 import tempfile
 from pathlib import Path
 
+import heap
 import pytest
 import ready_made
 from postgres_server import SharedServer, find_binaries
 
 from journal import Journal
 from journal.store.format import revisions
+from journal.testing.warm import warm_up
 
 pytest_plugins = ["windows.selection"]
 
@@ -130,6 +132,15 @@ def ready_made_tables(request):
     with pytest.MonkeyPatch.context() as patch:
         if not request.node.nodeid.startswith(RUN_EVERY_REVISION):
             patch.setattr(revisions, "run", ready_made.run)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def cheap_forks(request):
+    """A slow test may fork hundreds of times."""
+    if request.node.get_closest_marker("slow"):
+        warm_up()
+    with heap.filled_for_forks():
         yield
 
 

@@ -6,6 +6,7 @@ imported afresh, from the files that this process has them from.
 
 import contextlib
 import faulthandler
+import gc
 import importlib.machinery
 import importlib.util
 import os
@@ -33,7 +34,11 @@ from journal.testing.watcher import (
 
 _TIME_TO_START_S = 60.0
 # The path is set first, so that the child finds this package wherever the parent did.
-_PROGRAM = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as it; it.main(sys.argv[1])"
+# Collecting garbage would take a sixth of the time of the imports, and find none.
+_PROGRAM = (
+    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[2:]; "
+    f"import {__name__} as it; it.main(sys.argv[1])"
+)
 
 
 class _ChildInput(NamedTuple):
@@ -133,6 +138,8 @@ def main(scratch: str) -> None:
             problem = f"could not be loaded in a new process:\n{format_error(error)}"
             Watcher(events, None, None).report("ended", problem)
             return
+        gc.freeze()
+        gc.enable()
         try:
             watcher = Watcher(events, job.injection, job.where)
             clock.source = _ReportingClock(child_input, job, watcher)

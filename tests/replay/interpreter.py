@@ -19,7 +19,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from replay import shapes
-from replay.outside import Postman, from_outside, fulfil
+from replay.outside import Postman, fulfil, in_outside_thread
 
 import journal as api
 from journal import Defer, Failed, InvalidInput, Rejected, RetryPolicy
@@ -325,7 +325,7 @@ class Interpreter:
                 self._journal.cancel(root.id, children=shape.children, interrupt=shape.interrupt)
 
         if self._log.write("cancel", place.number, here.visit) == 1:
-            asked = from_outside(cancel)
+            asked = in_outside_thread(cancel)
             await asyncio.shield(asyncio.wrap_future(asked)) if here.is_async else asked.result()
 
     async def _raise(self, shape, place, here):

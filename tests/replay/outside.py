@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from replay import shapes
 
 
-def from_outside(function, *arguments):
+def in_outside_thread(function, *arguments):
     """Call it in a thread that is inside no operation, although a handler gives the cue."""
     future = Future()
     thread = contextvars.Context().run(
@@ -55,7 +55,7 @@ class Postman:
         with self._log.lock:
             if place.number not in self._letters and not self._is_closed:
                 hurry = threading.Event()
-                self._letters[place.number] = place, hurry, from_outside(send, hurry)
+                self._letters[place.number] = place, hurry, in_outside_thread(send, hurry)
 
     def hurry(self, operation):
         for place, hurry, _ in list(self._letters.values()):
