@@ -11,18 +11,20 @@ from journal import Journal, StorageError, admin
 from journal.engine.heartbeat import Heartbeat
 from journal.model import crash_points
 
+pytestmark = pytest.mark.parametrize("target", ["postgres"], indirect=True)
+
 
 @pytest.fixture
-def paused(postgres_url, monkeypatch):
+def paused(target, monkeypatch):
     """Makes an owner on another machine that never renews its lease. Returns its operation."""
     monkeypatch.setattr(Heartbeat, "renew_lease", lambda _: None)
     opened = []
 
     def start(keys=None, lease=0.05):
-        opened.append(journal := Journal(postgres_url, encryption_keys=keys, lease=lease))
+        opened.append(journal := Journal(target, encryption_keys=keys, lease=lease))
         job = journal.operation("job")(lambda intent, text: text)
         job.submit("early")
-        sql(postgres_url, "UPDATE journal_owners SET machine = 'far', boot = 'another'")
+        sql(target, "UPDATE journal_owners SET machine = 'far', boot = 'another'")
         return job
 
     yield start
@@ -45,26 +47,26 @@ def payloads(url):
 
 
 @pytest.mark.parametrize("keys", [[], [OLD]], ids=["no key", "a retired key"])
-def test_an_owner_whose_lease_has_ended_does_not_write_as_it_did(postgres_url, paused, keys):
+def test_an_owner_whose_lease_has_ended_does_not_write_as_it_did(target, paused, keys):
     job = paused(keys or None)
-    encrypt(postgres_url, NEW, *keys)
-    with connect(postgres_url) as connection:
+    encrypt(target, NEW, *keys)
+    with connect(target) as connection:
         connection.autocommit = False
         with pytest.raises(StorageError, match="give it the journal's key"):
             job.submit(SECRET, connection=connection)
     with pytest.raises(StorageError, match="give it the journal's key"):
         job.submit(SECRET)
-    assert payloads(postgres_url) == ["early"]
+    assert payloads(target) == ["early"]
 
 
-def test_one_that_has_the_new_key_too_goes_on_with_that(postgres_url, paused):
+def test_one_that_has_the_new_key_too_goes_on_with_that(target, paused):
     job = paused([OLD, NEW])
-    encrypt(postgres_url, NEW, OLD)
+    encrypt(target, NEW, OLD)
     job.submit(SECRET)
-    assert payloads(postgres_url) == ["early", SECRET]
+    assert payloads(target) == ["early", SECRET]
 
 
-def test_a_write_that_began_within_the_lease_is_waited_for(postgres_url, paused, monkeypatch):
+def test_a_write_that_began_within_the_lease_is_waited_for(target, paused, monkeypatch):
     job, has_written, may_commit = paused(lease=3600), threading.Event(), threading.Event()
 
     def pause_once(label):
@@ -76,21 +78,21 @@ def test_a_write_that_began_within_the_lease_is_waited_for(postgres_url, paused,
     with ThreadPoolExecutor() as pool:
         submitting = pool.submit(job.submit, SECRET)
         assert has_written.wait(60)
-        sql(postgres_url, "UPDATE journal_owners SET lease_until = now()")
-        encrypting = pool.submit(encrypt, postgres_url, NEW)
-        eventually(lambda: sql(postgres_url, "SELECT 1 FROM pg_locks WHERE NOT granted"))
+        sql(target, "UPDATE journal_owners SET lease_until = now()")
+        encrypting = pool.submit(encrypt, target, NEW)
+        eventually(lambda: sql(target, "SELECT 1 FROM pg_locks WHERE NOT granted"))
         may_commit.set()
         submitting.result(), encrypting.result()
-    assert payloads(postgres_url) == ["early", SECRET]
+    assert payloads(target) == ["early", SECRET]
 
 
 @pytest.mark.parametrize("keys", [[], [OLD]], ids=["no key", "a retired key"])
-def test_a_transaction_with_an_older_snapshot_is_refused(postgres_url, paused, keys):
+def test_a_transaction_with_an_older_snapshot_is_refused(target, paused, keys):
     job = paused(keys or None)
-    with connect(postgres_url) as connection:
+    with connect(target) as connection:
         connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-        encrypt(postgres_url, NEW, *keys)
+        encrypt(target, NEW, *keys)
         with pytest.raises(StorageError, match="roll your transaction back"):
             job.submit(SECRET, connection=connection)
         connection.execute("COMMIT")
-    assert payloads(postgres_url) == ["early"]
+    assert payloads(target) == ["early"]

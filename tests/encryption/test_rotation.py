@@ -6,6 +6,7 @@ import signal
 import threading
 
 import pytest
+import ready_made
 from encryption.tools import (
     NEW,
     OLD,
@@ -55,7 +56,9 @@ def small(target, keys):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("before", [None, [OLD]], ids=["plaintext", "old key"])
-def test_killed_at_each_point_it_loses_nothing_and_goes_on(target, before):
+def test_killed_at_each_point_it_loses_nothing_and_goes_on(target, tmp_path, before):
+    # Once here, so that the forked children need not import and compile again.
+    encrypt(ready_made.copy_to(tmp_path / "other.db"), NEW)
     journal, job = small(target, before)
     with journal:
         job.run(SECRET, key="k")

@@ -37,6 +37,15 @@ _END_RETIRING = Statement(lambda: keys.update().where(among(_k.id, "ids")).value
 _FORGET_PLAINTEXT = Statement(lambda: keys.delete().where(_k.id == PLAINTEXT))
 
 
+@Statement
+def _IS_UNUSED() -> sa.ClauseElement:
+    """Neither the table nor that of its long values has a page."""
+    c = sa.table("pg_class", sa.column("oid"), sa.column("reltoastrelid")).c
+    sizes = sa.func.pg_relation_size(c.oid), sa.func.pg_relation_size(c.reltoastrelid)
+    is_it = c.oid == sa.func.to_regclass(param("name"))
+    return sa.select(c.oid).where(is_it, sa.func.greatest(*sizes) == 0)
+
+
 class Encrypted(msgspec.Struct, frozen=True):
     """What `encrypt` did.
 
@@ -180,12 +189,17 @@ def _remove_remains(database: Database, columns: list[_Column], *, had_plaintext
             erasing.rewrite_file(database)
         elif had_plaintext:
             for name in sorted({each.column.table.name for each in columns}):
-                _rewrite_table(database, name)
+                if not database.read(functools.partial(_is_unused, name)):
+                    _rewrite_table(database, name)
     except StorageError as error:
         raise StorageError(
             f"the values in {database.name} are encrypted, but their earlier bytes remain. End any "
             "long transaction, see that there is room for a copy of the journal, and run this again"
         ) from error
+
+
+def _is_unused(name: str, tx: Tx) -> bool:
+    return tx.one(_IS_UNUSED, name=name) is not None
 
 
 def _rewrite_table(database: Database, name: str) -> None:
