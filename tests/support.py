@@ -52,10 +52,10 @@ def running_python(source, *arguments, **options):
 
 def eventually(condition, timeout=30):
     """Wait until `condition()` is true, and return its value."""
-    give_up_at = time.monotonic() + timeout
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < give_up_at, "the condition never became true"
-        time.sleep(0.01)
+        assert (waited := time.monotonic() - began) < timeout, "the condition never became true"
+        time.sleep(min(0.01 + waited / 10, 0.06))  # Each look may cost a new connection.
     return value
 
 

@@ -78,12 +78,13 @@ def _until_ended(journal, operation, jobs):
         operation.submit(payload, key=key)
 
     def pauses():
-        give_up_at = time.monotonic() + _PATIENCE_S
+        began = time.monotonic()
         yield 0
         for key in jobs:
             while (record := journal.get(operation.kind, key)).state in ("pending", "running"):
-                assert time.monotonic() < give_up_at, f"it never ended: {record}"
-                yield POLL_S / 2
+                waited = time.monotonic() - began
+                assert waited < _PATIENCE_S, f"it never ended: {record}"
+                yield max(POLL_S / 2, min(waited / 20, 0.02))
 
     return pauses()
 
