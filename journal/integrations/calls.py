@@ -4,10 +4,10 @@ import asyncio
 import hashlib
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from journal import Intent, InvalidInput, QuestionClosed, Step, Suspended, current_intent
 from journal.engine import context, loops
@@ -19,13 +19,14 @@ from journal.model.errors import misuse
 T = TypeVar("T")
 
 _LONGEST_LABEL = 80
+_UNSAFE = re.compile(r"[^\w .:-]")
 
 
 def label(*words: object) -> str:
     """A readable step name from any text, such as a call id that a model made up."""
     text = " ".join(map(str, words))
-    tame = re.sub(r"[^\w .:-]", "_", text)[:_LONGEST_LABEL]
-    return text if tame == text else f"{tame}~{digest(text)}"
+    safe = _UNSAFE.sub("_", text)[:_LONGEST_LABEL]
+    return text if safe == text else f"{safe}~{digest(text)}"
 
 
 def digest(data: object) -> str:
@@ -39,10 +40,14 @@ def step_options(options: object, whose: str) -> Mapping[str, Any]:
             f"{whose} must be a dict of at_most_once, timeout, retry or limit, not {options!r:.80}"
         )
     try:
-        Step("check", **options)
+        step_named("check", options)
     except (TypeError, InvalidInput) as error:
         raise InvalidInput(f"{whose}: {error}") from error
     return options
+
+
+def step_named(name: str, options: Mapping[str, Any]) -> str | Step:
+    return Step(name, **options) if options else name
 
 
 async def awaited(value: Any) -> Any:
@@ -87,17 +92,21 @@ async def on_handlers_loop(call: Callable[[], Awaitable[T]]) -> T:
 def kept_for_attempt(name: str) -> dict[Any, Any]:
     """A dict that lasts as long as this run of the handler, even if its values refer to that."""
     *_, root = context.current.get().around()
-    kept: dict[Any, Any] = vars(root.open_body()).setdefault(name, {})
+    kept: dict[Any, Any] = vars(root.body or root.open_body()).setdefault(name, {})
     return kept
 
 
-@contextmanager
-def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
+class setting(Generic[T]):
+    """Gives a context variable a value for the length of a `with` block."""
+
+    def __init__(self, variable: ContextVar[T], value: T) -> None:
+        self._variable, self._value = variable, value
+
+    def __enter__(self) -> None:
+        self._token = self._variable.set(self._value)
+
+    def __exit__(self, *_: object) -> None:
+        self._variable.reset(self._token)
 
 
 _running: ContextVar[set[asyncio.Event]] = ContextVar("journal_running_tools")

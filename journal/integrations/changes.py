@@ -156,7 +156,7 @@ def _contents(value: Any, package: str) -> Any:
     if isinstance(value, set):
         return set(value)
     if (state := objects.attributes(value, package)) is not None:
-        for name in objects.hidden(value):
+        for name in objects.hidden(type(value)):
             state.pop(name, None)
     return state
 

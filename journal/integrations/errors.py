@@ -10,6 +10,7 @@ from typing import Any
 from journal import Defer, Intent, RetryPolicy, Step
 from journal.engine.replay.execution import current
 from journal.engine.replay.failures import causes_of
+from journal.integrations import calls
 from journal.model.endings import leaves
 
 _REFUSED = frozenset({400, 401, 403, 404, 413, 422})
@@ -57,7 +58,7 @@ async def request(
     is_hook: bool = False,
 ) -> Any:
     """Make `call`, which returns JSON, a step. Retry-After is a durable wait, a refusal final."""
-    limit, to_share, waits = next(iter(Step(label, **options).units), None), list[float](), 0
+    to_share, waits = list[float](), 0
     if (policy := options.get("retry")) is not None and policy.retry_if is None:
 
         def is_worth_it(error: Exception) -> bool:
@@ -89,7 +90,7 @@ async def request(
         if before_each_try is not None:
             await before_each_try()
         try:
-            step = Step(intent.unique_name(label), **options)
+            step = calls.step_named(intent.unique_name(label), options)
             outcome = await intent.astep(step, response_or_wait)
         except Exception as error:
             if is_providers(error) and is_refusal(error):
@@ -98,7 +99,7 @@ async def request(
         if not (isinstance(outcome, dict) and _WAIT in outcome):
             return outcome
         name, waits = intent.unique_name(f"{label} retry-after"), waits + 1
-        if limit is None:
+        if (limit := next(iter(Step(label, **options).units), None)) is None:
             await intent.asleep(name, outcome[_WAIT])
         else:
             await intent.astep(Step(name, retry=RetryPolicy()), hold_the_limit)

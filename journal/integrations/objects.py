@@ -1,6 +1,7 @@
 """Which of the user's objects, such as those in a run's context, are data, and what they hold."""
 
 import dataclasses
+import functools
 import sys
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
@@ -34,32 +35,43 @@ def attributes(value: object, own_package: str = "") -> dict[str, Any] | None:
     Of an installed library's objects only records count, as the others may hold credentials.
     `own_package` is the application's, which may be installed too.
     """
-    kind = type(value)
-    if kind is SimpleNamespace:
-        return dict(vars(value))
-    packages = {package_of(base) for base in kind.__mro__[:-1]}
-    if kind is object or (packages - {"typing", "abc"}) & sys.stdlib_module_names:
-        return None
-    if any(name in vars(base) for base in kind.__mro__ for name in _NOT_DATA + _DATABASE_ROW):
-        return None
-    is_record = isinstance(value, msgspec.Struct) or hasattr(kind, "model_fields")
-    is_own = is_record or dataclasses.is_dataclass(kind) or package_of(kind) == own_package
-    if not is_own and is_installed(kind):
+    if not _is_data(cls := type(value), own_package):
         return None
     found = dict(getattr(value, "__dict__", ()))
-    for base in kind.__mro__:
-        for name, slot in vars(base).items():
-            if isinstance(slot, MemberDescriptorType) and hasattr(value, name):
-                found[name] = slot.__get__(value)
+    for name, slot in () if cls is SimpleNamespace else slots(cls):
+        if hasattr(value, name):
+            found[name] = slot.__get__(value)
     found.pop("__orig_class__", None)
     return found if found or hasattr(value, "__dict__") else None
 
 
-def hidden(value: object) -> set[str]:
+@functools.lru_cache(maxsize=1024)
+def _is_data(cls: Any, own_package: str) -> bool:
+    packages = {package_of(base) for base in cls.__mro__[:-1]}
+    if cls is object or (packages - {"typing", "abc"}) & sys.stdlib_module_names:
+        return cls is SimpleNamespace
+    if any(name in vars(base) for base in cls.__mro__ for name in _NOT_DATA + _DATABASE_ROW):
+        return False
+    return is_record(cls) or package_of(cls) == own_package or not is_installed(cls)
+
+
+def is_record(cls: type) -> bool:
+    is_model = issubclass(cls, msgspec.Struct) or hasattr(cls, "model_fields")
+    return is_model or dataclasses.is_dataclass(cls)
+
+
+@functools.lru_cache(maxsize=1024)
+def slots(cls: Any) -> list[tuple[str, Any]]:
+    members = (member for base in cls.__mro__ for member in vars(base).items())
+    return [(name, slot) for name, slot in members if isinstance(slot, MemberDescriptorType)]
+
+
+@functools.lru_cache(maxsize=1024)
+def hidden(cls: Any) -> set[str]:
     """The fields with `repr=False`, which is how tokens and caches are marked."""
-    if dataclasses.is_dataclass(value):
-        return {field.name for field in dataclasses.fields(value) if not field.repr}
-    fields = getattr(type(value), "model_fields", None)
+    if dataclasses.is_dataclass(cls):
+        return {field.name for field in dataclasses.fields(cls) if not field.repr}
+    fields = getattr(cls, "model_fields", None)
     return {name for name, field in fields.items() if not field.repr} if fields else set()
 
 

@@ -7,7 +7,6 @@ before its digest says what evidence it takes to believe the second.
 import contextlib
 import dataclasses
 import functools
-import hashlib
 import itertools
 import re
 import sys
@@ -25,8 +24,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 from uuid import UUID
 
-import msgspec
-
+from journal.integrations import calls
 from journal.integrations import objects as stored
 
 NAME = "="
@@ -43,6 +41,13 @@ Traits = dict[str, str]
 _MOST_PARTS, _MOST_FIELDS, _MOST_WORK, _MOST_SEEN = 150, 50, 1_000_000, 1000
 _DEEPEST, _DEEPEST_OBJECT = 12, 4
 _ATOMS = (str, bytes, int, float, Decimal, UUID, PurePath, Enum, date, time, timedelta, type(None))
+_TEXTS = (str, UUID, Enum, PurePath)
+_SHAPES: dict[str, Any] = {
+    "atom": _ATOMS,
+    "mapping": Mapping,
+    "set": Set,
+    "sequence": (list, tuple, deque),
+}
 _DRAWN_TEXT = re.compile(r"[0-9a-f]{8}|(?=[\w-]*\d)[\w-]{20}|\d\d:\d\d", re.IGNORECASE)
 _DRAWN_INT = 10**9
 _LIBRARIES = re.compile(
@@ -76,7 +81,7 @@ def traits_of(name: str, value: object, since: float) -> Traits:
         has_room = len(found) + len(unseen) + len(parts) <= _MOST_PARTS
         is_shallow = objects < _DEEPEST_OBJECT and path.count(".") < _DEEPEST
         if 0 < len(parts) <= _MOST_FIELDS and has_room and is_shallow:
-            uncompared = _uncompared(value)
+            uncompared = _uncompared(type(value))
             for field, part in parts.items():
                 ignored = is_ignored or field in uncompared
                 unseen.append(_Part(f"{path}.{field}", part, objects + is_object, ignored, value))
@@ -85,9 +90,9 @@ def traits_of(name: str, value: object, since: float) -> Traits:
             digest = digest_of(sorted(parts) if is_container else "fields")
         else:
             digest = digest_of(value, objects)
-        own, is_text = _mark(value, since), isinstance(value, str | UUID | Enum | PurePath)
+        own, is_text = _mark(value, since), isinstance(value, _TEXTS)
         field = path.rpartition(".")[2]
-        if own == NAME and owner is not None and field in stored.hidden(owner):
+        if own == NAME and owner is not None and field in stored.hidden(type(owner)):
             own = DRAWN
         if _has_changed(owner, field, digest, since, is_text) | (
             not isinstance(value, _ATOMS) and _has_changed(value, "", digest, since, False)
@@ -127,14 +132,15 @@ def _is_frameworks_variable(variable: ContextVar[Any]) -> bool:
 
 
 def digest_of(value: object, objects: int = 0) -> str:
-    text = ascii(_content(value, _DEEPEST, objects, set(), itertools.count()))
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
+    return calls.digest(_content(value, _DEEPEST, objects, set(), itertools.count()))
 
 
 _WEAKNESS = (NAME + DRAWN + INCIDENTAL + STATE).index
 
 
 def _mark(value: object, since: float) -> str:
+    if not isinstance(value, _ATOMS):
+        return DRAWN
     with contextlib.suppress(ValueError, OverflowError, OSError):
         at = datetime.fromisoformat(value) if isinstance(value, str) and ":" in value else value
         at = at.timestamp() if isinstance(at, datetime) else at
@@ -147,10 +153,11 @@ def _mark(value: object, since: float) -> str:
     return NAME if isinstance(value, Enum | Decimal | None) else DRAWN
 
 
-def _uncompared(value: Any) -> set[str]:
-    if dataclasses.is_dataclass(value):
-        return {field.name for field in dataclasses.fields(value) if not field.compare}
-    fields = getattr(type(value), "model_fields", {})
+@functools.lru_cache(maxsize=1024)
+def _uncompared(cls: Any) -> set[str]:
+    if dataclasses.is_dataclass(cls):
+        return {field.name for field in dataclasses.fields(cls) if not field.compare}
+    fields = getattr(cls, "model_fields", {})
     return {name for name, field in fields.items() if field.exclude}
 
 
@@ -196,16 +203,16 @@ def forget_unused() -> None:
                 del _strongly[key]
 
 
-def _content(value: object, depth: int, objects: int, around: set[int], work: Iterator[int]) -> Any:
-    if isinstance(value, _ATOMS):
+def _content(value: Any, depth: int, objects: int, around: set[int], work: Iterator[int]) -> Any:
+    if (shape := _shape(value.__class__)) == "atom":
         return hex(value) if type(value) is int else ascii(value)
     if not depth or id(value) in around or next(work) > _MOST_WORK:
         return type(value).__name__
     around = around | {id(value)}
-    if isinstance(value, list | tuple | deque | Set | Mapping):
-        items = list(value.items() if isinstance(value, Mapping) else value)
+    if shape != "object":
+        items = list(value.items() if shape == "mapping" else value)
         inner = [_content(item, depth - 1, objects, around, work) for item in items]
-        return sorted(inner, key=ascii) if isinstance(value, Set | Mapping) else inner
+        return inner if shape == "sequence" else sorted(inner, key=ascii)
     parts, is_object = _parts(value)
     if is_object and objects >= _DEEPEST_OBJECT:
         parts = {}
@@ -219,11 +226,11 @@ def _parts(value: Any) -> tuple[dict[str, Any], bool]:
     """A value's named parts, and whether it is a live object, as opposed to data."""
     if isinstance(value, tuple):
         return dict(zip(getattr(value, "_fields", ()), value, strict=False)), False
-    if isinstance(value, (*_ATOMS, list, deque, Set, type, types.ModuleType)):
-        return {}, False
-    if isinstance(value, Mapping):
+    if (shape := _shape(value.__class__)) == "mapping":
         # A key may be private data, and a path is stored as it is.
         return {digest_of(key)[:8]: part for key, part in list(value.items())}, False
+    if shape != "object" or isinstance(value, (type, types.ModuleType)):
+        return {}, False
     if isinstance(value, types.MethodType):
         return {"self": value.__self__}, False
     if isinstance(value, functools.partial):
@@ -239,27 +246,46 @@ def _parts(value: Any) -> tuple[dict[str, Any], bool]:
             with contextlib.suppress(ValueError):  # It is not assigned yet.
                 parts[name] = cell.cell_contents
         return parts | (value.__kwdefaults__ or {}), True
-    kind = type(value)
-    if stored.package_of(kind) in ("journal", "asyncio", "threading", "logging"):
+    if (layout := _layout(type(value))) is None:
         return {}, True
     parts = {str(name): part for name, part in list(getattr(value, "__dict__", {}).items())}
-    for each in kind.__mro__:
-        for name, slot in vars(each).items():
-            if isinstance(slot, types.MemberDescriptorType) and not name.startswith("__"):
-                with contextlib.suppress(AttributeError):
-                    parts[name] = slot.__get__(value)
-    is_data = isinstance(value, msgspec.Struct) or hasattr(kind, "model_fields")
-    is_data = is_data or dataclasses.is_dataclass(value) or kind is types.SimpleNamespace
-    if _is_client(kind) or (_is_frameworks(kind) and not is_data):
-        return {name: part for name, part in parts.items() if _ADDRESS.search(name)}, True
-    return parts, not is_data
+    for name, slot in layout.slots:
+        with contextlib.suppress(AttributeError):
+            parts[name] = slot.__get__(value)
+    if layout.is_client:
+        return {name: parts[name] for name in _addresses(tuple(parts))}, True
+    return parts, not layout.is_data
+
+
+@functools.lru_cache(maxsize=1024)
+def _shape(cls: Any) -> str:
+    return next((shape for shape, bases in _SHAPES.items() if issubclass(cls, bases)), "object")
+
+
+class _Layout(NamedTuple):
+    slots: list[tuple[str, Any]]
+    is_data: bool
+    is_client: bool
+    """It belongs to a library, so only the attributes that say whom it talks to count."""
+
+
+@functools.lru_cache(maxsize=1024)
+def _layout(cls: Any) -> _Layout | None:
+    """None if nothing in its instances says whose run it is."""
+    if stored.package_of(cls) in ("journal", "asyncio", "threading", "logging"):
+        return None
+    slots = [(name, slot) for name, slot in stored.slots(cls) if not name.startswith("__")]
+    is_data = stored.is_record(cls) or cls is types.SimpleNamespace
+    can_close = any(hasattr(cls, name) for name in ("close", "aclose", "dispose", "__aenter__"))
+    is_client = (can_close and stored.is_installed(cls)) or (_is_frameworks(cls) and not is_data)
+    return _Layout(slots, is_data, is_client)
+
+
+@functools.lru_cache(maxsize=1024)
+def _addresses(names: tuple[str, ...]) -> list[str]:
+    return list(filter(_ADDRESS.search, names))
 
 
 def _is_frameworks(kind: type) -> bool:
     package = stored.package_of(kind)
     return package in sys.stdlib_module_names or bool(_LIBRARIES.fullmatch(package))
-
-
-def _is_client(kind: type) -> bool:
-    can_close = any(hasattr(kind, name) for name in ("close", "aclose", "dispose", "__aenter__"))
-    return can_close and stored.is_installed(kind)

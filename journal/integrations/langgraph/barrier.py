@@ -16,8 +16,9 @@ from journal import StorageError
 from journal.integrations.langgraph import private
 from journal.integrations.langgraph.storage import Storage
 from journal.model.text import describe
+from journal.store.database import Tx
 from journal.store.queries import checkpoints
-from journal.store.queries.checkpoints import Place
+from journal.store.queries.checkpoints import Address
 
 _TIMEOUT_S = 120
 
@@ -46,7 +47,7 @@ class CheckpointBarrier:
         return by_namespace.keys() <= _saving.get()
 
     @contextlib.contextmanager
-    def writing(self, address: Place) -> Iterator[None]:
+    def writing(self, address: Address) -> Iterator[None]:
         """Wrap each write of the saver in this: it wakes `wait`, and tells it of a failure."""
         try:
             yield
@@ -64,13 +65,16 @@ class CheckpointBarrier:
         A checkpoint has a child only if an earlier run went past it.
         """
         storage = self._storage
-        addresses = [Place(storage.domain, thread_id, *each) for each in by_namespace.items()]
+        addresses = [Address(storage.domain, thread_id, *each) for each in by_namespace.items()]
+
+        def children(tx: Tx) -> list[str | None] | None:
+            are_stored = all(checkpoints.exists(tx, each) for each in addresses)
+            return [checkpoints.child(tx, each) for each in addresses] if are_stored else None
+
         while True:
             seen = self._count
-            if storage.read(
-                lambda tx: all(checkpoints.exists(tx, address) for address in addresses)
-            ):
-                return storage.read(lambda tx: [checkpoints.child(tx, each) for each in addresses])
+            if (found := storage.read(children)) is not None:
+                return found
             with self._changed:
                 why = self._failures.get(thread_id)
                 if not why and self._count == seen and not self._changed.wait(_TIMEOUT_S):

@@ -110,7 +110,7 @@ def checkpoints_of(config: RunnableConfig) -> dict[str, str]:
     return {name: id for id, name in reversed(first.items())}
 
 
-def place_in_graph(config: RunnableConfig) -> str:
+def position_in_graph(config: RunnableConfig) -> str:
     """A name for the task that a second run from the same input gives again, unlike its id."""
     about = config["metadata"]
     graphs = (part.partition(":")[0] for part in about["langgraph_checkpoint_ns"].split("|"))

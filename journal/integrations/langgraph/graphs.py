@@ -33,6 +33,7 @@ from journal.integrations.langgraph import (
 from journal.integrations.langgraph.outcomes import Outcome
 from journal.integrations.langgraph.positions import SIGNATURE, Position, what_is_left
 from journal.integrations.langgraph.saver import JournalSaver
+from journal.integrations.langgraph.storage import in_thread
 from journal.integrations.langgraph.turns import RESULT, START, Turn
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -63,8 +64,10 @@ class _ThreadCall:
 
         def position() -> Position:
             turn.take()
-            state = Pregel.get_state(self.graph, self.latest)
-            return positions.read(self.saver, self.latest, state)
+            if (now := positions.read(self.saver, self.latest)).writes:
+                state = Pregel.get_state(self.graph, self.latest)
+                positions.add_interrupts(self.saver, self.latest, now, state)
+            return now
 
         def start() -> Position:
             found.append(position())
@@ -91,8 +94,10 @@ class _ThreadCall:
 
         async def position() -> Position:
             await turn.atake()
-            state = await Pregel.aget_state(self.graph, self.latest)
-            return await storage.in_thread(positions.read, self.saver, self.latest, state)
+            if (now := await in_thread(positions.read, self.saver, self.latest)).writes:
+                state = await Pregel.aget_state(self.graph, self.latest)
+                await in_thread(positions.add_interrupts, self.saver, self.latest, now, state)
+            return now
 
         async def start() -> Position:
             found.append(await position())

@@ -40,7 +40,7 @@ class GraphRun:
     ) -> None:
         self.intent, self._graph, self._input, self._thread_id = intent, graph, input, thread_id
         self.is_nested = private.is_task(inherited := ensure_config())
-        caller = [context.place_in_graph(inherited)] if self.is_nested else []
+        caller = [context.position_in_graph(inherited)] if self.is_nested else []
         words = [*caller, graph.name] if thread_id is None else ["thread", thread_id]
         self._label = " ".join(map(str, words))
         self._run, data = Run(intent, self._label, is_named=thread_id is not None), _data(input)

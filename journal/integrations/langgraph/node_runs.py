@@ -230,7 +230,7 @@ class NodeRun:
         return errors.wait_for(error, intent, label(self._name, digest(intent.path)))
 
     def _step_name(self) -> str:
-        name = context.place_in_graph(self._config)
+        name = context.position_in_graph(self._config)
         return name if self._edge is None else label(name, "edge", self._edge)
 
     def _step(self, intent: Intent, name: str) -> Step:

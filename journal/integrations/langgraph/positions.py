@@ -8,6 +8,7 @@ from langgraph.types import Command, StateSnapshot
 
 from journal.integrations.langgraph import private, values
 from journal.integrations.langgraph.saver import JournalSaver
+from journal.store.database import Tx
 from journal.store.queries import checkpoints
 
 SIGNATURE = "journal_call"
@@ -34,13 +35,24 @@ def latest(config: RunnableConfig) -> RunnableConfig:
     return {**config, "configurable": {name: v for name, v in given if name not in _ADDRESS}}
 
 
-def read(saver: JournalSaver, config: RunnableConfig, state: StateSnapshot) -> Position:
-    if (saved := saver.get_tuple(config)) is None:
+def read(saver: JournalSaver, config: RunnableConfig) -> Position:
+    """It leaves the thread's state unread. If there are `writes`, go on to `add_interrupts`."""
+    thread = {"domain": saver.storage.domain, "thread_id": saver.thread_of(config)}
+
+    def newest(tx: Tx) -> Position:
+        for address, _, metadata in checkpoints.headings(tx, 1, **thread, namespace=""):
+            call = values.decode(saver.serde, metadata).get(SIGNATURE)
+            return Position(address.checkpoint_id, len(checkpoints.writes(tx, address)), [], call)
         return Position(None, 0, [])
-    ids, metadata = sorted({each.id for each in state.interrupts}), dict[str, Any](saved.metadata)
-    since, writes = saved.checkpoint["id"], len(saved.pending_writes or ())
-    position = Position(since, writes, ids, metadata.get(SIGNATURE))
-    thread = saver.storage.domain, saver.thread_of(config)
+
+    return saver.storage.read(newest)
+
+
+def add_interrupts(
+    saver: JournalSaver, config: RunnableConfig, position: Position, state: StateSnapshot
+) -> None:
+    ids = position.interrupts = sorted({each.id for each in state.interrupts})
+    thread, since = (saver.storage.domain, saver.thread_of(config)), position.checkpoint_id or ""
     for each in saver.storage.read(lambda tx: checkpoints.notes(tx, *thread, since)) if ids else ():
         if each.channel == private.INTERRUPT:
             for question in values.decode(saver.serde, each[-2:]):
@@ -48,7 +60,6 @@ def read(saver: JournalSaver, config: RunnableConfig, state: StateSnapshot) -> P
         elif each.channel == private.RESUME:
             given = values.decode(saver.serde, each[-2:])
             position.answers[each.task_id] = len(given) if isinstance(given, list) else 1
-    return position
 
 
 def what_is_left(input: Any, config: RunnableConfig, then: Position, now: Position) -> Any:

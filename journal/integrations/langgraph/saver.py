@@ -24,7 +24,7 @@ from journal.integrations.langgraph.storage import Storage
 from journal.model.text import check_name
 from journal.store.database import Tx
 from journal.store.queries import checkpoints
-from journal.store.queries.checkpoints import Heading, Place, Saved, Write
+from journal.store.queries.checkpoints import Heading, Address, Saved, Write
 
 Change = tuple[Callable[[Tx], object], str]
 """A transaction's work, and its name for people."""
@@ -166,9 +166,11 @@ class JournalSaver(BaseCheckpointSaver[int]):
     def thread_of(self, config: RunnableConfig) -> str:
         return _name(config.get("configurable", {}).get("thread_id"), "thread_id")
 
-    def _address_of(self, config: RunnableConfig, checkpoint_id: str) -> Place:
+    def _address_of(self, config: RunnableConfig, checkpoint_id: str) -> Address:
         given, thread_id = config.get("configurable", {}), self.thread_of(config)
-        return Place(self.storage.domain, thread_id, given.get("checkpoint_ns", ""), checkpoint_id)
+        return Address(
+            self.storage.domain, thread_id, given.get("checkpoint_ns", ""), checkpoint_id
+        )
 
     def _getting(self, config: RunnableConfig) -> Callable[[Tx], Saved | None]:
         address = self._address_of(
@@ -205,7 +207,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
             return all(metadata.get(name) == value for name, value in (wanted or {}).items())
 
         for heading in itertools.islice(filter(matches, found), limit and max(limit, 0)):
-            yield functools.partial(checkpoints.newest, **heading.place._asdict())
+            yield functools.partial(checkpoints.newest, **heading.address._asdict())
 
     def _metadata(self, heading: Heading) -> Any:
         return values.decode(self.serde, heading.metadata)
@@ -225,7 +227,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
 
     def _checkpoint_transaction(
         self,
-        address: Place,
+        address: Address,
         config: RunnableConfig,
         checkpoint: Checkpoint,
         metadata: CheckpointMetadata,
@@ -242,7 +244,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
         return value_type, checkpoints.prepared(data)
 
     def _writes_transaction(
-        self, address: Place, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
+        self, address: Address, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
     ) -> Change:
         rows = [
             Write(task_path, task_id, WRITES_IDX_MAP.get(channel, n), channel, *self._stored(value))
@@ -271,7 +273,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
         def work(tx: Tx) -> None:
             for run_id in runs:
                 found = checkpoints.headings(tx, None, domain=domain, run_id=run_id)
-                checkpoints.delete(tx, (heading.place for heading in found))
+                checkpoints.delete(tx, (heading.address for heading in found))
 
         return work, "the deletion of a graph's checkpoints"
 
@@ -293,7 +295,7 @@ def _names(several: Sequence[object], what: str) -> Sequence[str]:
     return [_name(each, what) for each in several]
 
 
-def _config(address: Place) -> RunnableConfig:
+def _config(address: Address) -> RunnableConfig:
     return {
         "configurable": {
             "thread_id": address.thread_id,

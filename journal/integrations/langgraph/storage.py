@@ -66,7 +66,7 @@ class Storage:
 
     def __init__(self, journal: Journal) -> None:
         self._engine = journal._engine
-        self._riders: deque[tuple[Work, Future[bool]]] = deque()
+        self._waiting: deque[tuple[Work, Future[bool]]] = deque()
 
     @property
     def domain(self) -> str:
@@ -81,10 +81,10 @@ class Storage:
             return await in_thread(self._engine.read, work)
 
     def write(self, work: Work, what: str) -> None:
-        riders = self._take_riders()
+        waiting = self._take_waiting()
 
         def all_work(tx: Tx) -> None:
-            for each, _ in riders:
+            for each, _ in waiting:
                 each(tx)
             work(tx)
 
@@ -96,8 +96,8 @@ class Storage:
                 engine.database.write(all_work, what)
             is_stored = True
         finally:
-            for _, ride in riders:
-                ride.set_result(is_stored)
+            for _, done in waiting:
+                done.set_result(is_stored)
 
     def write_with_next(self, work: Work, what: str) -> None:
         """`write`, in the transaction of another thread's if one comes at once. May be done twice.
@@ -105,20 +105,20 @@ class Storage:
         LangGraph saves a task's writes in the background, and the next checkpoint a moment later.
         Two threads would flush one after the other, where two coroutines share a flush anyway.
         """
-        ride = Future[bool]()
-        self._riders.append((work, ride))
+        done = Future[bool]()
+        self._waiting.append((work, done))
         with contextlib.suppress(TimeoutError):
-            ride.result(_LINGER_S)
-        if ride.cancel() or not ride.result():
+            done.result(_LINGER_S)
+        if done.cancel() or not done.result():
             self.write(work, what)
 
-    def _take_riders(self) -> list[tuple[Work, Future[bool]]]:
+    def _take_waiting(self) -> list[tuple[Work, Future[bool]]]:
         taken = []
         with contextlib.suppress(IndexError):
             while True:
-                work, ride = self._riders.popleft()
-                if ride.set_running_or_notify_cancel():
-                    taken.append((work, ride))
+                work, done = self._waiting.popleft()
+                if done.set_running_or_notify_cancel():
+                    taken.append((work, done))
         return taken
 
     async def awrite(self, work: Work, what: str) -> None:

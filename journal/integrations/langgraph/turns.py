@@ -17,7 +17,7 @@ from journal.model import paths
 from journal.model.errors import IntentError
 from journal.store.database import Tx
 from journal.store.queries import checkpoints, intents, steps
-from journal.store.queries.checkpoints import Place, Write
+from journal.store.queries.checkpoints import Address, Write
 
 START, RESULT = "start", "result"
 """The steps of a call."""
@@ -63,7 +63,7 @@ class Turn(NamedTuple):
 
     def _try_to_take(self) -> int | None:
         """Returns the intent whose turn it still is, if any."""
-        address = Place(self.storage.domain, self.thread_id, "journal", "turn")
+        address = Address(self.storage.domain, self.thread_id, "journal", "turn")
         own, other = (self.thread_id, self.intent.id, self.path), list[int | None]()
 
         def work(tx: Tx) -> None:

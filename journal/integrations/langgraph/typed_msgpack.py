@@ -20,6 +20,8 @@ import pydantic
 from langchain_core.runnables import Runnable
 from langgraph.types import Send
 
+from journal.model.codec import models
+
 _COLLECTION, _MODEL, _DUMPED_MODEL, _DATACLASS, _NAMED_TUPLE, _ENUM, _SEND = range(64, 71)
 _COLLECTIONS: dict[str, type] = {each.__name__: each for each in (tuple, set, frozenset, deque)}
 _OPTIONS = (
@@ -55,6 +57,8 @@ def imported(module: str, qualified_name: str) -> Any:
 
 
 def pack(value: object, pack_other: Callable[[object], bytes]) -> bytes:
+    names: dict[type, list[Any] | None] = {}
+
     def packed(value: object) -> bytes:
         try:
             return ormsgpack.packb(value, default=extension, option=_OPTIONS)
@@ -69,11 +73,13 @@ def pack(value: object, pack_other: Callable[[object], bytes]) -> bytes:
             return ormsgpack.Ext(_COLLECTION, packed([cls.__name__, list(value)]))
         if cls is Send:
             return ormsgpack.Ext(_SEND, packed([value.node, value.arg, value.timeout]))
-        is_langgraphs = cls.__module__.startswith("langgraph.checkpoint.")
-        if is_data_class(cls) and not is_langgraphs:
+        if cls not in names:
+            is_langgraphs = cls.__module__.startswith("langgraph.checkpoint.")
+            names[cls] = _name(cls) if is_data_class(cls) and not is_langgraphs else None
+        if (name := names[cls]) is not None:
             for code, parts in _forms(value):
                 try:
-                    return ormsgpack.Ext(code, packed([_name(cls), *parts]))
+                    return ormsgpack.Ext(code, packed([name, *parts]))
                 except TypeError:
                     if code != _MODEL:
                         raise
@@ -84,12 +90,34 @@ def pack(value: object, pack_other: Callable[[object], bytes]) -> bytes:
     return packed(value)
 
 
+class _Model(typing.NamedTuple):
+    fields: frozenset[str]
+    excludes_fields: bool
+    allows_extras: bool
+    is_only_data: bool
+    """No code of its own takes part in making an instance from stored values."""
+
+
+@functools.lru_cache(1024)
+def _model(cls: Any) -> _Model | None:
+    if not issubclass(cls, pydantic.BaseModel):
+        return None
+    fields, is_root = cls.model_fields, issubclass(cls, pydantic.RootModel)
+    return _Model(
+        frozenset(fields),
+        any(field.exclude for field in fields.values()),
+        cls.model_config.get("extra") == "allow",
+        not (is_root or cls.__pydantic_post_init__),
+    )
+
+
 def _forms(value: Any) -> Iterator[tuple[int, list[Any]]]:
     """The ways to store an instance of a data class, the most exact first."""
-    if isinstance(value, pydantic.BaseModel):
-        fields = type(value).model_fields
-        if not any(field.exclude for field in fields.values()):
-            values = {name: each for name, each in value if name in fields}
+    if (model := _model(type(value))) is not None:
+        if not model.excludes_fields:
+            values = vars(value)
+            if values.keys() != model.fields:
+                values = {name: each for name, each in values.items() if name in model.fields}
             yield _MODEL, [values, value.model_extra, sorted(value.model_fields_set)]
         yield _DUMPED_MODEL, [value.model_dump(mode="json", by_alias=True, round_trip=True)]
     elif isinstance(value, enum.Enum):
@@ -110,31 +138,47 @@ def unpack(
         try:
             if not _COLLECTION <= code <= _SEND:
                 return unpack_other(ormsgpack.packb(ormsgpack.Ext(code, data)))
-            return _build(code, allows, *unpacked(data))
+            name, *parts = unpacked(data)
+            if code == _COLLECTION:
+                return _COLLECTIONS[name](parts[0])
+            if code == _SEND:
+                return Send(name, parts[0], timeout=parts[1])
+            if (key := ormsgpack.packb(name)) not in classes:
+                classes[key] = _allowed_class(name, allows)
+            return _build(code, classes[key], *parts)
         except Exception as error:
             errors.append(error)  # The unpacker would replace it with one that names no cause.
             raise
 
     errors: list[Exception] = []
+    classes: dict[bytes, type] = {}
     try:
         return unpacked(data)
     except ValueError as error:
         raise ValueError(str(errors[0] if errors else error)) from error
 
 
-def _build(code: int, allows: Callable[[type], bool], name: Any, *parts: Any) -> Any:
-    if code == _COLLECTION:
-        return _COLLECTIONS[name](parts[0])
-    if code == _SEND:
-        return Send(name, parts[0], timeout=parts[1])
+def _allowed_class(name: Any, allows: Callable[[type], bool]) -> Any:
     cls = _find(*name)
     if not (is_data_class(cls) and allows(cls)):
         raise ValueError(
             f"it names {'.'.join(name[:2])!r:.200}, which is not a data class that this process "
             "has defined and allows; import that first"
         )
+    return cls
+
+
+def _build(code: int, cls: Any, *parts: Any) -> Any:
     if code == _MODEL:  # Its values have been through its validators once.
-        return cls.model_construct(set(parts[2]), **parts[0], **(parts[1] or {}))
+        (values, extras, given), model = parts, _model(cls)
+        is_unchanged = model and (model.fields, model.allows_extras) == (
+            values.keys(),
+            extras is not None,
+        )
+        if not (model and is_unchanged and model.is_only_data):
+            return cls.model_construct(set(given), **values, **(extras or {}))
+        vars(value := models.blank(cls, extras, given)).update(values)
+        return value
     if code == _DUMPED_MODEL:
         return cls.model_validate(parts[0], strict=False)
     if code == _ENUM:

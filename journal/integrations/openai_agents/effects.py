@@ -9,7 +9,6 @@ from typing import Any
 from agents import Model, RunContextWrapper, Usage
 from pydantic import TypeAdapter
 
-from journal import Step
 from journal.integrations import calls
 from journal.integrations.changes import Watch
 from journal.integrations.openai_agents.run import Run, within
@@ -43,12 +42,13 @@ async def step(
         name = intent.unique_name(label)
         watch = Watch(intent, context.context, f"{intent.path} > {name}")
 
-        async def perform() -> dict[str, Any]:
+        async def perform() -> Any:
             own = _for_one_call(context, watch.start)
-            before, notes = _counts(own.usage), dict(vars(own))
+            requests = len(own.usage.request_usage_entries)
+            before, notes = _counts(own.usage, requests), dict(vars(own))
             with within(None), calls.setting(is_in_step, True):
                 result = await call(own)
-            added = _subtract(_counts(own.usage), before)
+            added = _subtract(_counts(own.usage, requests), before)
             for key, note in vars(own).items():  # The SDK leaves notes for itself there.
                 if key != "usage" and note is not notes.get(key, ...):
                     vars(context)[key] = note
@@ -57,7 +57,7 @@ async def step(
         if is_hook:  # A deploy may add or remove one, so it must look like no other call.
             perform.__qualname__ = ""
         try:
-            stored = await intent.astep(Step(name, returns=Any, **options or {}), perform)
+            stored = await intent.astep(calls.step_named(name, options or {}), perform)
         finally:
             watch.restore(stored)
     if "usage" in stored:
@@ -69,7 +69,10 @@ def _for_one_call(context: RunContextWrapper[Any], on_use: Callable[[], None]) -
     """A copy with a usage of its own, since calls beside this one add to the run's."""
     kind: type = type(context)
     own: Any = object.__new__(_watched(kind))
-    vars(own).update(vars(context), usage=copy.deepcopy(context.usage), journal_on_use=on_use)
+    usage = copy.copy(context.usage)
+    for name, part in vars(usage).items():  # Not each request's entry: those never change.
+        setattr(usage, name, copy.copy(part))
+    vars(own).update(vars(context), usage=usage, journal_on_use=on_use)
     return own
 
 
@@ -87,15 +90,16 @@ def _watched(base: type) -> type:
     return type(base.__name__, (base,), {"context": property(read, write)})
 
 
-def _counts(usage: Usage) -> Any:
-    return USAGE.dump_python(usage, mode="json", warnings=False)
+def _counts(usage: Usage, requests: int) -> Any:
+    """As JSON, without the entries of the first so many requests."""
+    recent = copy.copy(usage)
+    recent.request_usage_entries = usage.request_usage_entries[requests:]
+    return USAGE.dump_python(recent, mode="json", warnings=False)
 
 
 def _subtract(after: Any, before: Any) -> Any:
     if isinstance(after, dict):
         return {name: _subtract(value, (before or {}).get(name)) for name, value in after.items()}
-    if isinstance(after, list):
-        return after[len(before or ()) :]
     return after - (before or 0) if isinstance(after, int | float) else after
 
 

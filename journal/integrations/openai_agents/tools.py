@@ -3,10 +3,12 @@
 import asyncio
 import copy
 import dataclasses
+import functools
 import json
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, get_type_hints
+from weakref import WeakKeyDictionary
 
 import agents
 from agents import FunctionTool, RunContextWrapper, Tool
@@ -28,6 +30,9 @@ _NOT_RECORDED = (
     agents.CustomTool,
     agents.LocalShellTool,
 )
+_UNDECLARED = TypeAdapter[Any](Any)
+
+_result_types = WeakKeyDictionary[Callable[..., Any], TypeAdapter[Any]]()
 
 
 def tool_step(**options: Any) -> Callable[[FunctionTool], FunctionTool]:
@@ -67,7 +72,8 @@ def recorded(tool: Tool, run: Run) -> Tool:
     decisions.record_tool(tool)  # An MCP server's tools are made anew in each turn.
     if not isinstance(tool, FunctionTool):
         return tool
-    outer = copy.copy(tool)
+    outer = object.__new__(type(tool))  # `copy.copy` would rebuild its schema, in every turn.
+    vars(outer).update(vars(tool))
     outer.timeout_seconds = None  # It applies inside the step, so that a replay times out too.
     outer.on_invoke_tool = _RecordedCall(tool, run)
     return outer
@@ -78,10 +84,18 @@ class _RecordedCall(StandIn):
         self._tool, self._run, self._turn = tool, run, run.turn
         self._options = getattr(tool, _OPTIONS, {})
         self._is_once = self._options.get("at_most_once", False)
-        self._inner = internals.set_error_function(copy.copy(tool), self._explain)
+
+    @functools.cached_property
+    def _inner(self) -> FunctionTool:
+        """Made only if the model calls the tool."""
+        inner = internals.set_error_function(copy.copy(self._tool), self._explain)
         if self._is_once:
-            self._inner.timeout_behavior = "raise_exception"
-        super().__init__(self._inner.on_invoke_tool)
+            inner.timeout_behavior = "raise_exception"
+        return inner
+
+    @property
+    def original(self) -> Any:  # type: ignore[override]
+        return self._inner.on_invoke_tool
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):  # The SDK must read this `__call__`, to pass a `ToolContext`.
@@ -196,6 +210,8 @@ def _load(stored: dict[str, Any], tool: FunctionTool) -> Any:
 
 def _declared_result(tool: FunctionTool) -> TypeAdapter[Any]:
     try:
-        return TypeAdapter(get_type_hints(tool.__wrapped__)["return"])
+        if (function := tool.__wrapped__) not in _result_types:
+            _result_types[function] = TypeAdapter(get_type_hints(function)["return"])
+        return _result_types[function]
     except (AttributeError, KeyError, NameError, TypeError):
-        return TypeAdapter(Any)
+        return _UNDECLARED

@@ -1,7 +1,6 @@
 """The capability: which run is which, its waits, and its text."""
 
 import contextlib
-import json
 import uuid
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
 from datetime import timedelta
@@ -27,7 +26,7 @@ from pydantic_ai.capabilities import AbstractCapability, WrapRunHandler
 from pydantic_ai.models import Model
 from pydantic_ai.output import OutputContext
 from pydantic_ai.tools import AgentDepsT
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from journal import Intent, Suspended, Uncertain, current_intent
 from journal.integrations import calls, runs
@@ -35,7 +34,7 @@ from journal.integrations.identity import outline, outline_as_first_seen
 from journal.integrations.pydantic_ai import approvals, hooks, own_code, private, steps
 from journal.integrations.pydantic_ai.agent import Start, start_of_run, watch
 
-_TELLING = (
+_IDENTIFYING = (
     *("instructions", "conversation_id", "user_id", "metadata", "model", "model_settings"),
     *("toolsets", "capabilities", "deferred_tool_results"),
 )
@@ -92,6 +91,8 @@ class JournalDurability(private.WithAnyModel[AgentDepsT]):
         self._users_handler = event_stream_handler
         self._model_step = calls.step_options(model_step or {}, "model_step")
         self._output_step = calls.step_options(output_step or {}, "output_step")
+        self._backends: dict[str, steps.Steps] = {}
+        """By the agent's name: each agent gets a shallow copy of this capability."""
         self._result_types: dict[str, tuple[object, TypeAdapter[Any] | None]] = {}
 
     @property
@@ -113,7 +114,17 @@ class JournalDurability(private.WithAnyModel[AgentDepsT]):
         return super().for_agent(agent)
 
     def get_durable_operation_backend(self) -> durable.DurableOperationBackend[steps.Options]:
-        return steps.Steps(self.name, self._model_step, has_handler=self._users_handler is not None)
+        if self.name not in self._backends:
+            self._backends[self.name] = steps.Steps(self.name, self._model_step)
+        return self._backends[self.name]
+
+    def wrap_run_event_stream(
+        self, ctx: RunContext[AgentDepsT], *, stream: AsyncIterable[AgentStreamEvent]
+    ) -> AsyncIterable[AgentStreamEvent]:
+        """A model's text is emitted inside its step. Other events matter only to the user."""
+        if self._users_handler is None:
+            return stream
+        return super().wrap_run_event_stream(ctx, stream=stream)
 
     def get_default_run_id(self) -> str | None:
         if (intent := current_intent()) is None:
@@ -159,9 +170,9 @@ class JournalDurability(private.WithAnyModel[AgentDepsT]):
         state.check()
         if self._history is not None:
             if (stored := intent.state.get(self._history)) == start.history:
-                messages = json.loads(result.all_messages_json())
+                messages = from_json(result.all_messages_json())
             else:  # A run beside this one has added its own meanwhile.
-                messages = [*(stored or ()), *json.loads(result.new_messages_json())]
+                messages = [*(stored or ()), *from_json(result.new_messages_json())]
             intent.state.set(self._history, messages)
         return result
 
@@ -187,7 +198,7 @@ class JournalDurability(private.WithAnyModel[AgentDepsT]):
             deps=ctx.deps,
             history=start.arguments.get("message_history")
             and [getattr(part, "content", None) for part in history],
-            **{name: start.arguments.get(name) for name in _TELLING},
+            **{name: start.arguments.get(name) for name in _IDENTIFYING},
         )
 
     async def wrap_tool_execute(

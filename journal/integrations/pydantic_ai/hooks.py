@@ -7,9 +7,10 @@ the methods that call them are wrapped, once. Outside a durable run they act as 
 import contextlib
 import dataclasses
 import functools
+from abc import ABC
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Generic
 
 import pydantic_ai as ai
 from pydantic_ai import capabilities
@@ -45,18 +46,24 @@ def begin_run(ctx: ai.RunContext[Any], name: str, path: str) -> None:
 def _is_users(function: object) -> bool:
     while isinstance(function, functools.partial):
         function = function.func
-    is_frameworks = str(getattr(function, "__module__", "")).startswith(("pydantic_ai", "journal."))
-    return callable(function) and not (is_frameworks or callbacks.is_replayed(function))
+    return callable(function) and not (_is_frameworks(function) or callbacks.is_replayed(function))
+
+
+def _is_frameworks(code: object) -> bool:
+    return str(getattr(code, "__module__", "")).startswith(("pydantic_ai", "journal."))
 
 
 def _adopt(capability: Any) -> None:
+    bases = (each for each in type(capability).__mro__ if each not in (ABC, Generic, object))
+    is_subclass = not all(map(_is_frameworks, bases))
     for name, why in _REFUSED.items():
-        functions = [getattr(type(capability), name), *private.hooks_in(capability, name)]
+        functions = [getattr(type(capability), name)] if is_subclass else []
+        functions += private.hooks_in(capability, name)
         if name == "on_event":
             functions += private.listeners_of(capability)
         for function in filter(_is_users, functions):
             raise callbacks.refusal(function, why)
-    for name in _RECORDED:
+    for name in _RECORDED if is_subclass else ():
         owner = next(each for each in type(capability).__mro__ if name in vars(each))
         method = vars(owner)[name]
         if _is_users(method) and not private.is_durable_operation(method):

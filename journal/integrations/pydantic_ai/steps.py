@@ -11,7 +11,7 @@ from pydantic_ai import ModelAPIError, RunContext, RunUsage, ToolsetTool
 from pydantic_ai import durable_exec as durable
 from pydantic_ai.exceptions import RunTimedOut
 
-from journal import Defer, Intent, Rejected, Step, Uncertain, current_intent
+from journal import Defer, Intent, Rejected, Uncertain, current_intent
 from journal.integrations import calls, changes, errors
 from journal.integrations.identity import outline
 from journal.integrations.pydantic_ai.usage import Share, report
@@ -44,12 +44,12 @@ _usage: ContextVar[RunUsage] = ContextVar("journal_usage")
 
 
 class Steps(durable.JournalCallableOperationBackend[Options]):
-    def __init__(self, agent_name: str, model_step: Options, *, has_handler: bool) -> None:
+    def __init__(self, agent_name: str, model_step: Options) -> None:
         config = durable.RoleBasedOperationConfig[Options](
             model=model_step, event={}, capability={}, tool={}, resolve_tool=_tool_options
         )
         super().__init__(agent_name=agent_name, config=config)
-        self._prefix, self._has_handler = f"{agent_name}__", has_handler
+        self._prefix = f"{agent_name}__"
         self._is_counted = bool(model_step.get("at_most_once") or model_step.get("limit"))
 
     def execution_attempt(self) -> int:
@@ -65,7 +65,7 @@ class Steps(durable.JournalCallableOperationBackend[Options]):
             return result
 
         async def call_tool(params: Any) -> Any:
-            ctx = dataclasses.replace(params.ctx, usage=_usage.get())
+            ctx = _with_usage(params.ctx, _usage.get())
             return await operation.handler(dataclasses.replace(params, ctx=ctx))
 
         async def compact(params: Any) -> Any:
@@ -77,7 +77,8 @@ class Steps(durable.JournalCallableOperationBackend[Options]):
             durable.ModelCompactMessagesId: compact,
             durable.ToolsetCallToolId: call_tool,
         }
-        handler = handlers.get(type(operation.operation_id), operation.handler)
+        if (handler := handlers.get(type(operation.operation_id))) is None:
+            return super().bind(operation)
         return super().bind(dataclasses.replace(operation, handler=handler))
 
     async def execute(
@@ -106,8 +107,6 @@ class Steps(durable.JournalCallableOperationBackend[Options]):
                 return await tool_step(
                     calls.label("tool", cache_key[0], *position), config, ctx, call
                 )
-            case durable.EventStreamHandlerId() if not self._has_handler:
-                return None
             case durable.EventStreamHandlerId() | durable.CapabilityOperationId():
                 data = outline([part for part in cache_key if part is not ctx])
                 position.append(calls.digest(data))
@@ -122,6 +121,12 @@ def is_in_users_call() -> bool:
 
 def position_of(ctx: RunContext[Any]) -> list[object]:
     return [ctx.run_step, *filter(None, [ctx.tool_call_id])]
+
+
+def _with_usage(ctx: RunContext[Any], usage: RunUsage) -> RunContext[Any]:
+    own = copy.copy(ctx)
+    own.usage = usage
+    return own
 
 
 def _hides_doubt(result: dict[str, Any], toolset_kind: str) -> bool:
@@ -139,7 +144,9 @@ async def plain_step(label: str, options: Options, body: Callable[[], Awaitable[
         has_run = True
         return await body()
 
-    result = await intent().astep(Step(intent().unique_name(label), **options), other_call)
+    result = await intent().astep(
+        calls.step_named(intent().unique_name(label), options), other_call
+    )
     durable.record_durable_unit(executed=has_run)
     return result
 
@@ -164,15 +171,15 @@ async def tool_step(
         nonlocal has_run
         share.take_back()
         watch.start()
-        token, before = _usage.set(share), copy.copy(ctx.usage)
+        token, before = _usage.set(share), copy.copy(ctx.usage) if has_own_context else None
         try:
-            result = await call(dataclasses.replace(ctx, usage=share))
+            result = await call(_with_usage(ctx, share))
         finally:
             _usage.reset(token)
-            if has_own_context:
+            if before is not None:
                 share.own.incr(ctx.usage - before)
         has_run = True
-        used = _USAGE.dump_python(share.own, mode="json") if share.own != RunUsage() else None
+        used = _USAGE.dump_python(share.own, mode="json") if share.is_used else None
         beside = {name: part for name, part in [("usage", used), ("deps", watch.stop())] if part}
         return result | {_BESIDE: beside} if beside else result
 
@@ -213,7 +220,7 @@ async def _paid(
     is_providers: Callable[[Exception], bool],
     is_hook: bool = False,
 ) -> Any:
-    run, running = this_run.get(RunState()), intent()
+    run, running = this_run.get(None) or RunState(), intent()
     run.check()
 
     async def check_deadline() -> None:

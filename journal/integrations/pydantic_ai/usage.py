@@ -8,6 +8,8 @@ from pydantic_ai.capabilities import AbstractCapability
 
 from journal.integrations import calls
 
+_UNUSED = RunUsage()
+
 
 def report(response: object) -> None:
     if isinstance(response, ModelResponse):
@@ -50,7 +52,11 @@ class Share(RunUsage):
     def __deepcopy__(self, memo: dict[int, Any]) -> RunUsage:
         return copy.deepcopy(self.whole, memo)
 
+    @property
+    def is_used(self) -> bool:
+        return self.own != _UNUSED
+
     def take_back(self) -> None:
         """Before another try, whose replayed steps add the same again."""
-        if self.own != RunUsage():
+        if self.is_used:
             self.incr(RunUsage() - self.own)

@@ -17,7 +17,7 @@ from journal.store.schema.checkpoints import checkpoint_writes, checkpoints
 from journal.store.sql import Statement, as_json, assignments, param, unless_present
 
 
-class Place(NamedTuple):
+class Address(NamedTuple):
     domain: str
     thread_id: str
     namespace: str
@@ -27,7 +27,7 @@ class Place(NamedTuple):
 class Heading(NamedTuple):
     """A checkpoint without its value."""
 
-    place: Place
+    address: Address
     parent_id: str | None
     metadata: tuple[str, bytes]
 
@@ -52,7 +52,7 @@ class Saved(NamedTuple):
 _c = checkpoints.c
 _TABLES = (checkpoints, checkpoint_writes)
 _THREAD = ("domain", "thread_id")
-_HEADING = (*Place._fields, "parent_id", "metadata_type", "metadata")
+_HEADING = (*Address._fields, "parent_id", "metadata_type", "metadata")
 _ALL = 2**62
 _IN_CHUNKS = "chunks of "
 
@@ -96,7 +96,7 @@ _ADD_WRITE = unless_present(lambda: _insert(checkpoint_writes))
 _REPLACE_WRITE = _replacing(checkpoint_writes)
 _WRITES = Statement(
     lambda: sa.select(*checkpoint_writes.c[Write._fields]).where(
-        _matching(checkpoint_writes, Place._fields)
+        _matching(checkpoint_writes, Address._fields)
     )
 )
 _NOTES = Statement(
@@ -106,7 +106,7 @@ _NOTES = Statement(
         checkpoint_writes.c.position < 0,
     )
 )
-_EXISTS = Statement(lambda: sa.select(1).where(_matching(checkpoints, Place._fields)))
+_EXISTS = Statement(lambda: sa.select(1).where(_matching(checkpoints, Address._fields)))
 _CHILD = Statement(
     lambda: sa.select(sa.func.max(_c.checkpoint_id)).where(
         _matching(checkpoints, (*_THREAD, "namespace")),
@@ -114,7 +114,7 @@ _CHILD = Statement(
         _c.parent_id == param("checkpoint_id"),
     )
 )
-_DELETE = [_deleting(table, Place._fields) for table in _TABLES]
+_DELETE = [_deleting(table, Address._fields) for table in _TABLES]
 _DELETE_THREAD = [_deleting(table, _THREAD) for table in _TABLES]
 _COPY_THREAD = [_copying(table) for table in _TABLES]
 
@@ -129,8 +129,8 @@ def put(
 ) -> None:
     tx.run(
         _PUT,
-        **heading.place._asdict(),
-        **_columns(tx, heading.place, (), value_type, value),
+        **heading.address._asdict(),
+        **_columns(tx, heading.address, (), value_type, value),
         parent_id=heading.parent_id,
         run_id=run_id,
         metadata_type=heading.metadata[0],
@@ -138,28 +138,28 @@ def put(
     )
 
 
-def put_writes(tx: Tx, place: Place, writes: Iterable[Write]) -> None:
-    where = place._asdict()
+def put_writes(tx: Tx, address: Address, writes: Iterable[Write]) -> None:
+    where = address._asdict()
     for write in writes:
         row, which = where | write._asdict(), (write.task_id, write.position)
         replaces = write.position < 0
         if replaces and write.channel:
-            chunks.drop(tx, _holder(*place[:2]), _hold_name(place, which))
+            chunks.drop(tx, _holder(*address[:2]), _hold_name(address, which))
         elif type(write.value) is large.Large:  # The first stands, and must keep its chunks.
-            chunks.lock(tx, _holder(*place[:2]))
+            chunks.lock(tx, _holder(*address[:2]))
             if not tx.execute(_ADD_WRITE, row | {"value": b""}).rowcount:
                 continue
             replaces = True
-        row |= _columns(tx, place, which, write.value_type, write.value)
+        row |= _columns(tx, address, which, write.value_type, write.value)
         tx.execute(_REPLACE_WRITE if replaces else _ADD_WRITE, row)
 
 
 def _columns(
-    tx: Tx, place: Place, which: tuple[object, ...], value_type: str, value: bytes | large.Large
+    tx: Tx, address: Address, which: tuple[object, ...], value_type: str, value: bytes | large.Large
 ) -> dict[str, object]:
     if isinstance(value, large.Large):
-        thread = _holder(*place[:2])
-        reference = chunks.put(tx, thread, thread, _hold_name(place, which), value)
+        thread = _holder(*address[:2])
+        reference = chunks.put(tx, thread, thread, _hold_name(address, which), value)
         value_type, value = _IN_CHUNKS + value_type, reference.encode()
     return {"value_type": value_type, "value": value}
 
@@ -177,9 +177,9 @@ def _holder(domain: str, thread_id: str) -> str:
     return as_json(["thread", domain, thread_id])
 
 
-def _hold_name(place: Place, which: tuple[object, ...]) -> str:
+def _hold_name(address: Address, which: tuple[object, ...]) -> str:
     """A word for the checkpoint, and another for which of its writes it is."""
-    parts = (as_json(each).encode() for each in (place[2:], which) if each)
+    parts = (as_json(each).encode() for each in (address[2:], which) if each)
     return " ".join(hashlib.blake2b(each, digest_size=12).hexdigest() for each in parts)
 
 
@@ -188,7 +188,7 @@ def _write(tx: Tx, row: tuple[Any, ...]) -> Write:
 
 
 def _heading(row: tuple[object, ...]) -> Heading:
-    return Heading(Place(*row[:4]), row[4], row[5:7])  # type: ignore[arg-type]
+    return Heading(Address(*row[:4]), row[4], row[5:7])  # type: ignore[arg-type]
 
 
 def headings(tx: Tx, most: int | None = None, **known: str) -> list[Heading]:
@@ -204,12 +204,12 @@ def newest(tx: Tx, **known: str) -> Saved | None:
     if row is None:
         return None
     heading = _heading(row)
-    return Saved(heading, _whole(tx, *row[-2:]), writes(tx, heading.place))
+    return Saved(heading, _whole(tx, *row[-2:]), writes(tx, heading.address))
 
 
-def writes(tx: Tx, place: Place) -> list[Write]:
+def writes(tx: Tx, address: Address) -> list[Write]:
     """Sorted here, in the order in which LangGraph applies them: a collation might differ."""
-    return sorted(_write(tx, each) for each in tx.all(_WRITES, **place._asdict()))
+    return sorted(_write(tx, each) for each in tx.all(_WRITES, **address._asdict()))
 
 
 def notes(tx: Tx, domain: str, thread_id: str, since: str) -> list[Write]:
@@ -217,25 +217,25 @@ def notes(tx: Tx, domain: str, thread_id: str, since: str) -> list[Write]:
     return [_write(tx, e) for e in tx.all(_NOTES, domain=domain, thread_id=thread_id, since=since)]
 
 
-def exists(tx: Tx, place: Place) -> bool:
-    return tx.one(_EXISTS, **place._asdict()) is not None
+def exists(tx: Tx, address: Address) -> bool:
+    return tx.one(_EXISTS, **address._asdict()) is not None
 
 
-def child(tx: Tx, place: Place) -> str | None:
+def child(tx: Tx, address: Address) -> str | None:
     """The id of the newest checkpoint that was made from this one."""
-    found: str | None = tx.all(_CHILD, **place._asdict())[0][0]
+    found: str | None = tx.all(_CHILD, **address._asdict())[0][0]
     return found
 
 
-def delete(tx: Tx, places: Iterable[Place]) -> None:
-    by_thread: dict[str, dict[str, Place]] = {}
-    for place in places:
-        by_thread.setdefault(_holder(*place[:2]), {})[_hold_name(place, ())] = place
+def delete(tx: Tx, addresses: Iterable[Address]) -> None:
+    by_thread: dict[str, dict[str, Address]] = {}
+    for address in addresses:
+        by_thread.setdefault(_holder(*address[:2]), {})[_hold_name(address, ())] = address
     for thread, going in by_thread.items():
         chunks.drop_under(tx, thread, going)
-        for place in going.values():
+        for address in going.values():
             for statement in _DELETE:
-                tx.run(statement, **place._asdict())
+                tx.run(statement, **address._asdict())
 
 
 def delete_thread(tx: Tx, domain: str, thread_id: str) -> None:
