@@ -1,7 +1,6 @@
 """Which of the user's objects, such as those in a run's context, are data, and what they hold."""
 
 import dataclasses
-import functools
 import sys
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import msgspec
 
 from journal.model.codec import Codec
+from journal.model.codec.models import per_class
 
 _STEP_RESULTS = Codec(role="step")
 _NOT_DATA = ("close", "aclose", "__enter__", "__aenter__", "__call__", "get_secret_value")
@@ -45,7 +45,7 @@ def attributes(value: object, own_package: str = "") -> dict[str, Any] | None:
     return found if found or hasattr(value, "__dict__") else None
 
 
-@functools.lru_cache(maxsize=1024)
+@per_class
 def _is_data(cls: Any, own_package: str) -> bool:
     packages = {package_of(base) for base in cls.__mro__[:-1]}
     if cls is object or (packages - {"typing", "abc"}) & sys.stdlib_module_names:
@@ -60,13 +60,13 @@ def is_record(cls: type) -> bool:
     return is_model or dataclasses.is_dataclass(cls)
 
 
-@functools.lru_cache(maxsize=1024)
+@per_class
 def slots(cls: Any) -> list[tuple[str, Any]]:
     members = (member for base in cls.__mro__ for member in vars(base).items())
     return [(name, slot) for name, slot in members if isinstance(slot, MemberDescriptorType)]
 
 
-@functools.lru_cache(maxsize=1024)
+@per_class
 def hidden(cls: Any) -> set[str]:
     """The fields with `repr=False`, which is how tokens and caches are marked."""
     if dataclasses.is_dataclass(cls):

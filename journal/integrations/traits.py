@@ -26,6 +26,7 @@ from uuid import UUID
 
 from journal.integrations import calls
 from journal.integrations import objects as stored
+from journal.model.codec.models import per_class
 
 NAME = "="
 """A name or a number. If it differs, the runs are different, whatever else is known."""
@@ -153,7 +154,7 @@ def _mark(value: object, since: float) -> str:
     return NAME if isinstance(value, Enum | Decimal | None) else DRAWN
 
 
-@functools.lru_cache(maxsize=1024)
+@per_class
 def _uncompared(cls: Any) -> set[str]:
     if dataclasses.is_dataclass(cls):
         return {field.name for field in dataclasses.fields(cls) if not field.compare}
@@ -257,7 +258,7 @@ def _parts(value: Any) -> tuple[dict[str, Any], bool]:
     return parts, not layout.is_data
 
 
-@functools.lru_cache(maxsize=1024)
+@per_class
 def _shape(cls: Any) -> str:
     return next((shape for shape, bases in _SHAPES.items() if issubclass(cls, bases)), "object")
 
@@ -269,7 +270,7 @@ class _Layout(NamedTuple):
     """It belongs to a library, so only the attributes that say whom it talks to count."""
 
 
-@functools.lru_cache(maxsize=1024)
+@per_class
 def _layout(cls: Any) -> _Layout | None:
     """None if nothing in its instances says whose run it is."""
     if stored.package_of(cls) in ("journal", "asyncio", "threading", "logging"):

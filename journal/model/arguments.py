@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import hashlib
 import inspect
+import json
 import sys
 from collections.abc import Iterator, Mapping, Set
 from datetime import date, time, timedelta
@@ -19,11 +21,14 @@ import msgspec
 from journal.model import paths
 
 _SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
+_TEXT = frozenset({str})
 _SHOWN_AS_TEXT = date, time, timedelta, Decimal, Fraction, UUID, PurePath, complex, range
 _IDENTIFIERS = "pk", "id", "name"
 _NO_DEFAULT = object()
-_LONGEST_QUOTED = 256
-"""To hash a longer text is quicker than to escape it, once for each mapping around it."""
+_TAG = msgspec.msgpack.Ext(0, b"")
+"""Starts the outline of anything but a scalar, a list or a dict, so that none passes for those."""
+
+_pack = msgspec.msgpack.Encoder(order="sorted").encode
 
 
 def function_name(function: Any) -> str:
@@ -43,7 +48,15 @@ def digest(arguments: tuple[Any, ...], nameless: list[object]) -> str:
     """
     if _SCALARS.issuperset(map(type, arguments)):
         return paths.digest(ascii(arguments))
-    return paths.digest(ascii(tuple(_Outline(nameless).of(each) for each in arguments)))
+    return hashlib.sha256(_as_bytes(_Outline(nameless).of(arguments))).hexdigest()[:20]
+
+
+def _as_bytes(outline: Any) -> bytes:
+    try:
+        return _pack(outline)
+    except (UnicodeEncodeError, OverflowError):  # Half of a surrogate pair, or a huge integer.
+        text = json.dumps(outline, sort_keys=True, default=lambda x: x is _TAG or [True, x.hex()])
+        return text.encode()
 
 
 class _Outline:
@@ -53,27 +66,29 @@ class _Outline:
         """For a history of thousands of records, their class is examined only once."""
 
     def of(self, value: Any) -> Any:
-        if type(value) is str and len(value) > _LONGEST_QUOTED:
-            return "text", paths.digest(value)
         if type(value) in _SCALARS:
             return value
         if id(value) in self._around:
-            return ...
+            return (_TAG,)
         self._around.add(id(value))
-        outline = self._of_other(value)
+        outline: Any
+        if (fields := self._records.get(type(value))) is not None:
+            outline = _TAG, type(value).__name__, self._of_fields(value, fields)
+        elif isinstance(value, (list, tuple)):  # A stored tuple may come back as a list.
+            outline = [e if type(e) in _SCALARS else self.of(e) for e in value]
+        elif isinstance(value, (dict, Mapping)) and _TEXT.issuperset(map(type, value)):
+            outline = {k: e if type(e) in _SCALARS else self.of(e) for k, e in value.items()}
+        else:
+            outline = _TAG, *self._of_other(value)
         self._around.remove(id(value))
         return outline
 
-    def _of_other(self, value: Any) -> Any:
+    def _of_other(self, value: Any) -> tuple[Any, ...]:
         name = type(value).__name__
-        if (fields := self._records.get(type(value))) is not None:
-            return name, self._of_fields(value, fields)
-        if isinstance(value, list | tuple):  # A stored tuple may come back as a list.
-            return list(value if _SCALARS.issuperset(map(type, value)) else map(self.of, value))
         if isinstance(value, Mapping):
-            return "map", sorted(ascii((self.of(k), self.of(v))) for k, v in value.items())
+            return "map", sorted(_as_bytes((self.of(k), self.of(v))) for k, v in value.items())
         if isinstance(value, Set):
-            return "set", sorted(ascii(self.of(each)) for each in value)
+            return "set", sorted(_as_bytes(self.of(each)) for each in value)
         if isinstance(value, Enum):
             return name, self.of(value.value)
         if isinstance(value, (str, int, float, *_SHOWN_AS_TEXT)):
@@ -87,7 +102,7 @@ class _Outline:
         if (declared := _fields(value)) is not None:
             fields = [
                 (field, usual if usual is _NO_DEFAULT else _Outline([]).of(usual))
-                for field, usual in sorted(declared, key=lambda each: each[0])
+                for field, usual in declared
             ]
             if getattr(value, "__pydantic_extra__", None) is None:
                 self._records[type(value)] = fields
@@ -102,13 +117,15 @@ class _Outline:
             self._nameless.append(value)
         return name, known
 
-    def _of_fields(self, value: Any, fields: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    def _of_fields(self, value: Any, fields: list[tuple[str, Any]]) -> dict[str, Any]:
         """A field that has its default is left out, so that a class may gain one."""
-        return [
-            (field, each)
-            for field, usual in fields
-            if (each := self.of(getattr(value, field, None))) != usual
-        ]
+        found = {}
+        for field, usual in fields:
+            if type(each := getattr(value, field, None)) not in _SCALARS:
+                each = self.of(each)
+            if each != usual:
+                found[field] = each
+        return found
 
     @staticmethod
     def _identifier(value: Any, attribute: str) -> str | None:

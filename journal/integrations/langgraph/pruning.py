@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from journal.store.queries.checkpoints import Heading, Address
+from journal.store.queries.checkpoints import Address, Heading
 
 
 def superseded(

@@ -24,7 +24,7 @@ from journal.integrations.langgraph.storage import Storage
 from journal.model.text import check_name
 from journal.store.database import Tx
 from journal.store.queries import checkpoints
-from journal.store.queries.checkpoints import Heading, Address, Saved, Write
+from journal.store.queries.checkpoints import Address, Heading, Saved, Write
 
 Change = tuple[Callable[[Tx], object], str]
 """A transaction's work, and its name for people."""

@@ -98,7 +98,7 @@ class _Model(typing.NamedTuple):
     """No code of its own takes part in making an instance from stored values."""
 
 
-@functools.lru_cache(1024)
+@models.per_class
 def _model(cls: Any) -> _Model | None:
     if not issubclass(cls, pydantic.BaseModel):
         return None

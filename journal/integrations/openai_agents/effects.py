@@ -57,7 +57,7 @@ async def step(
         if is_hook:  # A deploy may add or remove one, so it must look like no other call.
             perform.__qualname__ = ""
         try:
-            stored = await intent.astep(calls.step_named(name, options or {}), perform)
+            stored |= await intent.astep(calls.step_named(name, options or {}), perform)
         finally:
             watch.restore(stored)
     if "usage" in stored:

@@ -94,7 +94,7 @@ class _RecordedCall(StandIn):
         return inner
 
     @property
-    def original(self) -> Any:  # type: ignore[override]
+    def original(self) -> Any:
         return self._inner.on_invoke_tool
 
     def __getattr__(self, name: str) -> Any:

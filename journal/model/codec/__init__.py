@@ -13,13 +13,14 @@ from collections.abc import Iterator
 from gc import get_referents
 from itertools import chain
 from operator import length_hint
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 
 from journal.model.codec import exact, large, notes, zones
 from journal.model.codec.columns import MAX_DEPTH, Columns, TooLarge
 from journal.model.codec.comparing import Comparison, same_value
+from journal.model.codec.declared import is_union
 from journal.model.codec.dropped import check_none_dropped
 from journal.model.codec.large import LARGE_BYTES, Large
 from journal.model.codec.notes import plain
@@ -70,7 +71,14 @@ class Codec:
         self._decode = self._reader.decode
         self._is_plain = self._reader.is_plain
         self._kept_raw = {each for each in (str, bytes) if self._declared in (Any, each)}
-        self._return_as_they_are = _EXACT_SCALARS if self._declared is Any else frozenset()
+        members = (
+            get_args(declared)
+            if is_union(declared)
+            else [type(None) if declared is None else declared]
+        )
+        self._return_as_they_are = {
+            each for each in _EXACT_SCALARS if self._declared is Any or each in members
+        }
 
     @staticmethod
     def by_example(value: Any, max_bytes: int = MAX_BYTES) -> "Codec":
@@ -83,19 +91,16 @@ class Codec:
         With `may_cut`, a long text comes as a `Large`, which only `chunks.put` can store. For
         True, pass an earlier version of the value if there is one: that saves work.
         """
-        if (
-            may_cut
-            and type(value) in self._kept_raw
-            and LARGE_BYTES <= len(value) <= self._max_bytes
-        ):
+        cls = type(value)
+        if may_cut and cls in self._kept_raw and LARGE_BYTES <= len(value) <= self._max_bytes:
             with contextlib.suppress(UnicodeEncodeError):
-                data = value.encode() if type(value) is str else value
+                data = value.encode() if cls is str else value
                 if len(data) <= self._max_bytes:
-                    return large.cut(data, "str" if type(value) is str else "bytes", may_cut), value
+                    return large.cut(data, "str" if cls is str else "bytes", may_cut), value
         if self._is_plain:
             try:
-                if type(value) in self._return_as_they_are:
-                    is_short = type(value) is not str or len(value) < self._max_bytes
+                if cls in self._return_as_they_are:
+                    is_short = cls is not str or len(value) < self._max_bytes
                     if is_short and len(data := _encode(value)) <= self._max_bytes:
                         return data.decode(), value
                 # Level by level: it has only JSON's own types, and writing it has a bounded cost.
@@ -227,8 +232,8 @@ class Codec:
             columns = Columns(decoded)
             noted: dict[str, Any] = {"unset": unset} if (unset := columns.unset()) else {}
             if found.attributes:
-                places = columns.places()
-                lost = [[*places[id(record)], *rest] for record, *rest in found.attributes]
+                positions = columns.positions()
+                lost = [[*positions[id(record)], *rest] for record, *rest in found.attributes]
                 try:
                     noted["attributes"], more, classes = exact.write(lost, self._max_bytes)
                 except TypeError as error:

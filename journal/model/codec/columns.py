@@ -78,7 +78,7 @@ class Columns:
             for model in [column[row] for row in rows if row < len(column)] if rows else column:
                 model.__pydantic_fields_set__.discard(name)
 
-    def places(self) -> dict[int, tuple[str, int]]:
+    def positions(self) -> dict[int, tuple[str, int]]:
         """The column and row of each record, by its identity."""
         columns = self.records.items()
         return {

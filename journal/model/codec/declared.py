@@ -1,7 +1,6 @@
 """What a declared type is made of, and whether it can be stored."""
 
 import dataclasses
-import functools
 import types
 import typing
 from typing import Any
@@ -73,7 +72,7 @@ def has_fields(declared: Any) -> bool:
     return is_record_class(declared) or is_typed_dict(declared) or is_named_tuple
 
 
-@functools.lru_cache(maxsize=1024)
+@models.per_class
 def has_pydantic_json(cls: type) -> bool:
     """Whether Pydantic writes and reads this class's JSON, and not msgspec."""
     if not models.is_pydantic(cls):

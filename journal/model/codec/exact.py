@@ -6,7 +6,6 @@ loaded. Nothing is imported, and no constructor or validator runs, whatever the 
 
 import collections
 import enum
-import functools
 import math
 import pathlib
 import re
@@ -61,6 +60,7 @@ class _Writer:
         self._limit = self._room = limit
         self.changes: dict[str, None] = {}
         self.classes: dict[type, None] = {}
+        self._names: dict[type, list[str]] = {}
 
     def write(self, value: Any, depth: int) -> tuple[Any, _Tree]:
         cls = type(value)
@@ -74,6 +74,10 @@ class _Writer:
             return value, 0
         if depth >= MAX_DEPTH:
             raise RecursionError
+        if cls is datetime or cls is time:
+            if change := zones.change(value, value):
+                self.changes[change] = None
+            return zones.as_text(value), ["time"]
         if cls in _MAPPINGS:
             data, trees, keys = self._entries(value.items(), depth)
             return data, [cls.__name__, trees, keys] if cls is not dict or trees or keys else 0
@@ -83,7 +87,7 @@ class _Writer:
             )
             longest = [value.maxlen] if cls is collections.deque else []
             return data, [cls.__name__, trees, *longest] if cls is not list or trees else 0
-        if parts.is_record_class(cls):
+        if parts.field_names(cls) is not None:
             return self._record(value, depth)
         if isinstance(value, enum.Enum):
             return self.write(value.value, depth)[0], ["enum", self._name(cls), value.name]
@@ -102,10 +106,6 @@ class _Writer:
         if cls in _BY_TEXT or cls is type(pathlib.Path()):
             data, tree = self.write(str(value), depth)
             return data, [cls.__name__ if cls in _BY_TEXT else "Path", tree]
-        if cls is datetime or cls is time:
-            if change := zones.change(value, value):
-                self.changes[change] = None
-            return zones.spell(value) or value.isoformat(), ["time"]
         if models.is_url(cls):
             return str(value), ["url", self._name(cls)]
         for base in (dict, list, tuple, set, frozenset, str, int, float, bytes):
@@ -116,22 +116,29 @@ class _Writer:
 
     def _record(self, record: Any, depth: int) -> tuple[Any, _Tree]:
         cls = type(record)
-        own = {name: getattr(record, name) for name in parts.field_names(cls) or ()}
-        own |= parts.attributes(record)
+        names, more = parts.field_names(cls) or (), parts.attributes(record)
+        values = [getattr(record, name) for name in names]
         extras, given = models.state(record) if models.is_model(cls) else (None, None)
-        data, trees, keys = self._entries([*own.items(), *(extras or {}).items()], depth)
+        if more or extras:
+            entries = [*zip(names, values, strict=True), *more.items(), *(extras or {}).items()]
+            data, trees, keys = self._entries(entries, depth)
+        else:  # The names of fields need no check.
+            self._room -= sum(map(len, names))
+            (values, trees), keys = self._items(values, depth + 1), 0
+            data = dict(zip(names, values, strict=True))
         size = None if extras is None else len(extras)
         return data, ["record", self._name(cls), trees, keys, size, given]
 
     def _items(self, items: Iterable[Any], depth: int) -> tuple[list[Any], _Tree]:
-        data, trees = list(items), []
+        data = list(items)
+        trees = [0] * len(data)
+        self._room -= len(data)
         for position, each in enumerate(data):
-            cls, tree = type(each), 0
-            if cls in _AS_THEY_ARE or (cls is str and each.isascii()):
-                self._room -= 1 + (len(each) if cls is str else 0)
-            else:
-                data[position], tree = self.write(each, depth)
-            trees.append(tree)
+            if (cls := type(each)) is str and each.isascii():
+                self._room -= len(each)
+            elif cls not in _AS_THEY_ARE:
+                self._room += 1  # `write` counts it.
+                data[position], trees[position] = self.write(each, depth)
         if self._room < 0:
             raise TooLarge(self._limit)
         return data, trees if any(trees) else 0
@@ -153,8 +160,11 @@ class _Writer:
         return dict(zip(names, values, strict=True)), trees, real
 
     def _name(self, cls: type) -> list[str]:
-        self.classes[origin := models.origin(cls)] = None
-        return [origin.__module__, origin.__qualname__, *([] if origin is cls else [cls.__name__])]
+        if cls not in self._names:
+            self.classes[origin := models.origin(cls)] = None
+            variant = [] if origin is cls else [cls.__name__]
+            self._names[cls] = [origin.__module__, origin.__qualname__, *variant]
+        return self._names[cls]
 
 
 class _Reader:
@@ -168,6 +178,11 @@ class _Reader:
         match tree:
             case 0:
                 return data
+            case ["record", name, trees, keys, extras, given]:
+                entries, own = self._entries(data, trees, keys), len(data) - (extras or 0)
+                more = None if extras is None else dict(entries[own:])
+                cls = self._class(name, parts.is_record_class)
+                return parts.assemble(cls, dict(entries[:own]), more, given)
             case ["str"]:
                 return data.encode("latin-1", "backslashreplace").decode("unicode_escape")
             case ["binary", number]:
@@ -183,11 +198,6 @@ class _Reader:
             case ["named tuple", name, trees]:
                 cls = self._class(name, lambda cls: len(getattr(cls, "_fields", ())) == len(data))
                 return tuple.__new__(cls, self._items(data, trees))
-            case ["record", name, trees, keys, extras, given]:
-                entries, own = self._entries(data, trees, keys), len(data) - (extras or 0)
-                more = None if extras is None else dict(entries[own:])
-                cls = self._class(name, parts.is_record_class)
-                return parts.assemble(cls, dict(entries[:own]), more, given)
         cls, rest = _BUILT_IN[tree[0]], tree[1:]
         if cls in _MAPPINGS:
             return cls(dict(self._entries(data, *rest)))
@@ -217,7 +227,7 @@ class _Reader:
         return _check_inert(variants[0] if len(variants) == 1 else cls)
 
 
-@functools.lru_cache(maxsize=1024)
+@models.per_class
 def _check_inert(cls: Any) -> Any:
     """Making an instance, or dropping it, must run none of the class's code."""
     for method in "__del__", *(["__post_init__"] if issubclass(cls, msgspec.Struct) else []):

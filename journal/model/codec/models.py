@@ -3,21 +3,32 @@
 import enum
 import functools
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, cast
 
 import msgspec
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # Under these, what the user wrote decides how a value is read, or the value may be absent.
 _UP_TO_THE_USER = ("default", "function-before", "function-plain", "function-wrap")
 _NO_JSON = ("callable", "generator", "is-instance", "is-subclass")
 _INNER = ("schema", "json_schema", "lax_schema", "items_schema", "values_schema", "choices")
 
+_set = object.__setattr__
+
+
+def per_class(function: Callable[P, T]) -> Callable[P, T]:
+    """Remember what a function has found out about a class."""
+    return cast(Callable[P, T], functools.lru_cache(maxsize=1024)(function))
+
 
 def is_model(cls: Any) -> bool:
     return isinstance(cls, type) and _is_model(cls)
 
 
-@functools.lru_cache(maxsize=1024)
+@per_class
 def _is_model(cls: type) -> bool:
     return issubclass(cls, getattr(sys.modules.get("pydantic.main"), "BaseModel", ()))
 
@@ -44,7 +55,7 @@ def adapter_for(declared: Any) -> Any:
     return adapter
 
 
-adapter_of: Any = functools.lru_cache(maxsize=1024)(adapter_for)
+adapter_of = per_class(adapter_for)
 
 
 def dump(value: Any, adapter: Any = None) -> bytes:
@@ -81,24 +92,22 @@ def state(model: Any) -> tuple[Any, list[str]]:
         # Text is usually excluded because it is secret, and an object because it is derived.
         if isinstance(text := getattr(model, name), str | bytes) and text != field.default:
             raise ValueError(f"the field {name!r} is excluded, and differs from its default")
-    return model.model_extra, sorted(model.model_fields_set)
+    return model.__pydantic_extra__, sorted(model.__pydantic_fields_set__)
 
 
-def _excluded_fields(cls: Any) -> list[tuple[str, Any]]:
+@per_class
+def _excluded(cls: Any) -> list[tuple[str, Any]]:
     return [(name, field) for name, field in cls.model_fields.items() if field.exclude]
-
-
-_excluded: Any = functools.lru_cache(maxsize=1024)(_excluded_fields)
 
 
 def blank(cls: Any, extras: Any, given: list[str]) -> Any:
     """A model with no fields yet, made with none of its class's code."""
-    model = object.__new__(cls)
-    object.__setattr__(model, "__pydantic_fields_set__", set(given))
-    private: Any = {} if cls.__private_attributes__ else None
-    for name, value in ("__pydantic_extra__", extras), ("__pydantic_private__", private):
-        if value is not None or not cls.__pydantic_root_model__:  # That has no place for them.
-            object.__setattr__(model, name, value)
+    model, is_root = object.__new__(cls), cls.__pydantic_root_model__
+    _set(model, "__pydantic_fields_set__", set(given))
+    if extras is not None or not is_root:  # A root model has no slots for these.
+        _set(model, "__pydantic_extra__", extras)
+    if (has_private := cls.__private_attributes__) or not is_root:
+        _set(model, "__pydantic_private__", {} if has_private else None)
     return model
 
 

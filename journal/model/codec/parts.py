@@ -5,7 +5,6 @@ import copy
 import dataclasses
 import functools
 import types
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -20,7 +19,8 @@ SEQUENCES = (list, tuple, collections.deque)
 SETS = (set, frozenset)
 
 
-def _field_names(cls: Any) -> tuple[str, ...] | None:
+@models.per_class
+def field_names(cls: Any) -> tuple[str, ...] | None:
     """The fields of a dataclass, `Struct`, attrs class or model. None for any other class."""
     if issubclass(cls, msgspec.Struct):
         return cls.__struct_fields__  # type: ignore[no-any-return]
@@ -29,9 +29,6 @@ def _field_names(cls: Any) -> tuple[str, ...] | None:
     if hasattr(cls, "__attrs_attrs__"):
         return tuple(field.name for field in cls.__attrs_attrs__)
     return tuple(cls.model_fields) if models.is_model(cls) else None
-
-
-field_names: Callable[[Any], tuple[str, ...] | None] = functools.lru_cache(1024)(_field_names)
 
 
 def is_record_class(cls: Any) -> bool:
@@ -54,9 +51,11 @@ def attributes(value: Any) -> dict[str, Any]:
     """What an object holds beside its fields, short of what it can work out again."""
     names = field_names(cls := type(value)) or ()
     private = value.__pydantic_private__ if models.is_model(cls) else None
+    if (held := getattr(value, "__dict__", {}) | (private or {})).keys() <= set(names):
+        return {}
     return {
         name: each
-        for name, each in (getattr(value, "__dict__", {}) | (private or {})).items()
+        for name, each in held.items()
         if name not in names
         and not name.startswith("__")
         and not isinstance(getattr(cls, name, None), functools.cached_property)
@@ -79,6 +78,9 @@ def put(holder: Any, values: dict[str, Any]) -> None:
     """Set attributes, past any property or `__setattr__`."""
     cls: Any = type(holder)
     slots, private = _slots(cls), cls.__private_attributes__ if models.is_model(cls) else ()
+    if not private and slots.keys().isdisjoint(values) and hasattr(holder, "__dict__"):
+        vars(holder).update(values)
+        return
     for name, value in values.items():
         if name in slots:
             slots[name].__set__(holder, value)
@@ -86,7 +88,7 @@ def put(holder: Any, values: dict[str, Any]) -> None:
             (holder.__pydantic_private__ if name in private else holder.__dict__)[name] = value
 
 
-@functools.lru_cache(maxsize=1024)
+@models.per_class
 def _slots(cls: Any) -> dict[str, Any]:
     members = {name: each for base in cls.__mro__[::-1] for name, each in vars(base).items()}
     return {k: each for k, each in members.items() if type(each) is types.MemberDescriptorType}

@@ -54,11 +54,14 @@ def _has_rules(moment: datetime | time) -> bool:
     return moment.tzinfo is not None and moment.tzinfo.utcoffset(None) is None
 
 
+def as_text(moment: datetime | time) -> str:
+    zone = zone_name(moment)
+    return moment.isoformat() + (f"[{zone}]" if zone else "") + "[_fold=1]" * moment.fold
+
+
 def spell(moment: datetime | time) -> str | None:
     """The text of a time that needs more than RFC 3339, or None."""
-    zone = zone_name(moment)
-    text = moment.isoformat() + (f"[{zone}]" if zone else "") + "[_fold=1]" * moment.fold
-    return text if MARKED.search(text) else None
+    return text if MARKED.search(text := as_text(moment)) else None
 
 
 def is_marked(text: str) -> bool:
