@@ -174,8 +174,8 @@ class NodeRun:
     def _run_as_intent(self, saver: JournalSaver, recorded: Callable[[], Any]) -> Any:
         operation, payload, key = self._as_intent(saver)
 
-        def own_intent() -> Any:
-            with setting(_handler, recorded), errors.passing_on():
+        def own_intent(mirror: Any = None) -> Any:
+            with setting(_handler, recorded), storage.inside(mirror), errors.passing_on():
                 return operation.run(payload, key=key)
 
         if (invocation := self._invocation) is None:
@@ -185,7 +185,7 @@ class NodeRun:
         def mirrored() -> None:
             try:
                 with self._mirroring(intent, ended):
-                    ended.append(here.run(own_intent))
+                    ended.append(here.run(own_intent, storage.here()))
                     if text := self._unsent_text(ended[0]):
                         intent.emit(text)
             except Exception as error:
@@ -199,8 +199,8 @@ class NodeRun:
     async def _arun_as_intent(self, saver: JournalSaver, recorded: Callable[[], Any]) -> Any:
         operation, payload, key = await in_thread(self._as_intent, saver)
 
-        async def own_intent() -> Any:
-            with setting(_handler, recorded), errors.passing_on():
+        async def own_intent(mirror: Any = None) -> Any:
+            with setting(_handler, recorded), storage.inside(mirror), errors.passing_on():
                 return await operation.arun(payload, key=key)
 
         if (invocation := self._invocation) is None:
@@ -210,7 +210,8 @@ class NodeRun:
         async def mirrored() -> None:
             try:
                 with self._mirroring(intent, ended):
-                    ended.append(await asyncio.create_task(own_intent(), context=here))
+                    running = own_intent(storage.here())
+                    ended.append(await asyncio.create_task(running, context=here))
                     if text := self._unsent_text(ended[0]):
                         await intent.aemit(text)
             except Exception as error:

@@ -8,8 +8,9 @@ from typing import TypeVar
 
 from journal import Intent, Journal
 from journal.engine.context import scopes
-from journal.engine.replay.execution import current
+from journal.engine.replay.execution import Scope, current
 from journal.engine.runners import ASYNCIO, in_thread
+from journal.integrations.calls import setting
 from journal.model import paths
 from journal.model.codec.large import as_json
 from journal.model.errors import Unreadable
@@ -50,6 +51,15 @@ def deferrals(intent: Intent) -> list[str]:
     return [each[-1] or "" for each in events if "deferred" in each]
 
 
+def here() -> Scope | None:
+    return current.get()
+
+
+def inside(step: Scope | None) -> contextlib.AbstractContextManager[None]:
+    """A node runs inside the step that mirrors it, so that its wait for a budget parks that."""
+    return contextlib.nullcontext() if step is None else setting(current, step)
+
+
 @contextlib.contextmanager
 def _holding_if_unreadable() -> Iterator[None]:
     """A handler that catches the error must not go on as if the graph had failed."""
@@ -57,7 +67,7 @@ def _holding_if_unreadable() -> Iterator[None]:
         yield
     except Unreadable as error:
         if (scope := current.get()) is not None:
-            scope.execution.broken = error
+            scope.execution.is_broken_by(error)
         raise
 
 
