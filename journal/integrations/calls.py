@@ -19,6 +19,7 @@ from journal.model.errors import misuse
 T = TypeVar("T")
 
 _LONGEST_LABEL = 80
+_RESPONSE = dict[str, Any] | list[dict[str, Any]]
 _UNSAFE = re.compile(r"[^\w .:-]")
 
 
@@ -44,6 +45,11 @@ def step_options(options: object, whose: str) -> Mapping[str, Any]:
     except (TypeError, InvalidInput) as error:
         raise InvalidInput(f"{whose}: {error}") from error
     return options
+
+
+def for_model(options: Mapping[str, Any]) -> Mapping[str, Any]:
+    """If an operator resolves a request with text or with nothing, that must hold the intent."""
+    return {**options, "returns": _RESPONSE} if options.get("at_most_once") else options
 
 
 def step_named(name: str, options: Mapping[str, Any]) -> str | Step:

@@ -99,6 +99,11 @@ class NodeRun:
         self._tokens: list[str] = []
         self._counters: private.Counters | None = None
 
+    @property
+    def is_resolved(self) -> bool:
+        """Whether its result is one that an operator gave."""
+        return self._outcome.is_resolved
+
     def _claim_task(self) -> None:
         task = get_runtime().execution_info
         attempt = task.node_attempt if task else 1

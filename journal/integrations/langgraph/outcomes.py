@@ -22,7 +22,7 @@ class Outcome:
     ) -> None:
         self._channels = channels
         self._serde, self._namespaces = serde or values.DataOnly(), namespace.split("|")
-        self.is_fresh = False
+        self.is_fresh = self.is_resolved = False
         self._value: Any = None
 
     def record(self, value: object, text: str = "", call: str | None = None) -> dict[str, Any]:
@@ -51,6 +51,7 @@ class Outcome:
 
     def _rebuild(self, stored: Any) -> Any:
         if not isinstance(stored, dict) or _VALUE not in stored:
+            self.is_resolved = True
             return stored  # A person resolved the intent, and gave this as its result.
         encoding, data = stored[_VALUE]
         value = values.decode(self._serde, (encoding, base64.b64decode(data)))

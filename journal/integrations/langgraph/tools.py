@@ -7,6 +7,7 @@ no fixed order, and a replay skips those that finished, so each would get anothe
 import asyncio
 import concurrent.futures
 import dataclasses
+import json
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -72,11 +73,12 @@ class DurableTools(Runnable[Any, Any]):
 
     def _call(self, call: ToolCall | None, input: Any) -> Any:
         config = get_config()
+        run = self._run(call, config)
         try:
-            output = self._run(call, config).run(lambda: self.wrapped.invoke(input, config))
+            output = run.run(lambda: self.wrapped.invoke(input, config))
         except ParentCommand as command:
             output = _for_this_graph(command, config)
-        return self._as_update(call, output)
+        return self._as_update(call, output) if run.is_resolved else output
 
     async def _acall(self, call: ToolCall | None, input: Any) -> Any:
         config = get_config()
@@ -87,7 +89,7 @@ class DurableTools(Runnable[Any, Any]):
             )
         except ParentCommand as command:
             output = _for_this_graph(command, config)
-        return self._as_update(call, output)
+        return self._as_update(call, output) if run.is_resolved else output
 
     def _run(self, call: ToolCall | None, config: RunnableConfig) -> NodeRun:
         if call is None or (name := call["name"]) not in self._at_most_once:
@@ -97,9 +99,10 @@ class DurableTools(Runnable[Any, Any]):
         return NodeRun(config, True, name, once=once)
 
     def _as_update(self, call: ToolCall | None, output: Any) -> Any:
-        """A person who resolves an uncertain call gives only the text of the tool's reply."""
-        if call and isinstance(output, str | None):
-            reply = ToolMessage(output or "done", name=call["name"], tool_call_id=call["id"])
+        """A person who resolves an uncertain call gives only what the tool returned."""
+        if call and not (isinstance(output, dict) and self._key in output):
+            text = output if isinstance(output, str | None) else json.dumps(output)
+            reply = ToolMessage(text or "done", name=call["name"], tool_call_id=call["id"])
             return {self._key: [reply]}
         return output
 

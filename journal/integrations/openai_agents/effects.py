@@ -14,6 +14,7 @@ from journal.integrations.changes import Watch
 from journal.integrations.openai_agents.run import Run, within
 
 USAGE = TypeAdapter(Usage)
+_MARK = "journal_call"
 
 sub_agents_caller: ContextVar[Run | None] = ContextVar("journal_caller", default=None)
 is_in_step = ContextVar("journal_is_in_agents_step", default=False)
@@ -35,7 +36,10 @@ async def step(
     *,
     is_hook: bool = False,
 ) -> dict[str, Any]:
-    """Record `call(context)`, whose result must be a dict of JSON."""
+    """Record `call(context)`, whose result must be a dict of JSON.
+
+    If an operator has resolved the step, what they gave comes back as "resolved".
+    """
     intent = run.intent
     stored: dict[str, Any] = {}
     async with run.scope():
@@ -52,12 +56,16 @@ async def step(
             for key, note in vars(own).items():  # The SDK leaves notes for itself there.
                 if key != "usage" and note is not notes.get(key, ...):
                     vars(context)[key] = note
-            return result | watch.stop() | ({"usage": added} if _is_any(added) else {})
+            return (
+                {_MARK: True} | result | watch.stop() | ({"usage": added} if _is_any(added) else {})
+            )
 
         if is_hook:  # A deploy may add or remove one, so it must look like no other call.
             perform.__qualname__ = ""
         try:
-            stored |= await intent.astep(calls.step_named(name, options or {}), perform)
+            found = await intent.astep(calls.step_named(name, options or {}), perform)
+            is_ours = isinstance(found, dict) and (run.is_old or _MARK in found)
+            stored = found if is_ours else {"resolved": found}
         finally:
             watch.restore(stored)
     if "usage" in stored:

@@ -127,7 +127,7 @@ async def _step(run: Run, call: Callable[[], Awaitable[Any]], settings: ModelSet
         while True:
             run.tries += 1
             try:
-                stored = await errors.request(intent, label, options, perform)
+                stored = await errors.request(intent, label, calls.for_model(options), perform)
             except Exception as error:
                 if ran or is_once or run.tries > retries or isinstance(error, JournalError):
                     failures.note_model_failure(error)

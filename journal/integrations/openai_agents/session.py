@@ -144,6 +144,8 @@ async def _step(
         return {"result": result, "session": beside.stop(own)}
 
     stored = await effects.step(run, label, wrapper or RunContextWrapper(None), in_run, options)
+    if "resolved" in stored:
+        return stored["resolved"]
     if not has_run:
         beside.restore(stored["session"])
     return stored["result"]

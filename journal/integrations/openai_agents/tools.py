@@ -203,8 +203,8 @@ def _store(output: Any, tool: FunctionTool) -> dict[str, Any]:
 
 
 def _load(stored: dict[str, Any], tool: FunctionTool) -> Any:
-    if "data" in stored:
-        return stored["data"]
+    if "declared" not in stored:
+        return stored.get("data", stored.get("resolved"))
     return _declared_result(tool).validate_json(json.dumps(stored["declared"]))
 
 

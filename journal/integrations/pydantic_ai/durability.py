@@ -162,7 +162,8 @@ class JournalDurability(private.WithAnyModel[AgentDepsT]):
             calls.among(set()),
             durable.replay_scope(),
         ):
-            if not start.run.is_old:
+            state.is_old = start.run.is_old
+            if not state.is_old:
                 hooks.begin_run(ctx, name, intent.path)
             if (timeout := start.arguments.get("timeout")) is not None:
                 state.deadline = await intent.astep("deadline", steps.deadline_in, timeout)

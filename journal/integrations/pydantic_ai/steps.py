@@ -28,6 +28,8 @@ _BESIDE = "journal_beside"
 class RunState:
     output_type: object = None
     output_step: Options = dataclasses.field(default_factory=dict)
+    is_old: bool = False
+    """It began before format 0010, in which a tool's record had nothing beside its result."""
     deadline: float | None = None
     doubt: tuple[str, Exception] | None = None
     """A call that may run only once has failed, and whoever catches that must not go on."""
@@ -181,7 +183,7 @@ async def tool_step(
         has_run = True
         used = _USAGE.dump_python(share.own, mode="json") if share.is_used else None
         beside = {name: part for name, part in [("usage", used), ("deps", watch.stop())] if part}
-        return result | {_BESIDE: beside} if beside else result
+        return result | {_BESIDE: beside}
 
     def is_delegates(error: Exception) -> bool:
         """Whether an agent that the tool has run met this error, and the tool may run again."""
@@ -189,7 +191,7 @@ async def tool_step(
         return are_models and not options.get("at_most_once")
 
     async def step() -> Any:
-        result = dict(await _paid(label, options, call_tool, is_delegates, is_hook))
+        result = _as_record(await _paid(label, options, call_tool, is_delegates, is_hook))
         beside = result.pop(_BESIDE, {})
         watch.restore(beside.get("deps", {}))
         if "usage" in beside and not has_run:
@@ -200,6 +202,14 @@ async def tool_step(
     return await calls.beside_others(step)
 
 
+def _as_record(stored: Any) -> dict[str, Any]:
+    """An operator who resolves a call gives only what it returned."""
+    mark = "kind" if (run := this_run.get(None)) and run.is_old else _BESIDE
+    if isinstance(stored, dict) and (_BESIDE in stored or mark in stored):
+        return dict(stored)
+    return {"kind": "tool_content_result", "result": stored}
+
+
 async def _request(label: str, options: Options, body: Callable[[], Awaitable[Any]]) -> object:
     has_run = False
 
@@ -208,7 +218,7 @@ async def _request(label: str, options: Options, body: Callable[[], Awaitable[An
         has_run = True
         return await body()
 
-    response = await _paid(label, options, request_model, lambda error: True)
+    response = await _paid(label, calls.for_model(options), request_model, lambda error: True)
     durable.record_durable_unit(executed=has_run)
     return response
 
