@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import hashlib
 import inspect
-import json
 import sys
 from collections.abc import Iterator, Mapping, Set
 from datetime import date, time, timedelta
@@ -55,8 +54,15 @@ def _as_bytes(outline: Any) -> bytes:
     try:
         return _pack(outline)
     except (UnicodeEncodeError, OverflowError):  # Half of a surrogate pair, or a huge integer.
-        text = json.dumps(outline, sort_keys=True, default=lambda x: x is _TAG or [True, x.hex()])
-        return text.encode()
+        return ascii(_sorted(outline)).encode()
+
+
+def _sorted(outline: Any) -> Any:
+    if type(outline) is dict:
+        return {key: _sorted(outline[key]) for key in sorted(outline)}
+    if isinstance(outline, list | tuple):
+        return list(map(_sorted, outline))
+    return ... if outline is _TAG else outline
 
 
 class _Outline:

@@ -2,7 +2,7 @@
 
 import pytest
 
-pytest.register_assert_rewrite("frameworks.agent_story", "frameworks.combinations")
+pytest.register_assert_rewrite("frameworks.helpers", "frameworks.combinations")
 
 FRAMEWORKS = ("test_langgraph", "test_openai_agents", "test_pydantic_ai")
 

@@ -95,7 +95,7 @@ def test_a_killed_agent_repeats_no_finished_call(crash_test, program, tmp_path):
                 "SELECT id, '' FROM journal_intents WHERE state = 'done'"
                 " UNION SELECT intent_id, name FROM journal_steps WHERE state = 'done'",
             )
-            unfinished = [call for call, *place in before if tuple(place) not in finished]
+            unfinished = [call for call, *step in before if tuple(step) not in finished]
             (directory / "unfinished").write_text(json.dumps(unfinished))
         scenario(directory)
 

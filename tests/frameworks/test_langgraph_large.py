@@ -1,8 +1,6 @@
 """A thread's checkpoints share their chunks."""
 
-import operator
-from typing import Annotated, TypedDict
-
+from frameworks.helpers import Log
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 from support import sql
@@ -13,10 +11,6 @@ from journal.integrations.langgraph import JournalSaver, durable
 
 TEXT = noise(100_000)
 THREAD, COPY = ({"configurable": {"thread_id": name}} for name in ("1", "copy" * 100))
-
-
-class Log(TypedDict):
-    log: Annotated[list, operator.add]
 
 
 def graph_of(saver, node):

@@ -1,14 +1,14 @@
 """`durable` nodes, tools and graphs, under real LangGraph."""
 
 import asyncio
-import operator
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from typing import Annotated, Literal, TypedDict
+from typing import Literal
 
 import pytest
 from frameworks.combinations import Combinations
+from frameworks.helpers import Log
 from frameworks.langgraph_agent import QUESTION, Scripted, looping
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.runnables import RunnableConfig
@@ -53,10 +53,6 @@ def invoke(request):
         return asyncio.run(graph.ainvoke(input, config, **options))
 
     return call
-
-
-class Log(TypedDict):
-    log: Annotated[list, operator.add]
 
 
 def chain(checkpointer, *nodes, **options):

@@ -6,22 +6,17 @@
 import asyncio
 import contextlib
 import datetime
-import operator
 import re
 import sqlite3
 import tempfile
 from pathlib import Path
-from typing import Annotated, TypedDict
 
+from frameworks.helpers import Log
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
 
 from journal import Journal, RetryPolicy, current_intent
 from journal.integrations.langgraph import JournalSaver, durable
-
-
-class Log(TypedDict):
-    log: Annotated[list, operator.add]
 
 
 def register(journal, paid, finish):

@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import enum
+import json
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ from typing import Annotated, Any, Generic, TypedDict, TypeVar
 
 import pydantic
 import pytest
+from frameworks.helpers import RESOLVED, resolved_with
 from frameworks.langgraph_agent import QUESTION, looping
 from frameworks.test_langgraph_nodes import (  # noqa: F401
     AT_ONCE,
@@ -599,3 +601,20 @@ def test_an_operation_that_a_node_calls_has_graphs_of_its_own(
         saver.delete_thread("1")
         with pytest.raises(Failed, match="another call on the thread"):
             twice(local, lambda: invoke(graph, {"log": ["1"]}))
+
+
+@pytest.mark.parametrize("result", RESOLVED)
+def test_an_operator_gives_what_a_tool_in_doubt_returned(local, result):
+    @tool
+    def pay() -> str:
+        """Pay."""
+        raise TimeoutError
+
+    graph = durable(with_tools([pay], [{"name": "pay", "args": {}}], None), at_most_once=["pay"])
+
+    @local.operation("agent")
+    def agent(intent, _):
+        return [each.content for each in graph.invoke(QUESTION)["messages"] if each.type == "tool"]
+
+    text = json.dumps(result) if isinstance(result, dict | list) else result or "done"
+    assert resolved_with(local, agent, result).result == [text]

@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 import enum
-import operator
 import pickle
 import sys
 from datetime import UTC, datetime
@@ -12,6 +11,7 @@ from typing import Annotated, Any, NamedTuple, TypedDict
 import ormsgpack
 import pydantic
 import pytest
+from frameworks.helpers import Log
 from langchain_core.messages import AIMessage
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.conformance import checkpointer_test, validate
@@ -26,10 +26,6 @@ from journal import Closed, InvalidInput, Journal, StorageError
 from journal.integrations.langgraph import JournalSaver
 
 THREAD = {"configurable": {"thread_id": "1"}}
-
-
-class Log(TypedDict):
-    log: Annotated[list, operator.add]
 
 
 class Holder(TypedDict):
@@ -213,3 +209,16 @@ def test_bad_arguments_are_refused(tmp_path):
             saver.prune(["1"], strategy="all")
     with pytest.raises(Closed):
         saver.delete_thread("1")
+
+
+class Swapped(pydantic.BaseModel):
+    """Each alias is the other field's name."""
+
+    left: int = pydantic.Field(alias="right")
+    right: int = pydantic.Field(alias="left")
+
+
+def test_a_models_fields_come_back_under_their_names_whatever_their_aliases(local):
+    graph, value = holding(JournalSaver(local)), Swapped(left=1, right=2)
+    graph.invoke({"held": value}, THREAD)
+    assert graph.get_state(THREAD).values == {"held": value}

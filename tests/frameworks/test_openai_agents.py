@@ -18,10 +18,11 @@ from agents import Agent, ModelSettings, RunContextWrapper, Runner, function_too
 from agents.sandbox import SandboxAgent
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from frameworks import old_desk
-from frameworks.agent_story import kill_at_every_cut, pay, texts
 from frameworks.combinations import Combinations
+from frameworks.helpers import RESOLVED, kill_at_every_commit, pay, resolved_with, texts, twice
 from openai.types.responses import ResponseTextDeltaEvent
 from pydantic import BaseModel
+from support import throw
 
 from journal import InvalidInput, Journal, JournalError, Rejected, RetryPolicy, Uncertain
 from journal.integrations.openai_agents import (
@@ -55,27 +56,13 @@ def scripted(*turns, bill=lambda turn: None):
     return ScriptedModel([ModelStep.respond(respond)] * 20)
 
 
-async def run_agent(agent, input, streamed=False, **options):
+async def run_agent(agent, input="go", streamed=False, **options):
     if not streamed:
         return await Runner.run(agent, input, **options)
     result = Runner.run_streamed(agent, input, **options)
     async for _ in result.stream_events():
         pass
     return result
-
-
-def twice(journal, run):
-    """Await `run(intent)` in an attempt that then fails, and again in its replay."""
-    seen = []
-
-    @journal.operation("twice", retry=AT_ONCE)
-    async def operation(intent, _):
-        seen.append(await run(intent))
-        if len(seen) == 1:
-            raise ConnectionError("once more")
-
-    operation.run(None, key="it")
-    return seen
 
 
 def answers(journal, agent, streamed=False, **options):
@@ -123,7 +110,7 @@ def shop(directory):
     )
 
 
-def test_an_agent_killed_at_every_cut_gives_its_answer_and_repeats_no_finished_call(tmp_path):
+def test_an_agent_killed_at_every_commit_gives_its_answer_and_repeats_no_finished_call(tmp_path):
     async def without_the_journal(agent):
         result = await Runner.run(agent, "go")
         state = result.to_state()
@@ -142,7 +129,7 @@ def test_an_agent_killed_at_every_cut_gives_its_answer_and_repeats_no_finished_c
     def approve(journal, token):
         journal.messages.send(token, True, key=token)
 
-    print(len(kill_at_every_cut(build, approve, plain, tmp_path)), "cuts")
+    print(len(kill_at_every_commit(build, approve, plain, tmp_path)), "cuts")
 
 
 @both_ways
@@ -528,3 +515,23 @@ class TestCombinations(Combinations):
             return ask
 
         return build
+
+
+@pytest.mark.parametrize("result", RESOLVED)
+def test_an_operator_gives_what_a_tool_in_doubt_returned(local, result):
+    @tool_step(at_most_once=True)
+    @function_tool
+    def wire() -> str:
+        raise TimeoutError
+
+    agent = durable(Agent("clerk", model=scripted([("wire", {})]), tools=[wire]))
+    assert resolved_with(local, once(local, agent), result).result == f"go {result}"
+
+
+@pytest.mark.parametrize("result", ["hello", None])
+def test_text_given_for_a_request_in_doubt_holds_the_intent(local, result):
+    paid = []
+    model = scripted(bill=lambda turn: paid.append(turn) or throw(TimeoutError()))
+    agent = durable(Agent("clerk", model=model), model_step={"at_most_once": True})
+    record = resolved_with(local, once(local, agent), result)
+    assert (record.state, len(paid)) == ("pending", 1) and "does not fit" in record.error

@@ -18,7 +18,8 @@ import msgspec
 import pytest
 import sqlalchemy
 from agents import Agent, RunContextWrapper, Runner, function_tool
-from frameworks.test_openai_agents import AT_ONCE, scripted, twice
+from frameworks.helpers import twice
+from frameworks.test_openai_agents import AT_ONCE, scripted
 from pydantic import BaseModel, SecretStr
 
 from journal import Uncertain

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 import pytest
-from frameworks.agent_story import kill_at_every_cut, pay, texts
 from frameworks.combinations import Combinations
+from frameworks.helpers import RESOLVED, kill_at_every_commit, pay, resolved_with, texts, twice
 from pydantic_ai import (
     Agent,
     FunctionToolset,
@@ -26,6 +26,7 @@ from pydantic_ai import (
 )
 from pydantic_ai.capabilities import HandleDeferredToolCalls, ModelFallback
 from pydantic_ai.models.function import FunctionModel
+from support import throw
 
 from journal import Failed, InvalidInput, RetryPolicy, Uncertain
 from journal.integrations.pydantic_ai import JournalDurability
@@ -57,20 +58,6 @@ def scripted(*turns, bill=lambda turn: None):
 def durable_agent(model, *tools, others=(), **options):
     capabilities = [*others, JournalDurability(**options)]
     return Agent(model, name="clerk", tools=tools, capabilities=capabilities)
-
-
-def twice(journal, run):
-    """Await `run(intent)` in an attempt that then fails, and again in its replay."""
-    seen = []
-
-    @journal.operation("twice", retry=AT_ONCE)
-    async def operation(intent, _):
-        seen.append(await run(intent))
-        if len(seen) == 1:
-            raise ConnectionError("once more")
-
-    operation.run(None, key="it")
-    return seen
 
 
 def once(journal, agent, retry=AT_ONCE):
@@ -107,7 +94,7 @@ def shop(directory, ask, durability):
     )
 
 
-def test_an_agent_killed_at_every_cut_gives_its_answer_and_repeats_no_finished_call(tmp_path):
+def test_an_agent_killed_at_every_commit_gives_its_answer_and_repeats_no_finished_call(tmp_path):
     def plain(directory):
         agent = shop(directory, lambda _, asked: asked.build_results(approve_all=True), list)
         return asyncio.run(agent.run("go")).output
@@ -121,7 +108,7 @@ def test_an_agent_killed_at_every_cut_gives_its_answer_and_repeats_no_finished_c
     def approve(journal, token):
         journal.messages.send(token, {"approvals": {"c11": True}}, key=token)
 
-    print(len(kill_at_every_cut(build, approve, plain, tmp_path)), "cuts")
+    print(len(kill_at_every_commit(build, approve, plain, tmp_path)), "cuts")
 
 
 def test_a_replay_calls_nothing_and_has_the_same_ids(journal):
@@ -438,3 +425,23 @@ class TestCombinations(Combinations):
             return ask
 
         return build
+
+
+@pytest.mark.parametrize("result", RESOLVED)
+def test_an_operator_gives_what_a_tool_in_doubt_returned(local, result):
+    def wire() -> str:
+        raise TimeoutError
+
+    tool = Tool(wire, metadata={"journal": {"at_most_once": True}})
+    operation = once(local, durable_agent(scripted([("wire", {})]), tool))
+    assert resolved_with(local, operation, result).result == f"go {result}"
+
+
+@pytest.mark.parametrize("result", ["hello", None])
+def test_text_given_for_a_request_in_doubt_holds_the_intent(local, result):
+    paid = []
+    model = scripted(bill=lambda turn: paid.append(turn) or throw(TimeoutError()))
+    durability = JournalDurability(model_step={"at_most_once": True})
+    operation = once(local, Agent(model, name="clerk", capabilities=[durability]))
+    record = resolved_with(local, operation, result)
+    assert (record.state, len(paid)) == ("pending", 1) and "does not fit" in record.error

@@ -71,15 +71,15 @@ class Scene:
     def log(self):
         return [json.loads(line) for line in (self.directory / "log").read_text().split("\n")[:-1]]
 
-    def noted(self, sort):
-        return [entry[1:] for entry in self.log() if entry[0] == sort]
+    def noted(self, kind):
+        return [entry[1:] for entry in self.log() if entry[0] == kind]
 
 
 def check(provider, directory, seed, build, *, tools=TOOLS, tools_fail=True):
     """Both runs make the same requests, have the same effects and give the same answers."""
     bare = Scene(seed, directory / "bare", is_durable=False, tools_fail=False)
     provider.script = lambda request: _answer(bare, tools, request)
-    expected = json.loads(json.dumps(asyncio.run(_story(bare, build(bare, None), None))))
+    expected = json.loads(json.dumps(asyncio.run(_conversations(bare, build(bare, None), None))))
     calls = Counter(map(tuple, bare.noted("paid")))
 
     scene = Scene(seed, directory / "durable", is_durable=True, tools_fail=tools_fail)
@@ -96,7 +96,9 @@ def check(provider, directory, seed, build, *, tools=TOOLS, tools_fail=True):
     provider.script, starting = answer_or_kill, threading.Lock()
     provider.forget_connections()
     while True:
-        child = multiprocessing.get_context("fork").Process(target=_live, args=(scene, build))
+        child = multiprocessing.get_context("fork").Process(
+            target=_run_process, args=(scene, build)
+        )
         with starting:
             child.start()
         try:
@@ -127,12 +129,12 @@ def tokens_of(requests):
 def _cut_off(log):
     """The calls that a kill may have cut off: nothing had come of them in their conversation."""
     cut, since_start, reached = Counter(), [], Counter()
-    for sort, *entry in log:
-        if sort in ("paid", "answered"):
-            conversation, stage = tuple(entry[:2]), entry[2] if sort == "paid" else math.inf
+    for kind, *entry in log:
+        if kind in ("paid", "answered"):
+            conversation, stage = tuple(entry[:2]), entry[2] if kind == "paid" else math.inf
             reached[conversation] = max(reached[conversation], stage)
-            since_start += [tuple(entry)] if sort == "paid" else []
-        elif sort == "killed":
+            since_start += [tuple(entry)] if kind == "paid" else []
+        elif kind == "killed":
             cut.update(call for call in since_start if call[2] == reached[call[:2]])
             since_start = []
     return cut
@@ -152,7 +154,7 @@ def _answer(scene, tools, request):
     return [Call(tool, key=f"{prompt}/{round}/{n}") for n, tool in enumerate(chosen)]
 
 
-async def _story(scene, talk, intent):
+async def _conversations(scene, talk, intent):
     async def one(tenant, prompt):
         if intent is not None:  # A wait that is not recorded, so that tasks change their order.
             await asyncio.sleep(scene.dice(tenant, prompt, intent.fence).random() / 50)
@@ -174,7 +176,7 @@ async def _story(scene, talk, intent):
     return answers
 
 
-def _live(scene, build):
+def _run_process(scene, build):
     """One life of the process, which goes on until the row has ended or it is killed."""
     way = WAYS[scene.seed % len(WAYS)]
     with FakeClock() as clock, Journal(scene.directory / "journal.db") as journal:
@@ -182,7 +184,7 @@ def _live(scene, build):
 
         @journal.operation("story", retry=RetryPolicy(attempts=50, delay=0))
         async def story(intent, _: None) -> list:
-            return await _story(scene, talk, intent)
+            return await _conversations(scene, talk, intent)
 
         def answer_questions():
             for token, answer in scene.noted("asked"):

@@ -16,6 +16,8 @@ import pytest
 from agents import Agent, GuardrailFunctionOutput, RunConfig, RunContextWrapper, Runner
 from agents import function_tool as tool
 from agents.mcp import MCPServer
+from frameworks.helpers import twice
+from frameworks.test_openai_agents import run_agent
 from providers.server import Call, Cut, Provider, Refusal
 from pydantic import BaseModel
 
@@ -50,35 +52,13 @@ def calling(*rounds):
     )
 
 
-async def run_agent(agent, input="go", streamed=False, **options):
-    if not streamed:
-        return await Runner.run(agent, input, **options)
-    result = Runner.run_streamed(agent, input, **options)
-    async for _ in result.stream_events():
-        pass
-    return result
-
-
-def twice(journal, run):
-    """Await `run()` in an attempt that then fails, and again in its replay."""
-    seen = []
-
-    @journal.operation("twice", retry=RetryPolicy(attempts=2, delay=0))
-    async def operation(intent, _):
-        seen.append(await run())
-        if len(seen) == 1:
-            raise ConnectionError("once more")
-
-    operation.run(None, key="it")
-    assert seen[0] == seen[1]
-    return seen[0]
-
-
 def answer_twice(journal, agent, **options):
-    async def run():
+    async def run(intent):
         return (await run_agent(agent, **options)).final_output
 
-    return twice(journal, run)
+    first, replayed = twice(journal, run)
+    assert first == replayed
+    return first
 
 
 def asking(journal, agent, retry=QUICK, **options):
@@ -131,12 +111,13 @@ def test_look_alike_runs_keep_their_answers_though_their_model_counts_its_calls(
     base, names = durable(Agent("c", model=Counting("small", client_of(provider)))), ["ann", "bob"]
     provider.script = lambda asked: asked.system
 
-    async def run():
+    async def run(intent):
         names.reverse()
         runs = [Runner.run(base.clone(instructions=name), "go") for name in names]
         return dict(zip(names, [r.final_output for r in await asyncio.gather(*runs)], strict=True))
 
-    assert twice(local, run) == {"ann": "ann", "bob": "bob"} and len(provider.requests) == 2
+    assert twice(local, run) == [{"ann": "ann", "bob": "bob"}] * 2
+    assert len(provider.requests) == 2
 
 
 def test_plain_handlers_on_a_worker_share_a_client_and_pay_once(local, provider, model):
@@ -313,12 +294,12 @@ def test_a_caught_tripwire_trips_again_with_its_finding(local, provider, model, 
     agent, config = guarded(where, model, checks, [])
     provider.script = calling(Call("wipe"))
 
-    async def run():
+    async def run(intent):
         with pytest.raises(agents.AgentsException) as caught:
             await Runner.run(agent, "go", run_config=config)
         return getattr(caught.value, "guardrail_result", caught.value).output.output_info
 
-    assert twice(local, run) == Finding(reason="rude") and checks == [1]
+    assert twice(local, run) == [Finding(reason="rude")] * 2 and checks == [1]
 
 
 def test_a_sub_agents_tripwire_is_told_to_the_model_as_usual(local, provider, model):
@@ -354,11 +335,11 @@ def test_a_replay_gets_the_first_answers_of_policies_and_handoffs(local, provide
     agent = durable(Agent("clerk", model=model, tools=[refund], handoffs=[onward]))
     provider.script = calling(Call("refund"), Call("transfer_to_closer"))
 
-    async def run():
+    async def run(intent):
         result = await Runner.run(agent, "go", context=(desk := Desk()))
         return result.last_agent is closer, desk.notes
 
-    assert twice(local, run) == (True, ["passed on"])
+    assert twice(local, run) == [(True, ["passed on"])] * 2
     assert (paid, asked, len(provider.requests)) == ([1], {"handoff": 1}, 3)
 
 
@@ -460,7 +441,7 @@ class ByTenant:
 def test_a_session_gets_each_message_once_under_its_tenant(local, provider, model, wrap, streamed):
     agent, session = durable(Agent("clerk", model=model)), ByTenant()
 
-    async def run():
+    async def run(intent):
         for tenant in "acme", "other", "acme":
             await run_agent(agent, tenant, streamed, context=tenant, session=wrap(session))
 
@@ -484,7 +465,7 @@ def test_a_sessions_own_limit_cuts_its_history_as_usual(local, provider, model):
 
     asyncio.run(ask(Agent("c", model=agents.OpenAIResponsesModel("small", client_of(provider)))))
     agent = durable(Agent("c", model=model))
-    twice(local, lambda: ask(agent))
+    twice(local, lambda intent: ask(agent))
     plain, recorded = provider.requests
     assert recorded.turns == plain.turns
 

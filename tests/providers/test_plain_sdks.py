@@ -5,7 +5,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from frameworks.agent_story import texts
+from frameworks.helpers import texts
 from providers.server import Call, Cut, Refusal
 
 from journal import Failed

@@ -6,7 +6,7 @@ import threading
 from collections import Counter
 
 import pytest
-from frameworks.agent_story import texts
+from frameworks.helpers import texts, twice
 from providers.server import Call, Cut, Provider, Refusal
 from pydantic import BaseModel
 from pydantic_ai import (
@@ -53,20 +53,6 @@ def asking(journal, agent, retry=AT_ONCE, **options):
         return (await agent.run(prompt, **options)).output
 
     return ask
-
-
-def twice(journal, run):
-    """What `run(intent)` gives in an attempt that then fails, and in its replay."""
-    seen = []
-
-    @journal.operation("twice", retry=RetryPolicy(attempts=2, delay=0))
-    async def operation(intent, _):
-        seen.append(await run(intent))
-        if len(seen) == 1:
-            raise ConnectionError("once more")
-
-    operation.run(None)
-    return seen
 
 
 def calling(*calls):

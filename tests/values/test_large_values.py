@@ -48,7 +48,7 @@ def replaying(journal, make, step="value"):
     return work, seen, calls
 
 
-def test_each_sort_of_value_is_replayed_as_it_was(journal):
+def test_each_type_of_value_is_replayed_as_it_was(journal):
     values = [
         *(TEXT, "é\0" + TEXT, "\ud800" + TEXT, bytes.fromhex(TEXT * 2), b"\0" * 100 * KIB),
         *([{"text": TEXT}], (TEXT, {1: 2}), Attachment("a", TEXT.encode()), Page(text=TEXT)),

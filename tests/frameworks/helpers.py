@@ -1,13 +1,50 @@
-"""What the tests of two agent frameworks share: a bill, a person who approves, and a sweep."""
+"""What the tests of the agent frameworks share: a replay, a bill, and a sweep of kills."""
 
 import json
+import operator
 import re
 from collections import Counter
+from typing import Annotated, TypedDict
 
+import pytest
 from support import once_for_each_commit
 
-from journal import Journal
+from journal import Journal, RetryPolicy, Uncertain, admin
 from journal.testing import crash_test
+
+RESOLVED = ["receipt 7", None, {"kind": "model_retry", "data": 1, "result": 2}, [1]]
+"""What an operator may say that a tool returned. One looks like an adapter's own record."""
+
+
+class Log(TypedDict):
+    """A graph's state."""
+
+    log: Annotated[list, operator.add]
+
+
+def twice(journal, run):
+    """Await `run(intent)` in an attempt that then fails, and again in its replay."""
+    seen = []
+
+    @journal.operation("twice", retry=RetryPolicy(attempts=2, delay=0))
+    async def operation(intent, _):
+        seen.append(await run(intent))
+        if len(seen) == 1:
+            raise ConnectionError("once more")
+
+    operation.run(None, key="it")
+    return seen
+
+
+def resolved_with(journal, operation, result):
+    """Run it until a call is in doubt, give that call's result, and return the last record."""
+    with pytest.raises(Uncertain):
+        operation.run("go", key="in doubt")
+    id = journal.get(operation.kind, "in doubt").id
+    [path] = [step.name for step in journal.steps(id) if step.error]
+    admin.resolve(journal, id, "done", step=path, result=result, reason="the bank says so")
+    journal.recover()
+    return journal.get(id)
 
 
 def pay(directory, call):
@@ -30,7 +67,7 @@ def texts(journal, id):
     return found
 
 
-def kill_at_every_cut(build, approve, plain, directory):
+def kill_at_every_commit(build, approve, plain, directory):
     """Kill `build`'s operation at each commit, and compare its end with a run with no journal.
 
     `approve(journal, asked)` answers what the agent wrote to the file `asked`.
