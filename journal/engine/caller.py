@@ -242,10 +242,9 @@ class Caller(Scheduler):
                 left = min(left, loops.SIGNAL_CHECK_S)
             await self.waker.wait(None if left == math.inf else max(left, 0.0))
             return
-        if view.mine and view.mine.row.attended and view.mine.row.budgets:
-            may_wait = self.give_up_at == math.inf and not self.running
-            if may_wait and await attended.wait_for_budget(self.engine, self.runner, view.mine.row):
-                return
+        is_idle = self.give_up_at == math.inf and not (self.running or view.is_moving)
+        if is_idle and await attended.has_waited(self.engine, self.runner, view, self.call):
+            return
         is_left_to_workers = view.mine is None and not self._is_deep
         soon = 0.0 if view.is_moving else math.inf
         if target.until is not None:

@@ -158,7 +158,7 @@ def new_root(engine: Engine, attempt: Attempt, paced: dict[str, set[int]]) -> Sc
         execution.due_by = time.monotonic() + attempt.kind.attempt_timeout
     if outer is not None:
         execution.depth = outer.depth + 1
-        if outer.row.id == row.parent_id:
+        if outer.row.id == row.parent_id and not row.attended:
             execution.due_by = min(execution.due_by, outer.due_by)
         naming.last_named.set(None)
     path = "" if row.ending is None else paths.UNDO
