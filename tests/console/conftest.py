@@ -4,7 +4,9 @@ import contextlib
 import shutil
 
 import pytest
+import ready_made
 from playwright.sync_api import expect, sync_playwright
+from support import eventually
 
 from console.serving import anyone, serving
 from journal import console
@@ -35,36 +37,70 @@ def target(request, tmp_path):
     """SQLite, unless the test is parametrized indirectly with "postgres"."""
     if getattr(request, "param", None) == "postgres":
         return request.getfixturevalue("postgres_url")
-    return str(tmp_path / "journal.db")
+    return str(ready_made.copy_to(tmp_path / "journal.db"))
+
+
+class Tab:
+    """A browser's tab, with a server of its own that passes requests to `application`."""
+
+    def __init__(self, browser, stack):
+        self.application, self._requests = None, 0
+        address, complaints = stack.enter_context(serving(self)), []
+        self.page = page = stack.enter_context(browser.new_context(base_url=address)).new_page()
+        page.address, page.complaints = address, complaints
+
+        def complain(message):
+            # A refusal's status is logged as an error too.
+            if message.type == "error" and not message.text.startswith("Failed to load resource"):
+                complaints.append(message.text)
+
+        page.on("console", complain)
+        page.on("pageerror", complaints.append)
+        page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
+
+    async def __call__(self, scope, receive, send):
+        self._requests += 1
+        try:
+            await self.application(scope, receive, send)
+        finally:
+            self._requests -= 1
+
+    def clear(self):
+        """Leave nothing running for the next test, and return the complaints that came so far."""
+        self.page.evaluate("0")  # Delivers the events that are on their way.
+        complaints = [*self.page.complaints]
+        self.page.goto("about:blank")
+        self.page.unroute_all()
+        eventually(lambda: not self._requests)
+        self.page.complaints.clear()
+        return complaints
 
 
 @pytest.fixture
 def browse(browser):
-    """A function from an ASGI application to a tab whose `goto` takes its paths."""
-    complaints = []
-
-    def complain(message):
-        # A refusal's status is logged as an error too.
-        if message.type == "error" and not message.text.startswith("Failed to load resource"):
-            complaints.append(message.text)
-
+    """A function from an ASGI application to a new tab, whose `goto` takes its paths."""
+    tabs = []
     with contextlib.ExitStack() as stack:
 
         def open_tab(application):
-            address = stack.enter_context(serving(application))
-            context = stack.enter_context(browser.new_context(base_url=address))
-            tab = context.new_page()
-            tab.on("console", complain)
-            tab.on("pageerror", complaints.append)
-            tab.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
-            tab.address, tab.complaints = address, complaints
-            return tab
+            tabs.append(tab := Tab(browser, stack))
+            tab.application = application
+            return tab.page
 
         yield open_tab
-    assert complaints == []
+    assert [each for tab in tabs for each in tab.page.complaints] == []
+
+
+@pytest.fixture(scope="package")
+def shared_tab(browser):
+    """Opening a tab starts a process, which costs more than most tests do."""
+    with contextlib.ExitStack() as stack:
+        yield Tab(browser, stack)
 
 
 @pytest.fixture
-def page(browse, journal):
-    """A tab that may act."""
-    return browse(console.app(journal, authorize=anyone))
+def page(shared_tab, journal):
+    """A tab that may act. To change its clock, its size or its cookies, use `browse` instead."""
+    shared_tab.application = console.app(journal, authorize=anyone)
+    yield shared_tab.page
+    assert shared_tab.clear() == []

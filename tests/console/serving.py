@@ -8,6 +8,7 @@ import pytest
 import uvicorn
 from playwright.sync_api import expect
 from support import eventually, sql
+from worker import tools
 
 from journal import Failed, RetryPolicy, Uncertain, admin
 
@@ -37,14 +38,10 @@ def serving(application):
 
 @contextlib.contextmanager
 def working(journal):
-    worker = threading.Thread(target=journal.work, kwargs={"concurrency": 3})
-    worker.start()
-    try:
+    """A worker that the console already lists."""
+    with tools.working(journal, concurrency=3, poll=0.5):
         eventually(lambda: admin.workers(journal))
         yield
-    finally:
-        journal.close()
-        worker.join()
 
 
 def fail(journal, *keys, kind="mail", error="the provider is down", payload=None):
@@ -74,7 +71,7 @@ def states(target):
     return [state for (state,) in sql(target, "SELECT state FROM journal_intents ORDER BY id")]
 
 
-def interventions(journal, intent_id):
+def operator_actions(journal, intent_id):
     timeline = admin.show(journal, intent_id).timeline
     return [(each.event, each.detail) for each in timeline if each.event.startswith("operator")]
 

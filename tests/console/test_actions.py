@@ -11,8 +11,8 @@ from console.serving import (
     both_databases,
     confirm,
     fail,
-    interventions,
     leave_uncertain,
+    operator_actions,
     press,
     states,
     working,
@@ -33,7 +33,7 @@ def test_retry_by_keyboard(page, journal):
     expect(page.get_by_label("Reason")).to_be_focused()
     page.keyboard.type("it is back, über alles & more\n")
     expect(page.locator("#history")).to_contain_text("operator retry")
-    assert interventions(journal, 1) == [("operator retry", "it is back, über alles & more")]
+    assert operator_actions(journal, 1) == [("operator retry", "it is back, über alles & more")]
     assert journal.get("mail", "k").state == "pending"
 
 
@@ -43,7 +43,7 @@ def test_cancel(page, journal):
     press(page, "Cancel")
     confirm(page, "not wanted")
     expect(page.locator("#state")).to_have_text("cancelled")
-    assert interventions(journal, 1) == [("operator cancel", "not wanted")]
+    assert operator_actions(journal, 1) == [("operator cancel", "not wanted")]
 
 
 def test_a_running_intent_is_stopped_alone_or_among_many(page, journal, target):
@@ -109,7 +109,7 @@ def test_resolve_keeps_the_form_when_the_result_is_not_json(page, journal):
     page.locator("dialog [type=submit]").click()
     expect(page.locator("#state")).to_have_text("done")
     assert journal.get("charge", "k").result == "ch-1"
-    assert interventions(journal, 1) == [("operator resolve: done", "the bank has it")]
+    assert operator_actions(journal, 1) == [("operator resolve: done", "the bank has it")]
 
 
 def test_an_answer_reaches_the_receive_that_waits_for_it(page, journal):
@@ -182,8 +182,8 @@ def test_retry_all_touches_only_the_group_that_it_previewed(page, journal, targe
     confirm(page, "the provider is back")
     expect(page.locator("dialog h2")).to_have_text("3 intents retried")
     assert states(target) == ["pending"] * 3 + ["failed"] * 2
-    assert interventions(journal, 2) == [("operator retry", "the provider is back")]
-    assert interventions(journal, 5) == []
+    assert operator_actions(journal, 2) == [("operator retry", "the provider is back")]
+    assert operator_actions(journal, 5) == []
     due = [journal.get("mail", key).next_attempt_at for key in "abc"]
     assert 300 < (max(due) - min(due)).total_seconds() <= 600
     page.get_by_role("button", name="Close").click()

@@ -61,7 +61,7 @@ def test_a_missing_journal_or_a_taken_port_is_refused(journal, target, tmp_path,
 
 
 @pytest.mark.slow
-def test_the_sample_has_an_outage_to_mend_and_an_agent_to_answer(browser):
+def test_the_sample_has_an_outage_to_repair_and_an_agent_to_answer(browser):
     with started(SAMPLE) as address, browser.new_context() as context:
         page = context.new_page()
         page.goto(address)

@@ -11,7 +11,7 @@ from starlette.responses import HTMLResponse
 from starlette.routing import Mount, Route
 from starlette.testclient import TestClient
 
-from console.serving import TOKEN, anyone, fail, interventions, states
+from console.serving import TOKEN, anyone, fail, operator_actions, states
 from journal import InvalidInput, admin, console
 
 HOME = "http://127.0.0.1:8642"
@@ -157,7 +157,7 @@ def test_the_hook_decides_who_looks_and_who_acts_and_names_them(journal, form, t
         assert client.post("/intents/1/retry", data=form, headers=headers).status_code == acting
     assert states(target) == ["failed"]
     client.post("/intents/1/retry", data=form, headers=OWN | {"x-user": "on-call"})
-    assert interventions(journal, 1) == [("operator retry", "on-call: the provider is back")]
+    assert operator_actions(journal, 1) == [("operator retry", "on-call: the provider is back")]
 
 
 @pytest.mark.parametrize(

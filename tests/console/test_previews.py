@@ -13,8 +13,8 @@ from console.serving import (
     both_databases,
     confirm,
     fail,
-    interventions,
     leave_uncertain,
+    operator_actions,
     press,
     problem,
     states,
@@ -26,10 +26,11 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def mounted(browse, journal):
+def mounted(page, shared_tab, journal):
     """A tab on a console below /ops, whose operator has a name."""
     application = console.app(journal, authorize=lambda request, access: "on-call")
-    return browse(Starlette(routes=[Mount("/ops", application)]))
+    shared_tab.application = Starlette(routes=[Mount("/ops", application)])
+    return page
 
 
 def heading(page):
@@ -59,7 +60,9 @@ def test_resolve_all_leaves_what_became_uncertain_or_changed_since(mounted, jour
     expect(heading(mounted)).to_have_text("2 intents resolved")
     expect(mounted.locator("#skipped li")).to_contain_text(["#6"])
     assert states(target) == ["uncertain"] * 3 + ["done", "done", "uncertain"]
-    assert interventions(journal, 4) == [("operator resolve: done", "on-call: the bank has these")]
+    assert operator_actions(journal, 4) == [
+        ("operator resolve: done", "on-call: the bank has these")
+    ]
 
 
 def test_back_keeps_the_ticks_on_their_rows(page, journal, target):

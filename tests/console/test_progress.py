@@ -2,9 +2,12 @@
 
 import threading
 
+import pytest
 from playwright.sync_api import expect
 
 from console.serving import HOSTILE, confirm, press, working
+
+pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(1) "
 

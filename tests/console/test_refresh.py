@@ -6,16 +6,17 @@ import pytest
 from playwright.sync_api import expect
 from support import sql
 
-from console.serving import fail, leave_uncertain
-from journal import admin
+from console.serving import anyone, fail, leave_uncertain
+from journal import admin, console
 from journal.console import progress
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def page(page):
+def page(browse, journal):
     """Its clock can be moved, so that a test need not wait for the next refresh."""
+    page = browse(console.app(journal, authorize=anyone))
     page.clock.install()
     return page
 
@@ -77,8 +78,8 @@ def test_what_was_folded_or_unfolded_stays_so(page, journal):
     assert page.locator("#family summary .mark.operator").evaluate("mark => mark.style.left")
 
 
-@pytest.mark.parametrize("holding", ["a ticked row", "marked text", "the pause button"])
-def test_the_page_stands_still_for(page, journal, holding):
+@pytest.mark.parametrize("cause", ["a ticked row", "marked text", "the pause button"])
+def test_the_page_stands_still_for(page, journal, cause):
     fail(journal, "a")
     page.goto("/intents")
     box, liveness = page.get_by_label("Select intent 1"), page.locator("#liveness")
@@ -86,7 +87,7 @@ def test_the_page_stands_still_for(page, journal, holding):
         "a ticked row": (box.check, box.uncheck),
         "marked text": (page.locator("#row-1 .line").select_text, page.locator("h1").click),
         "the pause button": (liveness.click, liveness.click),
-    }[holding]
+    }[cause]
     hold()
     leave_uncertain(journal, "b")
     expect(liveness).to_contain_text("Paused")

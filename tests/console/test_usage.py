@@ -1,9 +1,12 @@
 """The usage page, and raising a budget on it."""
 
+import pytest
 from playwright.sync_api import expect
 
 from console.serving import HOSTILE, confirm, press, problem
 from journal import admin, console
+
+pytestmark = pytest.mark.slow
 
 
 def spend(journal):

@@ -162,6 +162,7 @@ def test_a_journal_does_no_io_until_it_is_used(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.usefixtures("with_tables")
 def test_a_journal_dropped_without_a_close_leaves_nothing_for_good(target, tmp_path):
     def use_and_drop(name):
         journal = Journal(target)

@@ -133,7 +133,7 @@ def test_a_half_applied_write_cannot_be_cancelled(journal, target, data):
 
 @pytest.mark.parametrize("database", ["journal.db", "state/journal.db"])
 @pytest.mark.parametrize("relocate", [shutil.move, shutil.copytree])
-def test_recovery_acts_only_on_the_place_that_was_moved_or_copied_to(
+def test_recovery_acts_only_on_the_directory_that_was_moved_or_copied_to(
     tmp_path_factory, data, relocate, database
 ):
     crash_half_way(data.parent / database, data)

@@ -1,6 +1,7 @@
 """What importing the package does, and the few imports that are left until their first use."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -11,18 +12,24 @@ import journal
 IMPORT_THE_PACKAGE = """
     import gc, sys
 
-    callers = []
+    def note_callers(call):
+        return lambda *args: callers.append(sys._getframe(1).f_globals["__name__"]) or call(*args)
+
+    callers, setting = [], sys.argv[1]
+    getattr(gc, setting)()
     for name in "disable", "enable", "freeze", "unfreeze", "collect", "set_threshold":
-        setattr(gc, name, lambda *_: callers.append(sys._getframe(1).f_globals["__name__"]))
+        setattr(gc, name, note_callers(getattr(gc, name)))
     import journal
 
+    assert gc.isenabled() == (setting == "enable")
     assert not [name for name in callers if name.partition(".")[0] == "journal"], callers
     assert not {"alembic", "psycopg"} & sys.modules.keys()
 """
 
 
-def test_importing_the_package_leaves_the_collector_alone_and_loads_nothing_heavy():
-    ran = run_python(IMPORT_THE_PACKAGE)
+@pytest.mark.parametrize("setting", ["enable", pytest.param("disable", marks=pytest.mark.slow)])
+def test_importing_the_package_leaves_the_collector_alone_and_loads_nothing_heavy(setting):
+    ran = run_python(IMPORT_THE_PACKAGE, setting)
     assert (ran.returncode, ran.stderr) == (0, "")
 
 
@@ -87,6 +94,7 @@ def test_a_fork_waits_for_every_late_import_of_the_library():
         (path.name, line)
         for path in package.rglob("*.py")
         if never_beside_a_fork.isdisjoint(path.relative_to(package).parts)
+        if re.search(rb"(?m)^ +(from \S+ )?import |import_module", path.read_bytes())
         for line in unguarded_imports(ast.parse(path.read_bytes()))
     ]
     assert found == []

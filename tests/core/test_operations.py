@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from support import eventually, run_python, sql
+from support import eventually, sql
 
 from journal import (
     Cancelled,
@@ -370,9 +370,3 @@ def test_domains_share_a_database_and_nothing_else(journal, target):
         with pytest.raises(InvalidInput, match="no intent"):
             other.cancel(record.id)
     assert journal.get("op", "k").state == "pending"
-
-
-@pytest.mark.parametrize("setting", ["enable", "disable"])
-def test_importing_leaves_the_garbage_collector_as_it_was(setting):
-    ran = run_python(f"import gc; gc.{setting}(); import journal; print(gc.isenabled())")
-    assert ran.stdout.strip() == str(setting == "enable")

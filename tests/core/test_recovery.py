@@ -1,21 +1,17 @@
 """What recovery makes of rows that real, killed processes left."""
 
-import os
 import signal
 import time
 from dataclasses import dataclass
 
 import pytest
+from operating.scenes import die
 from support import eventually, in_child, running_python, sql
 
 from journal import Journal, RetryPolicy
 from journal.model import clock
 
 NO_WAIT = RetryPolicy(attempts=3, delay=0)
-
-
-def die(*_):
-    os.kill(os.getpid(), signal.SIGKILL)
 
 
 def crash_in(target, payload=None, *, handler=die, key="k", subject=None, **options):
@@ -45,6 +41,7 @@ def test_later_replays_back_off(use, target):
     assert "due in" in waiting.reason
 
 
+@pytest.mark.usefixtures("with_tables")
 def test_an_effect_that_always_kills_its_process_fails_after_its_attempts(target, tmp_path):
     starts = tmp_path / "starts"
 
@@ -64,6 +61,7 @@ def test_an_effect_that_always_kills_its_process_fails_after_its_attempts(target
 
 
 @pytest.mark.parametrize("attempts", [1, 2, 5])
+@pytest.mark.usefixtures("with_tables")
 def test_rows_that_crash_beside_a_deadly_one_still_succeed(target, attempts):
     def restart():
         journal = Journal(target)
@@ -96,6 +94,7 @@ def test_a_crashed_at_most_once_effect_is_not_repeated(use, target):
     assert after == before
 
 
+@pytest.mark.usefixtures("with_tables")
 def test_a_probe_that_kills_its_process_is_bounded_too(target):
     def restart():
         journal = Journal(target)
@@ -223,7 +222,10 @@ def test_a_stopped_owner_is_not_robbed_whatever_the_clock_says(journal, target, 
     with running_python(HOLDER, target) as owner:
         assert owner.stdout.readline() == "running\n"
         owner.send_signal(signal.SIGSTOP)
-        time.sleep(0.3)
+        if target.startswith("postgresql"):  # Only there does an owner have a lease.
+            eventually(
+                lambda: sql(target, "SELECT 1 FROM journal_owners WHERE lease_until < now()")
+            )
         for jump in (0, 86_400, -86_400):
             monkeypatch.setattr(clock.source, "time", lambda jump=jump: time.time() + jump)
             assert ["is alive" in entry.reason for entry in journal.recover().waiting] == [True]

@@ -62,7 +62,7 @@ def test_a_delayed_intent_joins_the_queue_when_it_falls_due(use):
     order = []
     note = use.operation()(lambda intent, payload: order.append(payload))
     note.submit("delayed", subject="s", delay=0.01)
-    time.sleep(0.02)
+    time.sleep(0.02)  # Until it is due, by the clock of either database.
     use.run(note, "later", subject="s")
     assert order == ["delayed", "later"]
 

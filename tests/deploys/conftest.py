@@ -1,6 +1,3 @@
-import pytest
+from operating.conftest import cli, in_own_directory
 
-
-@pytest.fixture(autouse=True)
-def in_scratch_directory(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+__all__ = ["cli", "in_own_directory"]

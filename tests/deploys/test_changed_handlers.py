@@ -172,6 +172,7 @@ def test_a_held_row_goes_on_after_a_rollback(change):
     assert deploy(before) == ("done", [])
 
 
+@pytest.mark.usefixtures("with_tables")
 def test_a_held_row_spends_no_attempt_and_status_names_both_calls(target):
     deploy(steps("old"), target, finishes=False)
     for _ in range(2):
@@ -210,6 +211,7 @@ def test_an_operator_says_which_it_is(case):
             admin.match(journal, 1, "new", reason="again")
 
 
+@pytest.mark.usefixtures("with_tables")
 def test_an_answer_holds_only_for_the_arguments_that_it_was_given_for(target):
     deploy(asks("a"), target, finishes=False)
     deploy(asks("b"), target)

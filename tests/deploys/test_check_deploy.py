@@ -12,7 +12,6 @@ from replay.stored import stories, stories_0009
 from replay.test_released_journal import Upgraded, load
 
 from journal import Defer, InvalidInput, Journal, admin
-from journal.cli import main
 
 APP = """
 from journal import Journal
@@ -26,17 +25,14 @@ def order(intent, n: int) -> None:
 
 
 @pytest.fixture
-def cli(capsys, monkeypatch):
-    monkeypatch.setattr(sys, "path", [*sys.path])
-    monkeypatch.delenv("JOURNAL_DB", raising=False)
+def cli(cli):
+    """Each command imports the application anew, as it would in a process of its own."""
 
     def run(*arguments):
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as ended:
-            main([str(each) for each in arguments])
+        ran = cli(*arguments)
         for name in "old_shop", "new_shop":
             sys.modules.pop(name, None)
-        return ended.value.code, "".join(capsys.readouterr())
+        return ran.code, ran.out + ran.err
 
     return run
 
@@ -88,6 +84,7 @@ def test_an_operator_releases_a_row_from_the_command_line(cli):
         assert journal.get(1).state == "done"
 
 
+@pytest.mark.usefixtures("with_tables")
 def test_it_writes_nothing_and_runs_nothing_new_whatever_the_handlers_do(target):
     ran, is_new = [], False
     with Journal(target) as journal:

@@ -25,7 +25,7 @@ making = ContextVar("making")
 @dataclass(frozen=True)
 class Call:
     effect: int
-    sort: str
+    type: str
     function: str
     name: str
     argument: int
@@ -34,10 +34,10 @@ class Call:
 
 
 def new_call(rng, effect):
-    sort = rng.choice(["named", "named", "unnamed", "unnamed", "child"])
-    function = f"{sort}{effect if sort == 'child' else rng.randrange(FUNCTIONS)}"
+    type = rng.choice(["named", "named", "unnamed", "unnamed", "child"])
+    function = f"{type}{effect if type == 'child' else rng.randrange(FUNCTIONS)}"
     scope, once = rng.choice([None, None, "a"]), rng.random() < 0.2
-    return Call(effect, sort, function, f"step {effect}", effect, scope, once)
+    return Call(effect, type, function, f"step {effect}", effect, scope, once)
 
 
 def draw(rng):
@@ -65,9 +65,9 @@ def changed(rng, handler, how_many):
             other.insert(rng.randint(0, len(other) - (other is part)), part.pop(at))
         elif how == "move":
             part[at] = replace(call, scope=None if call.scope else "b")
-        elif how == "rename" and call.sort == "named":
+        elif how == "rename" and call.type == "named":
             part[at] = replace(call, name=f"renamed {call.effect}")
-        elif call.sort == "child" or call.function in touched:
+        elif call.type == "child" or call.function in touched:
             pass  # With another function and other arguments, nothing would be left of the call.
         elif how == "arguments":
             part[at] = replace(call, argument=call.argument + 1000)
@@ -95,17 +95,17 @@ def deployed(path, handler, is_parallel, made, results):
             return [payload[1], payload[1]]
 
         function.__qualname__ = call.function
-        if call.sort == "child":
+        if call.type == "child":
             return journal.operation(call.function)(child)
-        return step(function) if call.sort == "unnamed" else function
+        return step(function) if call.type == "unnamed" else function
 
     async def make(intent, call):
         making.set((intent.key, call.effect))
         function = functions[call.function]
         with intent.scope(call.scope) if call.scope else contextlib.nullcontext():
-            if call.sort == "child":
+            if call.type == "child":
                 result = await function.arun([intent.key, call.effect])
-            elif call.sort == "named":
+            elif call.type == "named":
                 name = Step(call.name, at_most_once=call.once)
                 result = await intent.astep(name, function, call.argument)
             else:
@@ -166,7 +166,7 @@ def try_one(seed, path, tally):
         tally.update(unchecked=len(unchecked))
         for _, call, effect, argument in results:
             assert effect == call.effect
-            assert argument == call.argument or call.sort == "named"
+            assert argument == call.argument or call.type == "named"
     assert set(made.values()) == {1}
     with deployed(path, before, is_parallel, made, results) as (journal, _):
         journal.recover()  # A rollback. What the new code has added may be in the way now.

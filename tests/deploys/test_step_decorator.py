@@ -67,6 +67,7 @@ def test_outside_an_operation_it_is_a_plain_call():
     assert inspect.iscoroutinefunction(double)
 
 
+@pytest.mark.usefixtures("with_tables")
 def test_each_call_runs_once_and_is_replayed_with_its_type(target):
     calls.clear()
     with Journal(target) as journal:

@@ -1,13 +1,14 @@
 """A limit is never exceeded, holds nothing while work waits, and binds every way to run."""
 
 import asyncio
+import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from flow.tools import Log, Turnstile
-from support import eventually, run_python, sql
+from flow.tools import Gate, Log
+from support import eventually, in_child, sql
 from worker.tools import in_background, reaches, states, working
 
 from journal import Defer, InvalidInput, Journal, RetryPolicy, Step, Unsettled, admin
@@ -78,7 +79,7 @@ def test_a_concurrency_limit_binds_every_way_to_run(journal, target, way, on):
 @pytest.mark.parametrize("on", ["operation", "step", "both"])
 def test_a_rate_binds_every_way_to_run(journal, way, on):
     log = Log()
-    journal.limit("llm", rate=2, per=0.4)
+    journal.limit("llm", rate=2, per=0.2)
 
     @journal.operation("ask", limit=None if on == "step" else "llm")
     def ask(intent, n):
@@ -90,7 +91,7 @@ def test_a_rate_binds_every_way_to_run(journal, way, on):
         eventually(lambda: journal.recover() and len(log.order) == 5)
     else:
         assert way(journal, ask, list(range(5))) == list(range(5))
-    assert log.most_starts_in(0.4) <= 2
+    assert log.most_starts_in(0.2) <= 2
 
 
 def test_parallel_steps_of_one_operation_share_the_limit(journal):
@@ -113,7 +114,7 @@ def test_parallel_steps_of_one_operation_share_the_limit(journal):
 
 
 def test_a_row_that_is_held_back_says_why_and_spends_nothing(journal, target):
-    gate = Turnstile()
+    gate = Gate()
     journal.limit("llm", concurrency=2)
     ask = journal.operation("ask", limit="llm")(lambda intent, n: gate(n))
     other = journal.operation("other")(lambda intent, _: "free")
@@ -131,7 +132,7 @@ def test_a_row_that_is_held_back_says_why_and_spends_nothing(journal, target):
 
 
 def test_an_operation_whose_step_waits_for_a_permit_gives_up_its_slot(journal):
-    gate = Turnstile()
+    gate = Gate()
     journal.limit("llm", concurrency=1)
     ask = journal.operation("ask")(lambda intent, n: intent.step(LLM, gate, n))
     other = journal.operation("other")(lambda intent, _: "free")
@@ -146,7 +147,7 @@ def test_an_operation_whose_step_waits_for_a_permit_gives_up_its_slot(journal):
 
 
 def test_a_step_that_has_a_permit_reserved_still_heeds_a_new_deferral(journal, target):
-    gate, replay, started = Turnstile(), Turnstile(), []
+    gate, replay, started = Gate(), Gate(), []
     journal.limit("llm", concurrency=1)
     hold = journal.operation("hold", limit="llm")(lambda intent, _: gate())
 
@@ -206,7 +207,7 @@ def test_a_parent_holds_no_permit_while_its_children_need_it(journal, target, wa
 
 
 def test_a_permit_is_free_while_a_child_with_no_limit_runs(journal):
-    gate = Turnstile()
+    gate = Gate()
     journal.limit("llm", concurrency=1)
     child = journal.operation("child")(lambda intent, _: gate())
     parent = journal.operation("parent", limit="llm")(lambda intent, _: child.run(None))
@@ -218,7 +219,7 @@ def test_a_permit_is_free_while_a_child_with_no_limit_runs(journal):
 
 
 def test_a_permit_is_free_during_a_wait_and_is_taken_again_after_it(journal):
-    log, gate = Log(), Turnstile()
+    log, gate = Log(), Gate()
     journal.limit("llm", concurrency=1)
 
     @journal.operation("listen", limit="llm", at_most_once=True)
@@ -243,7 +244,7 @@ def test_a_permit_is_free_during_a_wait_and_is_taken_again_after_it(journal):
 
 
 def test_a_permit_is_kept_while_work_goes_on_beside_a_wait(journal):
-    gate = Turnstile()
+    gate = Gate()
     journal.limit("llm", concurrency=1)
 
     @journal.operation("both", limit="llm")
@@ -276,7 +277,7 @@ def test_two_limits_taken_in_opposite_orders_do_not_deadlock(journal):
 
 
 def test_a_thread_that_has_timed_out_keeps_its_permit_until_it_ends(journal, target):
-    gate = Turnstile()
+    gate = Gate()
     journal.limit("llm", concurrency=1)
     timed_out = threading.Event()
 
@@ -290,7 +291,7 @@ def test_a_thread_that_has_timed_out_keeps_its_permit_until_it_ends(journal, tar
 
     running = in_background(lambda: slow.run(None))
     assert timed_out.wait(30)
-    time.sleep(0.1)
+    time.sleep(0.1)  # Time for the fallback to start, if it wrongly could.
     assert (running.done(), permits(target)) == (False, 1)
     gate.open()
     assert (running.result(30), permits(target)) == ("fallback", 0)
@@ -313,7 +314,7 @@ def test_a_cancelled_or_failed_step_returns_its_permit(journal, target):
 
 
 def test_one_group_cannot_take_more_than_its_share(journal, target):
-    gate = Turnstile()
+    gate = Gate()
     journal.limit("llm", concurrency=4, per_group=2)
     ask = journal.operation("ask", limit="llm")(lambda intent, group: gate(group))
     *_, last = (ask.submit("big", group="big") for _ in range(5))
@@ -333,19 +334,14 @@ def test_the_permits_of_a_dead_owner_are_free_even_to_a_process_without_its_code
     journal, target, on
 ):
     journal.limit("llm", concurrency=1)
-    died = run_python(
-        """
-        import os, sys
-        from journal import Journal, Step
 
-        journal, limit = Journal(sys.argv[1]), {sys.argv[2]: "llm"}
-        die = lambda intent, _: intent.step(Step("s", limit=limit.get("step")), os._exit, 9)
-        journal.operation("die", limit=limit.get("operation"))(die).run(None)
-        """,
-        target,
-        on,
-    )
-    assert (died.returncode, permits(target)) == (9, 1)
+    def die(intent, _):
+        intent.step(Step("s", limit="llm" if on == "step" else None), os._exit, 9)
+
+    def run():
+        Journal(target).operation("die", limit="llm" if on == "operation" else None)(die).run(None)
+
+    assert (in_child(run), permits(target)) == (9, 1)
     assert journal.operation("ask", limit="llm")(lambda intent, _: 1).run(None, timeout=30) == 1
     journal.operation("die")(lambda intent, _: None)
     assert journal.recover().ok

@@ -1,31 +1,31 @@
 """Limits hold across processes that are killed, by the log that the effects themselves keep."""
 
 import contextlib
+import os
 import random
+import time
 
 import pytest
 from flow.tools import Log
-from support import eventually, running_python
-from worker.tools import states
+from support import eventually
+from worker.tools import running_fork, states
 
-WORKER = """
-    import os, sys, time
-    from journal import Journal, RetryPolicy, Step
+from journal import Journal, RetryPolicy, Step, admin
 
-    journal, log = Journal(sys.argv[1]), os.open(sys.argv[2], os.O_WRONLY | os.O_APPEND)
+
+def work(target, log_path):
+    journal, log = Journal(target), os.open(log_path, os.O_WRONLY | os.O_APPEND)
 
     def effect():
         began = time.time()
         for _ in range(3):  # Each line proves that it was still at work.
-            os.write(log, f"{os.getpid()} {began} {time.time()}\\n".encode())
+            os.write(log, f"{os.getpid()} {began} {time.time()}\n".encode())
             time.sleep(0.005)
 
     retry = RetryPolicy(None, delay=0)
     journal.operation("whole", limit="llm", retry=retry)(lambda intent, _: effect())
     journal.operation("part", retry=retry)(lambda i, _: i.step(Step("s", limit="llm"), effect))
-    print("ready", flush=True)
     journal.work(concurrency=4, poll=0.05)
-"""
 
 
 def read_log(path):
@@ -42,8 +42,8 @@ def test_a_limit_holds_across_processes_and_kills(journal, target, tmp_path, bou
     journal.limit("llm", **bounds)
     chance = random.Random(7)
     with contextlib.ExitStack() as stack:
-        workers = [stack.enter_context(running_python(WORKER, target, log_path)) for _ in range(5)]
-        assert [each.stdout.readline() for each in workers] == ["ready\n"] * 5
+        workers = [stack.enter_context(running_fork(work, target, log_path)) for _ in range(5)]
+        eventually(lambda: len(admin.workers(journal)) == 5, 90)
         for kind in "whole", "part":
             journal.pause(kind)
         for n in range(100):

@@ -4,7 +4,7 @@ import asyncio
 from datetime import timedelta
 
 import pytest
-from flow.tools import Turnstile
+from flow.tools import Gate
 from support import eventually, sql
 from worker.tools import in_background, reaches, states, working
 
@@ -91,7 +91,7 @@ def test_groups_take_turns_under_a_limit_while_other_work_goes_on(journal):
 
 @pytest.mark.slow
 def test_a_backlog_of_one_group_does_not_starve_another(journal, target):
-    gate = Turnstile()
+    gate = Gate()
     note = journal.operation("note")(lambda intent, group: gate(group))
     note.submit("big", group="big")
     columns = "domain, kind, state, next_attempt_at, created_at, payload, group_name"
@@ -113,7 +113,7 @@ def test_a_backlog_of_one_group_does_not_starve_another(journal, target):
 
 
 def test_a_pause_lets_running_work_end_and_starts_nothing(journal, target):
-    gate = Turnstile()
+    gate = Gate()
     note = journal.operation("note")(lambda intent, name: gate(name))
     other, _ = noting(journal, "other")
     note.submit("running", key="running")

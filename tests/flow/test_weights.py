@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from flow.test_limits import WAYS, under_recovery
-from flow.tools import Log, Turnstile
+from flow.tools import Gate, Log
 from support import eventually, sql
 from worker.tools import working
 
@@ -242,7 +242,7 @@ def test_a_reservation_that_no_one_renews_lapses(tmp_path):
 def test_an_intent_that_lacks_its_operations_permit_keeps_no_other_units_reserved(journal):
     journal.limit("jobs", concurrency=1)
     journal.limit("tokens", rate=1000, per=3600)
-    turnstile = Turnstile()
+    turnstile = Gate()
     job = journal.operation("job", limit="jobs")(
         lambda intent, n: intent.step(Step("call", limit={"tokens": n}), int) if n else turnstile()
     )
@@ -264,7 +264,7 @@ def test_siblings_that_have_each_reserved_what_the_other_needs_both_run(tmp_path
         journal.limit("a", concurrency=4)
         journal.limit("b", concurrency=4)
         steps = Step("one", limit={"a": 4, "b": 2}), Step("two", limit={"a": 2, "b": 4})
-        turnstile = Turnstile()
+        turnstile = Gate()
 
         @journal.operation("both", at_most_once=True)  # So that it waits in place.
         async def both(intent, _):
@@ -295,7 +295,7 @@ def test_nested_steps_may_each_need_a_whole_limit(journal):
 @pytest.mark.slow
 def test_the_command_and_the_views_count_units(journal, target, cli):
     journal.limit("gpu", concurrency=8, rate=50, per_group=7, rate_per_group=40, per=100)
-    turnstile = Turnstile()
+    turnstile = Gate()
     ask = asking(journal, turnstile)
     with ThreadPoolExecutor(1) as pool:
         pool.submit(ask.run, {"gpu": 6})

@@ -39,7 +39,7 @@ class Log:
         return max(sum(at <= each < at + seconds for each in starts) for at in starts)
 
 
-class Turnstile:
+class Gate:
     """Holds work in place until the test lets it go."""
 
     def __init__(self):

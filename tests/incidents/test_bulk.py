@@ -9,6 +9,7 @@ import pytest
 from incidents.outages import ONCE, fail, shop
 from operating import scenes
 from support import eventually, running_python, sql
+from worker.tools import states
 
 from journal import InvalidInput, Journal, admin
 from journal.admin import Filter
@@ -16,16 +17,13 @@ from journal.admin import Filter
 WHY = "--reason=the provider is back"
 
 
-def counts(target):
-    return dict(sql(target, "SELECT state, count(*) FROM journal_intents GROUP BY state"))
-
-
 def what_matters(target):
-    return [scenes.contents(target)[f"journal_{name}"] for name in ("intents", "history", "lines")]
+    tables = scenes.contents(target)
+    return [tables[f"journal_{name}"] for name in ("intents", "history", "lines")]
 
 
 @pytest.mark.slow
-def test_an_outage_is_mended_in_three_commands_beside_a_worker(cli, journal, target):
+def test_an_outage_is_repaired_in_three_commands_beside_a_worker(cli, journal, target):
     provider = shop(journal)
     charges = fail(journal, provider.charge, 120)
     fail(journal, provider.mail, 30)
@@ -42,7 +40,7 @@ def test_an_outage_is_mended_in_three_commands_beside_a_worker(cli, journal, tar
         group = cli("errors", target, "--json").json[0]["id"]
         ran = cli("retry", target, "--error", group, WHY, "--yes")
         assert (ran.code, ran.out) == (0, "retried 120 intents\n  120 failed: charge\n")
-        eventually(lambda: counts(target) == {"done": 120, "failed": 30}, 120)
+        eventually(lambda: states(target) == {"done": 120, "failed": 30}, 120)
         child.kill()
         assert child.stdout.read() == ""
     reasons = "SELECT intent_id FROM journal_history WHERE detail = 'the provider is back'"
@@ -107,10 +105,11 @@ def test_only_the_last_on_a_subject_is_retried_and_a_live_owner_keeps_its_row(cl
     assert "intent 4 (busy) is held by pid" in lines[5]
 
 
+@pytest.mark.usefixtures("with_tables")
 def test_cancel_reports_what_stays_open(cli, target):
     scenes.killed_in(lambda: scenes.operations(Journal(target)).charge.run("die"))
     ran = cli("cancel", target, "--kind=charge", WHY, "--yes", "--json")
-    assert (ran.code, ran.json["left_open"], counts(target)) == (1, [1], {"uncertain": 1})
+    assert (ran.code, ran.json["left_open"], states(target)) == (1, [1], {"uncertain": 1})
 
 
 def test_resolve_refuses_each_row_that_the_result_does_not_fit(journal):
@@ -168,7 +167,7 @@ def test_a_kill_midway_leaves_each_whole_and_a_second_run_does_the_rest(cli, jou
         admin.cancel_all(Journal(target), Filter(kind="job"), reason="x")
 
     scenes.killed_in(cancel_and_die)
-    assert counts(target) == {"cancelled": 100, "pending": 50}
+    assert states(target) == {"cancelled": 100, "pending": 50}
     assert cli("cancel", target, "--kind=job", WHY, "--yes").out.startswith("cancelled 50 intents")
     noted = "SELECT count(*), count(DISTINCT intent_id) FROM journal_history"
     assert sql(target, f"{noted} WHERE event = 'operator cancel'") == [(150, 150)]
@@ -242,7 +241,7 @@ def test_a_filter_that_is_given_twice_is_refused(cli, journal, target, flag):
     journal.submit("b", None, key="b", subject="b")
     ran = cli("cancel", target, flag, "a", flag, "b", WHY, "--yes")
     assert (ran.code, ran.err) == (2, f"error: {flag} is given twice; keep one\n")
-    assert counts(target) == {"pending": 1}
+    assert states(target) == {"pending": 1}
 
 
 @pytest.mark.parametrize("words", ["erase --yes", "retry --dry-run", "cancel --dry-run"])

@@ -84,7 +84,7 @@ def test_groups_are_by_kind_type_and_site_in_the_command_and_in_the_view(cli, jo
     assert len(cli("errors", target, "--kind=parse", "--json").json) == 2
 
 
-def test_a_child_that_fails_in_a_task_group_is_laid_at_the_line_of_the_group(journal):
+def test_a_child_that_fails_in_a_task_group_is_attributed_to_the_line_of_the_group(journal):
     child = journal.operation("child", retry=ONCE)(lambda intent, _: 1 / 0)
 
     @journal.operation("parent", retry=ONCE)

@@ -67,10 +67,10 @@ def test_a_held_row_is_stuck_until_it_is_retried(journal, target, event, remedy,
     assert admin.show(journal, held).reason == "it does not fit"
 
     if in_bulk:
-        assert admin.retry_all(journal, Filter(kind="job"), reason="mended").ids == [held, failing]
+        assert admin.retry_all(journal, Filter(kind="job"), reason="fixed").ids == [held, failing]
     else:
         for each in held, failing:
-            admin.retry(journal, each, reason="mended")
+            admin.retry(journal, each, reason="fixed")
     errors = sql(target, "SELECT error FROM journal_intents ORDER BY id")
     assert (errors, admin.status(journal).ok) == ([(None,), ("the line is down",)], True)
 

@@ -116,6 +116,7 @@ def test_interrupt_ends_an_async_handler_that_hangs(cli, journal, target):
 @pytest.mark.slow
 @pytest.mark.parametrize(("was_paid", "state"), [(True, "done"), (False, "cancelled")])
 @pytest.mark.parametrize("at_most_once", [True, False])
+@pytest.mark.usefixtures("with_tables")
 def test_cancel_without_the_app_leaves_it_to_the_probe(cli, target, at_most_once, was_paid, state):
     def payments():
         journal = Journal(target)
@@ -132,6 +133,7 @@ def test_cancel_without_the_app_leaves_it_to_the_probe(cli, target, at_most_once
         assert states(journal) == [state]
 
 
+@pytest.mark.usefixtures("with_tables")
 def test_a_takeover_by_an_operator_is_the_engines_own(cli, target):
     scenes.killed_in(lambda: scenes.operations(Journal(target)).job.run("die"))
     assert cli("retry", target, 1, WHY).code == 0
@@ -211,6 +213,7 @@ def test_retry_gives_a_step_its_own_tries_again(journal):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("how", ["raises", "dies"])
+@pytest.mark.usefixtures("with_tables")
 def test_resolving_as_retry_runs_a_step_that_may_run_only_once(target, how):
     def payments(effect):
         journal, step = Journal(target), Step("pay", at_most_once=True)

@@ -6,6 +6,7 @@ import threading
 import pytest
 from operating import scenes
 from support import eventually, sql
+from worker.tools import working
 
 from journal import Defer, Journal, Step, admin
 
@@ -25,18 +26,6 @@ def assert_all_say(cli, target, intent_id, words):
     assert words in viewed(target, intent_id)[0]
     for command in ["status"], ["list"], ["show", intent_id], ["explain", intent_id]:
         assert words in cli(command[0], target, *command[1:]).out, command
-
-
-@contextlib.contextmanager
-def working(journal, release):
-    worker = threading.Thread(target=journal.work, kwargs={"poll": 0.05})
-    worker.start()
-    try:
-        yield
-    finally:
-        release.set()
-        journal.close()
-        worker.join()
 
 
 def test_a_pause_is_shown_and_alarms_no_one(cli, journal, target):
@@ -68,7 +57,8 @@ def test_a_full_limit_is_named_without_the_app(cli, journal, target, bounds, on_
     journal.operation("ask", limit=None if on_step else "llm")(
         lambda intent, _: intent.step(step, lambda: started.set() or release.wait(120))
     )
-    with Journal(target) as web, working(journal, release):
+    with Journal(target) as web, working(journal), contextlib.ExitStack() as stack:
+        stack.callback(release.set)
         web.submit("ask", 1, group="acme")
         assert started.wait(60)
         web.submit("ask", 2, group="acme")
@@ -114,6 +104,7 @@ def test_a_limit_that_was_never_defined_is_stuck(cli, journal, target, on_step):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("with_tables")
 def test_a_limit_with_room_does_not_hide_that_the_workers_are_gone(target):
     def work():
         journal = Journal(target)

@@ -59,6 +59,7 @@ def test_redacted_fields_reach_no_command_report_or_log(cli, journal, target, ca
     assert journal.get("charge", "done").result == {"card": CARD, "paid": True}
 
 
+@pytest.mark.usefixtures("with_tables")
 def test_a_field_is_hidden_in_older_rows_and_after_a_rollback_and_for_its_kind_alone(cli, target):
     def run(kind, **options):
         with Journal(target) as journal:

@@ -7,7 +7,6 @@ number of seeds, and `JOURNAL_SEED` the first.
 import asyncio
 import contextlib
 import logging
-import multiprocessing
 import os
 import random
 import time
@@ -16,6 +15,7 @@ from pathlib import Path
 
 import pytest
 from support import sql
+from worker.tools import running_fork
 
 from journal import Failed, InvalidInput, Journal, Rejected, RetryPolicy, Step, admin
 from journal.admin import Filter
@@ -106,15 +106,10 @@ def work(target, until_idle=False):
 
 @contextlib.contextmanager
 def killed_worker(target):
-    worker = multiprocessing.get_context("fork").Process(target=work, args=[target])
-    worker.start()
-    try:
+    with running_fork(work, target) as worker:
         yield
         assert worker.is_alive()
-    finally:
-        worker.kill()
-        worker.join()
-        note("killed", worker.pid)
+    note("killed", worker.pid)
 
 
 class Operator:
@@ -256,9 +251,9 @@ def test_nothing_is_paid_twice_exceeded_changed_unseen_or_left_waiting(journal, 
             operator.confirm(*shown.pop(), is_quiet=True)
 
     OUTAGE.unlink()
-    with register(Journal(target)) as mended:
+    with register(Journal(target)) as fixed:
         for _ in range(20):
-            mended.work(concurrency=12, poll=0.01, until_idle=True)
+            fixed.work(concurrency=12, poll=0.01, until_idle=True)
             if not operator.finish():
                 break
     left = admin.list_intents(journal, state="open", limit=1000)

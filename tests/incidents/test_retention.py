@@ -151,7 +151,7 @@ def test_a_failed_fork_can_be_retried_after_its_original_is_pruned(journal, targ
     finish(journal)
     assert (admin.prune(journal, 3600).kept, ids_left(target)) == (2, [2, 3, fork])
     broken.clear()
-    admin.retry(journal, fork, reason="mended")
+    admin.retry(journal, fork, reason="fixed")
     finish(journal)
     assert (journal.result(fork), paid) == (["cover", "a"], ["cover", "a"])
     assert admin.prune(journal, 0).intents == 3

@@ -99,7 +99,7 @@ def test_no_retry_once_what_it_saw_has_gone_before_it(journal, target, make, how
     prune(journal, target) if how == "pruned" else erase(journal, shared)
     note(target, (reader, shared))
     with pytest.raises(admin.Refused, match=f"outcome of intent {shared}, which has been pruned"):
-        admin.retry(journal, reader, reason="mended")
+        admin.retry(journal, reader, reason="fixed")
 
 
 def test_the_children_of_an_open_parent_are_not_erased(journal):

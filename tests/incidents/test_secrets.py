@@ -30,7 +30,7 @@ def card(place):
 
 
 def spread_secrets(journal):
-    """Only `vault`, `charge` and `keeper` redact. Their relatives get the values by other names."""
+    """Only `vault`, `charge` and `holder` redact. Their relatives get the values by other names."""
 
     def operation(**options):
         return lambda handler: journal.operation(handler.__name__, retry=ONCE, **options)(handler)
@@ -63,7 +63,7 @@ def spread_secrets(journal):
         decline(number)
 
     @operation(redact=["card"])
-    def keeper(intent, how):
+    def holder(intent, how):
         number = intent.step("fetch", lambda: {"card": card(how)})["card"]
         with contextlib.suppress(ValueError):
             intent.step(f"try {number}", decline, number)
@@ -132,7 +132,7 @@ def spread_secrets(journal):
     journal.limit("mail", concurrency=1)
     journal.operation("behind", limit="bank")(lambda intent, _: None).submit(None, delay=0.001)
     for how in "down", "apart", "tokens", "send", "reject", "defer", "step", "sleep":
-        keeper.submit(how)
+        holder.submit(how)
     for how in "error", "result", "across", "grand", "tool", "clerk", vault.submit("seen").id:
         up.submit(how)
     journal.messages.send("waiter", {"card": card("body")})
@@ -210,7 +210,7 @@ def test_no_one_reads_a_redacted_value(cli, journal, target, caplog):
             texts[f"{name} {options} {more}"] = ran.out + ran.err
     texts |= every_page(stranger, ids)
     for each in rows:
-        if each.kind in ("keeper", "doubt"):
+        if each.kind in ("holder", "doubt"):
             for name, *options in [
                 ["fork", "--from-step=try", "--reason=x"],
                 ["retry", "--reason=x"],

@@ -42,7 +42,7 @@ def test_a_submitted_intent_is_run_by_whoever_has_its_handler(cli, journal, targ
 
 @pytest.fixture
 def app():
-    Path("steered.py").write_text(
+    Path("shop_app.py").write_text(
         "import dataclasses, datetime, journal as package\n"
         "journal = package.Journal('j.db')\n"
         "Order = dataclasses.make_dataclass('Order', [('card', str), ('day', datetime.date)])\n"
@@ -50,8 +50,8 @@ def app():
         "def charge(intent, order: Order): pass\n"
     )
     with Journal("j.db"):
-        yield "--app=steered:journal"
-    sys.modules.pop("steered", None)
+        yield "--app=shop_app:journal"
+    sys.modules.pop("shop_app", None)
 
 
 def test_with_the_app_an_intent_gets_its_operations_rules(cli, app):

@@ -39,6 +39,6 @@ def cli(capsys):
 
 
 @pytest.fixture
-def ids(target):
+def ids(target, with_tables):
     """Fills `target` with an intent in every state, and gives their ids by key."""
     return scenes.every_state(target)

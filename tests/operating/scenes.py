@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 import cloudpickle
 import sqlalchemy as sa
-from support import python_command, sql
+from support import connect, python_command, sql
 
 from journal import Journal, JournalError, Rejected, RetryPolicy, admin
 from journal.model import crash_points
@@ -40,8 +40,8 @@ def die(*_):
     os.kill(os.getpid(), SIGKILL)
 
 
-def die_at(is_the_place):
-    crash_points.watcher = lambda label: is_the_place(label) and die()
+def die_at(is_the_point):
+    crash_points.watcher = lambda label: is_the_point(label) and die()
 
 
 def start_child(work):
@@ -67,16 +67,16 @@ def killed_in(work):
     assert subprocess.run(command, input=cloudpickle.dumps(work), timeout=120).returncode == SIGKILL
 
 
-def operations(journal, *, mended=False):
-    """`job` and `charge` do what their payload says. Mended, they succeed whatever it says."""
+def operations(journal, *, fixed=False):
+    """`job` and `charge` do what their payload says. Once `fixed`, they always succeed."""
 
     def handler(intent, payload):
         intent.step("prepare", str, "ready")
-        if not mended and payload == "die":
+        if not fixed and payload == "die":
             die()
-        if not mended and payload == "fail":
+        if not fixed and payload == "fail":
             raise OSError("the line is down")
-        if not mended and payload == "reject":
+        if not fixed and payload == "reject":
             raise Rejected("no such customer")
         return "ran"
 
@@ -119,8 +119,11 @@ def contents(target):
     listing = "SELECT name FROM sqlite_master WHERE type = 'table'"
     if is_postgres(target):
         listing = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
-    names = [name for (name,) in sql(target, listing)]
-    return {name: sorted(sql(target, f"SELECT * FROM {name}"), key=repr) for name in names}
+    with contextlib.closing(connect(target)) as connection:
+        return {
+            name: sorted(connection.execute(f"SELECT * FROM {name}"), key=repr)
+            for (name,) in connection.execute(listing).fetchall()
+        }
 
 
 def shell(target, script):

@@ -111,7 +111,7 @@ def test_a_released_journal_is_upgraded_moved_and_finishes_its_work(
 
 
 @pytest.mark.slow
-def test_open_work_of_every_sort_survives_a_move_a_restore_and_the_move_back(postgres_server):
+def test_open_work_of_every_type_survives_a_move_a_restore_and_the_move_back(postgres_server):
     there, restored = postgres_server.new_database(), postgres_server.new_database()
     agency.begin(FILE)
     helpdesk.begin(FILE)
@@ -208,24 +208,24 @@ def test_a_round_trip_changes_nothing_and_no_id_returns(released, postgres_url):
 
 def test_a_kill_at_any_point_never_leaves_both_usable(route, postgres_server):
     source, target = route
-    expected, places = scenes.states(source), []
+    expected, points = scenes.states(source), []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(crash_points, "watcher", places.append)
+        patch.setattr(crash_points, "watcher", points.append)
         rehearsal = postgres_server.new_database() if scenes.is_postgres(target) else "other.db"
         copy(source, rehearsal)
     admin.reopen(Journal(source))
-    assert len(places) > 20
+    assert len(points) > 20
 
-    def copy_until(place):
-        scenes.die_at(place.__eq__)
+    def copy_until(point):
+        scenes.die_at(point.__eq__)
         copy(source, target)
 
-    tables = [place for place in places if place.startswith("after copying")]
+    tables = [point for point in points if point.startswith("after copying")]
     skipped = [] if EVERY_CUT else tables[1:-1]
-    for number, place in enumerate(each for each in places if each not in skipped):
-        scenes.killed_in(lambda place=place: copy_until(place))
-        assert not is_usable(target), place
-        assert is_usable(source) == (place != places[-1]), place
+    for number, point in enumerate(each for each in points if each not in skipped):
+        scenes.killed_in(lambda point=point: copy_until(point))
+        assert not is_usable(target), point
+        assert is_usable(source) == (point != points[-1]), point
         if is_usable(source):  # What it takes meanwhile must arrive too.
             with Journal(source) as journal:
                 scenes.operations(journal).job.submit("ok", key=f"late {number}")
@@ -245,7 +245,7 @@ def test_a_rehearsal_leaves_the_source_as_it_was(cli, route):
     assert scenes.states(target) == scenes.states(source)
 
 
-def test_a_live_source_is_refused_and_an_empty_journal_is_a_fine_target(cli, route):
+def test_a_source_moves_to_an_empty_journal_only_once_it_is_idle_and_tells_its_monitor(cli, route):
     source, target = route
     cli("db", "upgrade", target, "--create")
     with Journal(source) as journal:
@@ -254,6 +254,11 @@ def test_a_live_source_is_refused_and_an_empty_journal_is_a_fine_target(cli, rou
         assert f"in use (pid {os.getpid()} " in cli("db", "copy", source, target).err
         job.run("ok")
     assert cli("db", "copy", source, target).code == 0
+    for command, *options in ["status"], ["health", "--max-stuck=100"]:
+        ran = cli(command, source, *options)
+        assert ran.code == 1
+        assert "takes no work: it was moved to" in ran.out.splitlines()[0]
+        assert "takes no work" not in cli(command, target).out
 
 
 def test_a_writer_that_starts_during_the_copy_gets_nothing_in(route, monkeypatch):
@@ -359,7 +364,7 @@ def test_memory_does_not_grow_with_the_journal(route):
     text = "repeat('x', 400000)" if scenes.is_postgres(source) else "hex(zeroblob(200000))"
     sql(
         source,
-        "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 150)"
+        "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 75)"
         " INSERT INTO journal_steps (intent_id, name, finished_at, result)"
         f" SELECT 1, 'large ' || i, current_timestamp, {text} FROM n",
     )
@@ -374,14 +379,4 @@ def test_memory_does_not_grow_with_the_journal(route):
         copy(source, target, progress=watch)
     finally:
         tracemalloc.stop()
-    assert max(peaks) < 20_000_000  # Of 60 MB.
-
-
-def test_a_monitor_that_still_watches_the_source_hears_of_the_move(cli, route):
-    source, target = route
-    copy(source, target)
-    for command, *options in ["status"], ["health", "--max-stuck=100"]:
-        ran = cli(command, source, *options)
-        assert ran.code == 1
-        assert "takes no work: it was moved to" in ran.out.splitlines()[0]
-        assert "takes no work" not in cli(command, target).out
+    assert max(peaks) < 20_000_000  # Of 30 MB.

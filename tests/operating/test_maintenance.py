@@ -40,7 +40,7 @@ def restored(target, request):
 
 
 @pytest.mark.slow
-def test_doctor_finds_dead_owners_stale_lines_and_altered_tables(cli, target, ids):
+def test_doctor_finds_dead_owners_stale_queue_entries_and_altered_tables(cli, target, ids):
     assert f"intent {ids['running']} is held by dead owner" in problems_of(cli, target)["owners"]
     cli("cancel", target, ids["running"], "--reason=x")
     assert problems_of(cli, target) == {}
@@ -105,7 +105,7 @@ def test_a_backup_holds_every_row_and_recovers(cli, target, ids, restored):
     assert scenes.contents(copy) == scenes.contents(target)
     assert cli("db", "check", copy).code == 0
     with Journal(copy) as journal:
-        assert scenes.operations(journal, mended=True).job.submit("ok").id > last
+        assert scenes.operations(journal, fixed=True).job.submit("ok").id > last
         assert {"pending", "running"} <= {entry.key for entry in journal.recover().settled}
 
 
@@ -200,6 +200,7 @@ def test_prune_keeps_tombstones_and_undelivered_messages(journal, target):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("with_tables")
 def test_after_a_kill_during_pruning_a_key_inherits_no_old_steps(request, target):
     server = request.getfixturevalue("postgres_server") if scenes.is_postgres(target) else None
     keys, seen = ["first", "last"], set()

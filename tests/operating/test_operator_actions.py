@@ -9,9 +9,9 @@ from support import sql
 from journal import InvalidInput, Journal, RetryPolicy, Uncertain, admin
 
 
-def recover_mended(target):
+def recover_fixed(target):
     with Journal(target) as journal:
-        scenes.operations(journal, mended=True)
+        scenes.operations(journal, fixed=True)
         journal.recover()
     return scenes.states(target)
 
@@ -26,9 +26,9 @@ def recorded(target, intent_id):
 
 def test_retry_reopens_what_did_not_succeed_and_records_why(cli, target, ids):
     for key in "failed", "rejected", "cancelled", "running":
-        assert cli("retry", target, ids[key], "--reason", "mended", "--json").json["attempt"] == 0
-        assert recorded(target, ids[key]) == [("operator retry", "mended")]
-    after = recover_mended(target)
+        assert cli("retry", target, ids[key], "--reason", "fixed", "--json").json["attempt"] == 0
+        assert recorded(target, ids[key]) == [("operator retry", "fixed")]
+    after = recover_fixed(target)
     assert {after[key] for key in ("failed", "rejected", "cancelled", "running")} == {"done"}
 
 
@@ -74,10 +74,11 @@ def test_cancel_ends_a_pending_row_and_a_dead_owners(cli, target, ids):
     for key in "pending", "running":
         assert cli("cancel", target, ids[key], "--reason", "not wanted").code == 0
         assert recorded(target, ids[key]) == [("operator cancel", "not wanted")]
-    after = recover_mended(target)
+    after = recover_fixed(target)
     assert after["pending"] == after["running"] == "cancelled"
 
 
+@pytest.mark.usefixtures("with_tables")
 def test_cancel_does_not_claim_that_an_interrupted_charge_did_not_happen(cli, target):
     scenes.killed_in(lambda: scenes.operations(Journal(target)).charge.run("die"))
     ran = cli("cancel", target, 1, "--reason=x", "--json")
@@ -96,7 +97,7 @@ def test_cancel_does_not_claim_that_an_interrupted_charge_did_not_happen(cli, ta
 def test_resolving_frees_the_queue(cli, target, ids, options, state, result):
     assert cli("resolve", target, ids["uncertain"], *options, "--reason=asked the bank").code == 0
     assert recorded(target, ids["uncertain"])[0][1] == "asked the bank"
-    assert recover_mended(target)["blocked"] == "done"
+    assert recover_fixed(target)["blocked"] == "done"
     record = admin.show(Journal(target), ids["uncertain"]).intent
     assert (record.state, record.result) == (state, result)
 
@@ -136,20 +137,20 @@ def test_a_delayed_intent_that_ran_later_counts_as_newer(journal, target):
 
 
 def test_a_reopened_intent_rejoins_its_queue_and_ignores_what_is_not_newer(journal):
-    order, mended = [], []
+    order, fixed = [], []
     inner = journal.operation("inner")(lambda intent, name: order.append(name))
 
     @journal.operation("outer", retry=RetryPolicy(attempts=1))
     def outer(intent, _):
         inner.run("nested", subject="s")
-        order.append(mended[0])
+        order.append(fixed[0])
 
     inner.run("earlier", subject="s")
     scenes.attempt(outer, None, key="k", subject="s")
     inner.run("elsewhere", subject='x"s')
     journal.cancel(inner.submit("never ran", subject="s").id)
-    mended.append("reopened")
-    admin.retry(journal, journal.get("outer", "k").id, reason="mended")
+    fixed.append("reopened")
+    admin.retry(journal, journal.get("outer", "k").id, reason="fixed")
     inner.run("behind", subject="s")
     assert order == ["earlier", "nested", "elsewhere", "reopened", "behind"]
 
@@ -192,6 +193,7 @@ def test_an_ended_file_write_is_not_reopened(journal, target):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("with_tables")
 def test_a_file_write_goes_on_once_the_edit_in_its_way_is_moved(cli, target, tmp_path):
     def crash_between_the_files():
         scenes.die_at(lambda _: (tmp_path / "a").exists())

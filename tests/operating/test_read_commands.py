@@ -33,7 +33,7 @@ def on(target, command):
 def app(target, tmp_path):
     (tmp_path / "shop.py").write_text(
         "from journal import Journal\nfrom operating.scenes import operations\n"
-        f"journal = Journal({target!r})\noperations(journal, mended=True)\n"
+        f"journal = Journal({target!r})\noperations(journal, fixed=True)\n"
     )
     yield "--app=shop:journal"
     sys.modules.pop("shop", None)
@@ -134,6 +134,7 @@ def test_a_dry_run_foretells_what_recovery_runs(cli, target, ids, app):
     assert plan.code == real.code == 1  # The uncertain one is left.
 
 
+@pytest.mark.usefixtures("with_tables")
 def test_recover_without_an_app_finishes_file_writes_and_reports_the_rest(cli, target, tmp_path):
     def crash_between_the_files():
         journal = Journal(target)
@@ -149,6 +150,7 @@ def test_recover_without_an_app_finishes_file_writes_and_reports_the_rest(cli, t
     assert "(job 'theirs') pending: no handler" in ran.out
 
 
+@pytest.mark.usefixtures("with_tables")
 def test_recover_without_an_app_finishes_a_delegation(cli, target, tmp_path):
     def crash_after_the_commit():
         tasks = Tasks(Journal(target), "tasks")
@@ -170,7 +172,7 @@ def test_a_row_edited_into_nonsense_is_shown_with_the_rest(cli, target, ids):
 
 
 @pytest.mark.slow
-def test_looking_changes_nothing(cli, target, ids, tmp_path):
+def test_reading_changes_nothing(cli, target, ids, tmp_path):
     def files():
         own = (path for path in tmp_path.rglob("*") if path.is_file())
         return {
@@ -187,7 +189,7 @@ def test_looking_changes_nothing(cli, target, ids, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("with_wal", [False, True])
-def test_looking_works_on_a_read_only_copy(cli, tmp_path, with_wal):
+def test_reading_works_on_a_read_only_copy(cli, tmp_path, with_wal):
     scenes.every_state("journal.db")
     if not with_wal:
         sql("journal.db", "SELECT * FROM journal_version")  # The last to close folds the WAL in.
@@ -320,7 +322,7 @@ def test_a_terminal_gets_styles_and_progress_unless_no_color_is_set():
     assert "100%" in in_terminal("backup", "journal.db", "copy.db")
 
 
-def test_the_library_looks_without_opening_the_journal(target, ids):
+def test_the_library_reads_without_opening_the_journal(target, ids):
     journal = Journal(target)
     assert admin.status(journal).stuck_count == 3
     assert [entry.key for entry in admin.list_intents(journal, state="failed")] == ["failed"]

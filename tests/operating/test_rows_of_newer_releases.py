@@ -24,7 +24,7 @@ def rows(target):
 
 
 def test_they_are_not_run_taken_over_probed_or_expired(later, target, ids):
-    operations = scenes.operations(later, mended=True)
+    operations = scenes.operations(later, fixed=True)
     operations.charge.probe(lambda intent, _: True)
     sql(target, "UPDATE journal_intents SET deadline_at = created_at WHERE key = 'blocked'")
     sql(target, "UPDATE journal_intents SET in_doubt = true WHERE key = 'uncertain'")

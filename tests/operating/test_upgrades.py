@@ -27,7 +27,7 @@ CHECKOUT = Path(__file__).parents[2]
 
 @pytest.fixture
 def another(target, request):
-    """A second empty database of the same sort."""
+    """A second empty database of the same type."""
     if scenes.is_postgres(target):
         return request.getfixturevalue("postgres_server").new_database()
     return "another.db"
@@ -130,7 +130,7 @@ def test_a_stored_journal_of_each_format_opens_and_replays(cli, target, revision
     assert len(set(scenes.states(target).values())) == 7
     with Journal(target) as journal:
         assert_rows_kept(target, before)
-        scenes.operations(journal, mended=True)
+        scenes.operations(journal, fixed=True)
         report = journal.recover()
     assert {(e.key, e.state) for e in report.settled} == {("pending", "done"), ("running", "done")}
     assert [entry.key for entry in report.stuck] == ["uncertain"]
@@ -212,19 +212,19 @@ def test_an_upgrade_that_would_lose_a_row_is_rolled_back(target, old, monkeypatc
 
 @pytest.mark.slow
 def test_a_kill_at_any_point_leaves_the_old_format_whole(target, old):
-    def upgrade_until(is_the_place):
-        scenes.die_at(is_the_place)
+    def upgrade_until(is_the_point):
+        scenes.die_at(is_the_point)
         sa.event.listen(
-            sa.Engine, "after_cursor_execute", lambda *run: is_the_place(run[2]) and scenes.die()
+            sa.Engine, "after_cursor_execute", lambda *run: is_the_point(run[2]) and scenes.die()
         )
         admin.upgrade(Journal(target))
 
-    places = ["naming the backup", "after the backup", "CREATE VIEW journal_stuck"]
-    places += ["journal_intents_partitions"]  # On SQLite, the table has just been rebuilt.
-    places += [f"SET version_num='{revision}'" for revision in REVISIONS[1:]]
-    for place in [*places, "before committing an upgrade"]:
-        scenes.killed_in(lambda place=place: upgrade_until(lambda label: place in label))
-        assert scenes.contents(target) == old, place
+    points = ["naming the backup", "after the backup", "CREATE VIEW journal_stuck"]
+    points += ["journal_intents_partitions"]  # On SQLite, the table has just been rebuilt.
+    points += [f"SET version_num='{revision}'" for revision in REVISIONS[1:]]
+    for point in [*points, "before committing an upgrade"]:
+        scenes.killed_in(lambda point=point: upgrade_until(lambda label: point in label))
+        assert scenes.contents(target) == old, point
     assert admin.upgrade(Journal(target)).before == OLDEST
     assert_rows_kept(target, old)
 

@@ -9,6 +9,13 @@ def needs_pgbouncer():
 
 
 @pytest.fixture
+def journal_url(postgres_server, postgres_template):
+    """A database that already holds a new journal."""
+    yield (url := postgres_server.copy_database(postgres_template))
+    postgres_server.drop_database(url)
+
+
+@pytest.fixture
 def pooled_url(needs_pgbouncer, postgres_server, postgres_url):
     """The database of `postgres_url`, through PgBouncer in transaction mode."""
     with PgBouncer(postgres_server) as pooler:

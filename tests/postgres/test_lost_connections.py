@@ -18,8 +18,8 @@ WAITING = (
 
 
 @pytest.fixture
-def proxy(postgres_url):
-    with Proxy(postgres_url) as relay:
+def proxy(journal_url):
+    with Proxy(journal_url) as relay:
         yield relay
 
 
@@ -38,7 +38,7 @@ def payment(journal):
 
 
 @pytest.mark.parametrize("call", ["run", "arun"])
-def test_each_commit_survives_losing_its_request_or_its_reply(proxy, postgres_url, call):
+def test_each_commit_survives_losing_its_request_or_its_reply(proxy, journal_url, call):
     cases = list(itertools.product(["request", "reply"], range(3)))
     with Journal(proxy.url, lease=QUIET) as journal:
         pay, effects = payment(journal)
@@ -48,10 +48,10 @@ def test_each_commit_survives_losing_its_request_or_its_reply(proxy, postgres_ur
             assert (pay.run(name) if call == "run" else asyncio.run(pay.arun(name))) == name
             assert not proxy.faults
     assert effects == [f"{fault} {commit}" for fault, commit in cases]
-    assert sql(postgres_url, "SELECT state, fence FROM journal_intents") == [("done", 1)] * 7
+    assert sql(journal_url, "SELECT state, fence FROM journal_intents") == [("done", 1)] * 7
 
 
-def test_a_shared_commit_that_is_lost_records_each_intent_once(proxy, postgres_url):
+def test_a_shared_commit_that_is_lost_records_each_intent_once(proxy, journal_url):
     async def submit_all():
         return await asyncio.gather(*(pay.asubmit(n) for n in range(100)))
 
@@ -59,22 +59,22 @@ def test_a_shared_commit_that_is_lost_records_each_intent_once(proxy, postgres_u
         pay, _ = payment(journal)
         proxy.faults += ["reply", "request"] * 3
         records = asyncio.run(submit_all())
-    stored = sql(postgres_url, "SELECT id, payload FROM journal_intents WHERE state = 'pending'")
+    stored = sql(journal_url, "SELECT id, payload FROM journal_intents WHERE state = 'pending'")
     assert sorted(stored) == sorted((record.id, str(n)) for n, record in enumerate(records))
 
 
-def test_a_commit_still_on_its_way_is_waited_for_not_repeated(proxy, postgres_url):
+def test_a_commit_still_on_its_way_is_waited_for_not_repeated(proxy, journal_url):
     with Journal(proxy.url, lease=QUIET) as journal:
         pay, effects = payment(journal)
         proxy.faults.append("late")
         call = in_background(lambda: pay.run("x"))
-        eventually(lambda: sql(postgres_url, WAITING))
+        eventually(lambda: sql(journal_url, WAITING))
         proxy.release.set()
         assert call.result(30) == "x"
-    assert (effects, states(postgres_url)) == (["x"], {"done": 2})
+    assert (effects, states(journal_url)) == (["x"], {"done": 2})
 
 
-def test_a_commit_that_cannot_be_looked_up_says_so_and_starts_no_effect(proxy, postgres_url):
+def test_a_commit_that_cannot_be_looked_up_says_so_and_starts_no_effect(proxy, journal_url):
     with Journal(proxy.url, lease=QUIET, busy_timeout=0.2) as journal:
         pay, effects = payment(journal)
         proxy.goes_down_on_fault = True
@@ -89,7 +89,7 @@ def test_a_commit_that_cannot_be_looked_up_says_so_and_starts_no_effect(proxy, p
     assert effects == []
 
 
-def test_a_worker_settles_each_row_once_through_lost_commits_and_drops(proxy, postgres_url):
+def test_a_worker_settles_each_row_once_through_lost_commits_and_drops(proxy, journal_url):
     with Journal(proxy.url) as journal:
         pay, effects = payment(journal)
         for n in range(60):
@@ -99,12 +99,12 @@ def test_a_worker_settles_each_row_once_through_lost_commits_and_drops(proxy, po
             for done in 10, 20, 30:
                 eventually(lambda done=done: len(effects) >= done)
                 proxy.drop_all()
-            eventually(lambda: states(postgres_url) == {"done": 61})
+            eventually(lambda: states(journal_url) == {"done": 61})
     assert sorted(effects) == list(range(60))
 
 
-def test_a_worker_hears_of_other_processes_work_again_after_a_drop(proxy, postgres_url):
-    with Journal(proxy.url) as journal, Journal(postgres_url) as other:
+def test_a_worker_hears_of_other_processes_work_again_after_a_drop(proxy, journal_url):
+    with Journal(proxy.url) as journal, Journal(journal_url) as other:
         journal.operation("note")(lambda intent, _: None)
         note = other.operation("note")(lambda intent, _: None)
         with working(journal, poll=NEVER):

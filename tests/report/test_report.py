@@ -32,6 +32,7 @@ def command(*arguments):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("with_tables")
 def test_real_crashes_show_as_attempts_takeovers_and_lost_processes(target, tmp_path):
     stage(target, tmp_path)
     page = Page(Journal(target))
@@ -59,7 +60,7 @@ def test_real_crashes_show_as_attempts_takeovers_and_lost_processes(target, tmp_
 
 
 @pytest.mark.slow
-def test_a_crash_that_no_one_has_recovered_is_stuck_and_looking_changes_nothing(tmp_path):
+def test_a_crash_that_no_one_has_recovered_is_stuck_and_reading_changes_nothing(tmp_path):
     source = """
         import os, sys
         from journal import Journal
@@ -94,6 +95,7 @@ def test_an_operators_word_is_a_mark_and_not_an_attempt(journal):
     assert cells(lane)[-1][-1] == "the bank confirmed"
 
 
+@pytest.mark.usefixtures("with_tables")
 def test_stored_text_is_shown_as_text_and_payloads_are_not_shown(target):
     with Journal(target, HOSTILE, machine=HOSTILE) as journal:
         leave_uncertain(journal, HOSTILE, kind=HOSTILE, error=f"{HOSTILE}\x1b[2J\u202e")
@@ -105,6 +107,7 @@ def test_stored_text_is_shown_as_text_and_payloads_are_not_shown(target):
     assert "card 4242" not in page.source
 
 
+@pytest.mark.usefixtures("with_tables")
 def test_a_field_is_hidden_even_in_what_was_stored_before_it_was_redacted(target):
     def charge(intent, order):
         account = intent.step("look up", lambda: {"card": "5555-5555"})
@@ -162,6 +165,7 @@ def test_another_domain_is_not_shown(target, journal):
     assert (page.rows("stuck"), page.lanes) == ([], {})
 
 
+@pytest.mark.usefixtures("with_tables")
 def test_an_old_stuck_intent_does_not_squeeze_out_the_rest(target):
     with Journal(target) as journal:
         leave_uncertain(journal, "old", "new")

@@ -42,6 +42,7 @@ def test_a_finished_tree_is_shown_when_nothing_is_open(journal, tasks):
     assert outline(Page(journal)) == [(0, "root"), (1, "child")]
 
 
+@pytest.mark.usefixtures("with_tables")
 def test_a_task_whose_owner_has_gone_is_stuck_before_any_recovery(target, tmp_path):
     with Journal(target) as journal:
         tasks = Tasks(journal, tmp_path / "tasks")

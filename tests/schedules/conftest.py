@@ -1,19 +1,33 @@
 from datetime import UTC, datetime
 
 import pytest
+from operating.conftest import cli  # noqa: F401
 from support import sql
 
 from journal import Journal
 from journal.testing import FakeClock
 
-# Found before the server's own, by every later connection to this one database.
 _STOPPED_CLOCK = """
     CREATE SCHEMA clock;
     CREATE TABLE clock.shown AS SELECT now() AS at;
     CREATE FUNCTION clock.clock_timestamp() RETURNS timestamptz
-        LANGUAGE sql AS 'SELECT at FROM clock.shown';
-    ALTER DATABASE {} SET search_path = public, clock, pg_catalog
+        LANGUAGE sql AS 'SELECT at FROM clock.shown'
 """
+
+
+def use_stopped_clock(url):
+    """Every later connection to this database finds that function before the server's own."""
+    [(name,)] = sql(url, "SELECT current_database()")
+    sql(url, f"ALTER DATABASE {name} SET search_path = public, clock, pg_catalog")
+
+
+@pytest.fixture(scope="session")
+def postgres_template(postgres_server):
+    """The clock comes before the journal, whose views and defaults bind to it as they are made."""
+    sql(url := postgres_server.new_database(), _STOPPED_CLOCK)
+    use_stopped_clock(url)
+    with Journal(url):
+        return url.rpartition("/")[2]
 
 
 class Clock(FakeClock):
@@ -22,8 +36,7 @@ class Clock(FakeClock):
     def __init__(self, target):
         self._url = target if target.startswith("postgresql") else None
         if self._url:
-            [(name,)] = sql(target, "SELECT current_database()")
-            sql(target, _STOPPED_CLOCK.format(name))
+            use_stopped_clock(target)
         super().__init__(datetime(2031, 1, 6, 0, 30, tzinfo=UTC))
 
     def set(self, when):
@@ -37,7 +50,7 @@ class Clock(FakeClock):
 
 
 @pytest.fixture
-def clock(target):
+def clock(target, with_tables):
     with Clock(target) as clock:
         yield clock
 

@@ -1,6 +1,5 @@
 """`journal schedules`, `limits`, `pause` and `resume`, and the views that say the same."""
 
-import json
 import re
 import threading
 from datetime import timedelta
@@ -9,20 +8,17 @@ import pytest
 from support import eventually, sql
 
 from journal import Defer, Journal, Step, Uncertain, admin
-from journal.cli import main
 
 
 @pytest.fixture
-def cli(capsys, target):
+def cli(cli, target):
     """Gives the exit code, and the output with each gap between columns as a bar."""
 
     def run(command, *arguments):
-        with pytest.raises(SystemExit) as ended:
-            main([command, target, *arguments])
-        printed = "".join(capsys.readouterr())
+        ran = cli(command, target, *arguments)
         if "--json" in arguments:
-            return json.loads(printed)
-        return ended.value.code, re.sub("  +", "|", printed).splitlines()
+            return ran.json
+        return ran.code, re.sub("  +", "|", ran.out + ran.err).splitlines()
 
     return run
 

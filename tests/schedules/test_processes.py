@@ -1,17 +1,18 @@
 """Schedules under kills, and under many processes."""
 
 import collections
+import contextlib
 import multiprocessing
 import os
 import random
 import signal
-import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
 from support import eventually, in_child, sql
+from worker.tools import running_fork
 
 from journal import Journal, RetryPolicy
 from journal.testing import crash_test
@@ -138,12 +139,12 @@ def test_eight_workers_that_are_killed_and_replaced_make_one_run_for_each_tick(t
     Journal(target).__enter__().close()
 
     def start():
-        worker = FORK.Process(target=lambda: application(target, log, **options)[0].work())
-        worker.start()
-        return worker
+        return stack.enter_context(
+            running_fork(lambda: application(target, log, **options)[0].work())
+        )
 
-    workers = collections.deque(start() for _ in range(8))
-    try:
+    with contextlib.ExitStack() as stack:
+        workers = collections.deque(start() for _ in range(8))
         for _ in range(8):
             enough = len(runs_by_tick(log)) + 5
             eventually(lambda enough=enough: len(runs_by_tick(log)) >= enough, 120)
@@ -151,10 +152,6 @@ def test_eight_workers_that_are_killed_and_replaced_make_one_run_for_each_tick(t
             (victim := workers.popleft()).kill()
             victim.join()
             workers.append(start())
-    finally:
-        for worker in workers:
-            worker.kill()
-            worker.join()
     with application(target, log)[0] as journal:
         assert journal.unschedule("s")
         journal.work(until_idle=True)
@@ -166,9 +163,8 @@ def test_eight_workers_that_are_killed_and_replaced_make_one_run_for_each_tick(t
     assert open_kinds(target) == []
 
 
-def test_a_worker_becomes_idle_though_runs_outlast_the_interval(target):
-    with Journal(target) as journal:
-        journal.schedule("s", journal.operation("slow")(lambda *_: time.sleep(0.6)), every=0.5)
-        time.sleep(0.5)
-        journal.work(until_idle=True)
+def test_a_worker_becomes_idle_though_runs_outlast_the_interval(journal, target, clock):
+    journal.schedule("s", journal.operation("slow")(lambda *_: clock.advance(72)), every=60)
+    clock.advance(60)
+    journal.work(until_idle=True)
     assert sql(target, "SELECT last_run_state FROM journal_scheduled") == [("done",)]

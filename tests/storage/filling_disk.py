@@ -6,10 +6,12 @@ import shutil
 import sys
 from pathlib import Path
 
-from storage.shim import Fault, intercepting
-from support import sql
+from storage.shim import Fault, intercepting, size_of_write
+from support import EVERY_CUT, sql
 
 from journal import Journal, JournalError, RetryPolicy, Unsettled
+
+FRAME_HEADER_BYTES = 24
 
 
 class Program:
@@ -27,7 +29,7 @@ class Program:
 
         self.calls = {
             "run": lambda: ship.run("run", key="run"),
-            "submit": lambda: ship.submit("submit", key="submit", subject="line"),
+            "submit": lambda: ship.submit("submit", key="submit", subject="account"),
             "write": lambda: self.journal.files.write(dict.fromkeys(self.pair, "new"), key="write"),
         }
 
@@ -74,16 +76,30 @@ def states(program):
     return sql(program.path, "SELECT key, state FROM journal_intents")
 
 
+def distinct_writes(directory):
+    """The numbers of the writes to fail. JOURNAL_EVERY_CUT=1 fails them all.
+
+    SQLite writes a commit as a run of frame headers and pages, and a failure anywhere inside that
+    run leaves the same incomplete commit. So this takes the first and the last frame of each run.
+    """
+    [(page_bytes,)], calls = sql(directory / "journal.db", "PRAGMA page_size"), []
+    check(directory, lambda call: calls.append(size_of_write() if call == "write" else None))
+    numbers, chosen = itertools.count(1), []
+    for are_frames, run in itertools.groupby(calls, {FRAME_HEADER_BYTES, page_bytes}.__contains__):
+        writes = [next(numbers) for size in run if size is not None]
+        chosen += writes[:2] + writes[2:][-2:] if are_frames and not EVERY_CUT else writes
+    return chosen
+
+
 def sweep(root, lasting):
     with Journal(root / "template" / "journal.db"):
         pass
     refusals = 0
-    for nth in itertools.count(1):
+    for nth in distinct_writes(shutil.copytree(root / "template", root / "rehearsal")):
         fault = Fault("write", errno.ENOSPC, nth, lasting)
         print(f"full at write {nth}", file=sys.stderr)
         refusals += check(shutil.copytree(root / "template", root / str(nth)), fault)
-        if not fault.struck:
-            return refusals
+    return refusals
 
 
 def sweep_set_up(root):

@@ -13,6 +13,7 @@
 #define CHECKPOINT_LOCK_BYTE 121 /* of the -shm file */
 
 int (*shim_hook)(const char *call);
+size_t shim_size; /* of the latest write */
 static void *mapped_database;
 
 static int refused(const char *call) {
@@ -21,24 +22,26 @@ static int refused(const char *call) {
     return code;
 }
 
-static int write_refused(int fd) {
+static int write_refused(int fd, size_t size) {
     struct stat status;
+    shim_size = size;
     return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && refused("write");
 }
 
 ssize_t write(int fd, const void *data, size_t size) {
-    return write_refused(fd) ? -1 : REAL(write)(fd, data, size);
+    return write_refused(fd, size) ? -1 : REAL(write)(fd, data, size);
 }
 
 ssize_t pwrite(int fd, const void *data, size_t size, off_t at) {
-    return write_refused(fd) ? -1 : REAL(pwrite)(fd, data, size, at);
+    return write_refused(fd, size) ? -1 : REAL(pwrite)(fd, data, size, at);
 }
 
 ssize_t pwrite64(int fd, const void *data, size_t size, off64_t at) {
-    return write_refused(fd) ? -1 : REAL(pwrite64)(fd, data, size, at);
+    return write_refused(fd, size) ? -1 : REAL(pwrite64)(fd, data, size, at);
 }
 
 int mkdir(const char *path, mode_t mode) {
+    shim_size = 0;
     return access(path, F_OK) != 0 && refused("write") ? -1 : REAL(mkdir)(path, mode);
 }
 

@@ -18,8 +18,13 @@ def intercepting(decide):
         slot.value = None
 
 
+def size_of_write():
+    """In `decide`: how many bytes the write has."""
+    return ctypes.c_size_t.in_dll(ctypes.CDLL(None), "shim_size").value
+
+
 class Fault:
-    """Fails the `first`-th call of one sort, and all later ones if it is `lasting`."""
+    """Fails the `first`-th call of one type, and all later ones if it is `lasting`."""
 
     def __init__(self, call, errno, first=1, lasting=False):
         self._call, self._errno, self._first, self._lasting = call, errno, first, lasting

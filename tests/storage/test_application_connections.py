@@ -1,4 +1,4 @@
-"""`connection=` with each sort of connection that an application may hold."""
+"""`connection=` with each type of connection that an application may hold."""
 
 import asyncio
 import contextlib
@@ -60,8 +60,10 @@ CONNECT = {
     "postgres-async-asyncpg": lambda t: aio.AsyncSession(async_engine(t, "postgresql+asyncpg")),
     "postgres-async-scoped": lambda t: async_scoped(async_engine(t, "postgresql+asyncpg")),
 }
-EVERY_SORT = pytest.mark.parametrize(
-    ("target", "sort"), [(sort.split("-")[0], sort) for sort in CONNECT], indirect=["target"]
+EVERY_TYPE = pytest.mark.parametrize(
+    ("target", "connection_type"),
+    [(connection_type.split("-")[0], connection_type) for connection_type in CONNECT],
+    indirect=["target"],
 )
 
 
@@ -81,11 +83,11 @@ def ship(target):
 
 
 @contextlib.asynccontextmanager
-async def application(target, sort, ship):
+async def application(target, connection_type, ship):
     """Its connection, and functions that add an order and submit on it."""
-    connection = await done(CONNECT[sort](target))
-    as_statement = str if "plain" in sort else sa.text
-    submit = ship.asubmit if "async" in sort else ship.submit
+    connection = await done(CONNECT[connection_type](target))
+    as_statement = str if "plain" in connection_type else sa.text
+    submit = ship.asubmit if "async" in connection_type else ship.submit
     try:
         yield (
             connection,
@@ -96,10 +98,10 @@ async def application(target, sort, ship):
         await done(connection.close())
 
 
-@EVERY_SORT
-def test_the_intent_shares_the_transactions_fate(target, sort, ship):
+@EVERY_TYPE
+def test_the_intent_shares_the_transactions_fate(target, connection_type, ship):
     async def main():
-        async with application(target, sort, ship) as (connection, add_order, submit):
+        async with application(target, connection_type, ship) as (connection, add_order, submit):
             await add_order()
             await submit("rolled back, with the journal's set-up")
             await done(connection.rollback())
@@ -120,13 +122,13 @@ def test_the_intent_shares_the_transactions_fate(target, sort, ship):
     assert sql(target, "SELECT count(*) FROM journal_intents") == [(3,)]
 
 
-@EVERY_SORT
-def test_a_drivers_error_says_to_roll_back(target, sort, ship):
+@EVERY_TYPE
+def test_a_drivers_error_says_to_roll_back(target, connection_type, ship):
     ship.recover()
     sql(target, "ALTER TABLE journal_intents RENAME COLUMN payload TO other")
 
     async def main():
-        async with application(target, sort, ship) as (_, _, submit):
+        async with application(target, connection_type, ship) as (_, _, submit):
             with pytest.raises(StorageError, match=r"payload.*\s*.*roll your transaction back"):
                 await submit(1)
 
@@ -230,7 +232,7 @@ class TestOnSqlite:
             ship.submit(1, connection=connection)
         assert ship.recover() == []
 
-    def test_the_wrong_sort_of_object_is_told_what_is_taken(self, target, ship):
+    def test_the_wrong_type_of_object_is_told_what_is_taken(self, target, ship):
         with pytest.raises(InvalidInput, match="Engine here"):
             ship.submit(1, connection=engine(target, "sqlite"))
         with pytest.raises(InvalidInput, match="no default engine"):

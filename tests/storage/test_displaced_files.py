@@ -25,7 +25,7 @@ def note_in(journal, ran):
     return journal.operation("note")(lambda intent, value: ran.append(value))
 
 
-def come_to_rest(note):
+def let_the_directory_age(note):
     """A directory that has just changed is checked in another way than one that has not."""
     note.run("before")
     time.sleep(0.06)
@@ -46,7 +46,7 @@ def assert_refuses_everything(journal, note, ran):
 @pytest.mark.parametrize("accident", [os.unlink, rename, replace_by_a_copy])
 def test_the_next_call_raises(path, suffix, accident):
     with Journal(path) as journal:
-        come_to_rest(note := note_in(journal, ran := []))
+        let_the_directory_age(note := note_in(journal, ran := []))
         accident(f"{path}{suffix}")
         assert_refuses_everything(journal, note, ran)
 
@@ -64,7 +64,7 @@ def test_the_next_call_raises_in_a_directory_that_keeps_changing(path):
 @pytest.mark.parametrize("directory", ["a", "a/b"])
 def test_the_next_call_raises_when_a_directory_goes(tmp_path, directory, accident):
     with Journal(tmp_path / "a/b/journal.db") as journal:
-        come_to_rest(note := note_in(journal, ran := []))
+        let_the_directory_age(note := note_in(journal, ran := []))
         accident(tmp_path / directory)
         assert_refuses_everything(journal, note, ran)
 
@@ -74,7 +74,7 @@ def test_the_next_call_raises_through_a_link(tmp_path, deleted):
     (tmp_path / "link").mkdir()
     (link := tmp_path / "link/journal.db").symlink_to(tmp_path / "real/journal.db")
     with Journal(link) as journal:
-        come_to_rest(note := note_in(journal, ran := []))
+        let_the_directory_age(note := note_in(journal, ran := []))
         (tmp_path / deleted).unlink()
         assert_refuses_everything(journal, note, ran)
 
@@ -96,9 +96,9 @@ def test_a_callers_transaction_is_refused_too(path):
 
 
 @pytest.mark.parametrize("suffix", ["", "-wal", "-shm"])
-def test_putting_the_file_back_mends_it(path, suffix):
+def test_putting_the_file_back_repairs_it(path, suffix):
     with Journal(path) as journal:
-        come_to_rest(note := note_in(journal, ran := []))
+        let_the_directory_age(note := note_in(journal, ran := []))
         rename(f"{path}{suffix}")
         assert_refuses_everything(journal, note, ran)
         os.rename(f"{path}{suffix}.moved", f"{path}{suffix}")

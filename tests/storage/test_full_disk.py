@@ -10,7 +10,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
-    ("mode", "at_least"), [("stays full", 40), ("full once", 40), ("set-up", 10)]
+    ("mode", "at_least"), [("stays full", 30), ("full once", 30), ("set-up", 10)]
 )
 def test_a_disk_that_fills_at_each_write_in_turn_loses_nothing(tmp_path, shimmed, mode, at_least):
     command = [sys.executable, "-m", "storage.filling_disk", tmp_path, mode]

@@ -137,7 +137,7 @@ def test_a_backup_holds_the_commits_that_a_plain_copy_misses(path):
 
 
 @pytest.mark.slow
-def test_looking_through_a_link_in_a_read_only_directory_misses_no_commit():
+def test_reading_through_a_link_in_a_read_only_directory_misses_no_commit():
     source = """
         import os, sys
         from pathlib import Path

@@ -1,33 +1,17 @@
 """Rows that cannot run must neither hold up the rest nor keep the worker busy."""
 
+import os
 import signal
 import threading
 import time
 
 import pytest
-from support import eventually, run_python, sql
+from support import die, eventually, in_child, run_python, sql
 from worker.tools import NEVER, count_calls, reaches, states, working
 
 from journal import Happened, Journal, RetryPolicy, Uncertain
 from journal.store.queries import partitions
 from journal.testing import FakeClock
-
-CRASH = """
-    import os, signal, sys, threading
-    from journal import Journal, RetryPolicy
-
-    journal, poison_started = Journal(sys.argv[1]), threading.Event()
-
-    @journal.operation("job", retry=RetryPolicy(2, delay=0))
-    def job(intent, name):
-        if name == "poison":
-            os.kill(os.getpid(), signal.SIGKILL)
-        threading.Event().wait(0.2)
-
-    for name in sys.argv[2:]:
-        job.submit(name, key=name)
-    journal.work(until_idle=True)
-"""
 
 
 def nothing(intent, payload):
@@ -45,13 +29,15 @@ def copy_first_row(target, times):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("obstacle", ["unknown kind", "newer version", "gate", "line", "message"])
+@pytest.mark.parametrize(
+    "obstacle", ["unknown kind", "newer version", "gate", "subject", "message"]
+)
 def test_rows_that_must_wait_neither_starve_others_nor_cause_spinning(
     journal, target, obstacle, monkeypatch
 ):
     release = threading.Event()
     blocked = journal.operation("blocked")(lambda intent, _: release.wait(60))
-    if obstacle == "line":
+    if obstacle == "subject":
         for _ in range(150):
             blocked.submit(None, subject="s")
     else:
@@ -74,12 +60,12 @@ def test_rows_that_must_wait_neither_starve_others_nor_cause_spinning(
         reaches(journal, "free", "after", "done")
         searches = count_calls(monkeypatch, partitions, "heads")
         writes = count_calls(monkeypatch, journal._engine.database, "write")
-        time.sleep(0.3)
+        time.sleep(0.3)  # The span in which it must be idle.
         assert len(searches) < 15
         assert len(writes) <= 1
         release.set()
-        if obstacle == "line":
-            eventually(lambda: states(target) == {"done": 152})
+        if obstacle == "subject":
+            eventually(lambda: states(target) == {"done": 152}, 120)
 
 
 def test_a_parked_row_runs_once_its_gate_opens(journal):
@@ -107,17 +93,17 @@ def test_an_idle_worker_writes_nothing(journal, monkeypatch):
 @pytest.mark.parametrize("hook", ["gate", "on_claim", "on_settle"])
 def test_a_row_that_breaks_its_transaction_is_set_aside(journal, target, hook, caplog):
     def breaks(tx, row):
-        if row.key == "bad" and not mended:
+        if row.key == "bad" and not fixed:
             raise RuntimeError("broken hook")
 
-    mended = False
+    fixed = False
     note = journal.operation("note")(nothing)
     setattr(journal._engine.kinds["note"], hook, breaks)
     for key in "a", "bad", "b", "c":
         note.submit(None, key=key)
     with working(journal):
         eventually(lambda: states(target).get("done") == 3 and "broken hook" in caplog.text)
-        mended = True
+        fixed = True
         assert reaches(journal, "note", "bad", "done").attempt == 1
 
 
@@ -152,16 +138,8 @@ def test_it_takes_over_from_an_owner_that_dies_later(journal, target):
     journal.operation("job")(nothing)
     with working(journal):
         eventually(lambda: repairs)
-        crashed = run_python(
-            """
-            import os, sys
-            from journal import Journal
-
-            Journal(sys.argv[1]).operation("job")(lambda intent, _: os._exit(9)).run(0, key="k")
-            """,
-            target,
-        )
-        assert crashed.returncode == 9
+        crash = Journal(target).operation("job")(lambda intent, _: os._exit(9))
+        assert in_child(lambda: crash.run(0, key="k")) == 9
         assert reaches(journal, "job", "k", "done").attempt == 2
         before = len(repairs)
         eventually(lambda: len(repairs) > before)
@@ -169,9 +147,20 @@ def test_it_takes_over_from_an_owner_that_dies_later(journal, target):
 
 @pytest.mark.slow
 def test_rows_that_crashed_together_take_their_last_attempt_alone(tmp_path):
+    def job(intent, name):
+        if name == "poison":
+            die()
+        threading.Event().wait(0.2)
+
+    def work(*names):
+        journal = Journal(path)
+        operation = journal.operation("job", retry=RetryPolicy(2, delay=0))(job)
+        for name in names:
+            operation.submit(name, key=name)
+        journal.work(until_idle=True)
+
     path = tmp_path / "j.db"
-    codes = [run_python(CRASH, path, "a", "poison", "b").returncode]
-    codes += [run_python(CRASH, path).returncode for _ in range(2)]
+    codes = [in_child(lambda: work("a", "poison", "b")), in_child(work), in_child(work)]
     assert codes == [-signal.SIGKILL, -signal.SIGKILL, 0]
     rows = dict(sql(path, "SELECT key, state FROM journal_intents"))
     assert rows == {"a": "done", "poison": "failed", "b": "done"}
@@ -192,6 +181,7 @@ def test_it_asks_the_probe_of_an_uncertain_row_again(journal):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("with_tables")
 def test_a_child_forked_beside_a_worker_loses_nothing(target):
     forked = run_python(
         """

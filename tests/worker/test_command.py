@@ -6,9 +6,10 @@ import sqlite3
 import subprocess
 
 import pytest
-from support import run_python, running_python, sql
+from support import in_child, run_python, running_python, sql
 
 from journal import Journal
+from journal.cli import main
 
 pytestmark = pytest.mark.slow
 
@@ -156,11 +157,10 @@ def test_a_handler_can_terminate_the_children_that_it_forks(options, monkeypatch
         (["j.db", "--app", "jobs:typo", "--processes", "2"], "cannot load --app"),
     ],
 )
-def test_a_mistake_is_one_line_and_creates_nothing(tmp_path, arguments, complaint):
-    ended = run_python(MAIN, "worker", *arguments)
-    assert ended.returncode == 2
-    assert complaint in ended.stderr
-    assert ended.stderr.count("\n") == 1
+def test_a_mistake_is_one_line_and_creates_nothing(tmp_path, capfd, arguments, complaint):
+    assert in_child(lambda: main(["worker", *arguments])) == 2
+    [line] = capfd.readouterr().err.splitlines()
+    assert complaint in line
     assert list(tmp_path.glob("*.db")) == []
 
 

@@ -95,7 +95,7 @@ on_sqlite = pytest.mark.parametrize("target", ["sqlite"], indirect=True)
 
 
 @pytest.fixture(autouse=True)
-def project(tmp_path, target, monkeypatch):
+def project(tmp_path, target, with_tables, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("JOURNAL_DB", target)
     Path("jobs.py").write_text(APP)
@@ -184,7 +184,7 @@ def test_its_neighbours_finish_first_while_a_replacement_takes_new_work(target):
 
 
 @on_sqlite
-def test_until_idle_outlasts_every_sort_of_hang_and_death(target):
+def test_until_idle_outlasts_every_type_of_hang_and_death(target):
     kinds = "parent", "hang in a step", "die once"
     submit("hang for good", attempts=1)
     for kind in kinds:

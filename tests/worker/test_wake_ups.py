@@ -1,27 +1,40 @@
 """A commit in one process is noticed in another without a poll, and a poll finds what is not."""
 
+import json
 import sys
 import threading
 
 import pytest
-from support import eventually, run_python, sql
+from support import eventually, running_python, sql
 from worker.tools import NEVER, in_background, reaches, working
 
 from journal import Journal
 from journal.engine import waits
 from journal.system import directory_watch
 
-ELSEWHERE = """
-    import sys
+OTHER_PROCESS = """
+    import json, sys
+    from unittest import mock
     from journal import Journal
-    with Journal(sys.argv[1]) as journal:
-        exec(sys.argv[2])
+
+    for target, code in map(json.loads, sys.stdin):
+        with Journal(target) as journal:
+            exec(code)
+        mock.patch.stopall()
+        print("done", flush=True)
 """
 
 
-def elsewhere(target, code):
-    ran = run_python(ELSEWHERE, target, code)
-    assert ran.returncode == 0, ran.stderr
+@pytest.fixture(scope="module")
+def elsewhere():
+    """Has another process open a journal, run a line of code on it, and close it."""
+    with running_python(OTHER_PROCESS) as child:
+
+        def run(target, code):
+            print(json.dumps([target, code]), file=child.stdin, flush=True)
+            assert child.stdout.readline() == "done\n"
+
+        yield run
 
 
 @pytest.fixture
@@ -37,9 +50,11 @@ def path(tmp_path):
     return str(tmp_path / "journal.db")
 
 
-@pytest.mark.parametrize("is_told", [True, False], ids=["told", "looking"])
-def test_a_submit_and_a_message_wake_a_worker(path, has_listener, monkeypatch, is_told):
-    if not is_told:
+@pytest.mark.parametrize("is_notified", [True, False], ids=["notified", "polling the file"])
+def test_a_submit_and_a_message_wake_a_worker(
+    path, elsewhere, has_listener, monkeypatch, is_notified
+):
+    if not is_notified:
         monkeypatch.setattr(directory_watch, "_with_inotify", lambda *_: None)
     journal = Journal(path)
     journal.operation("ask")(lambda intent, _: intent.receive("answer"))
@@ -52,7 +67,7 @@ def test_a_submit_and_a_message_wake_a_worker(path, has_listener, monkeypatch, i
 
 
 @pytest.mark.slow
-def test_a_stream_and_a_result_reach_those_who_wait(path, has_listener, monkeypatch):
+def test_a_stream_and_a_result_reach_those_who_wait(path, elsewhere, has_listener, monkeypatch):
     pause = waits.Wait.pause
 
     def without_polling(watch, *arguments, **options):
@@ -72,7 +87,7 @@ def test_a_stream_and_a_result_reach_those_who_wait(path, has_listener, monkeypa
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells of a touch")
-def test_the_first_user_of_a_journal_is_told_too(path, has_listener, monkeypatch):
+def test_the_first_user_of_a_journal_is_notified_too(path, elsewhere, has_listener, monkeypatch):
     watches, told = [], directory_watch._with_inotify
     monkeypatch.setattr(
         directory_watch, "_with_inotify", lambda *it: watches.append(told(*it)) or watches[-1]
@@ -93,11 +108,11 @@ def test_the_first_user_of_a_journal_is_told_too(path, has_listener, monkeypatch
         assert received.result(30) == 42
 
 
-def test_a_poll_finds_what_no_one_announced(path):
+def test_a_poll_finds_what_no_one_announced(path, elsewhere):
     journal = Journal(path)
     journal.operation("job")(lambda intent, _: 1)
     with working(journal):
-        elsewhere(path, "import os; os.utime = id; journal.submit('job', None, key='k')")
+        elsewhere(path, "mock.patch('os.utime').start(); journal.submit('job', None, key='k')")
         assert reaches(journal, "job", "k", "done")
 
 

@@ -80,6 +80,7 @@ def test_polling_finds_what_another_process_submits(journal, target):
         reaches(journal, "note", "k", "done")
 
 
+@pytest.mark.usefixtures("with_tables")
 def test_two_workers_keep_each_subject_in_order(target):
     seen = {subject: [] for subject in "abc"}
     journals = [Journal(target), Journal(target)]

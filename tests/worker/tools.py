@@ -1,6 +1,7 @@
 """Running a worker beside a test."""
 
 import contextlib
+import multiprocessing
 import threading
 from concurrent.futures import Future
 
@@ -32,6 +33,18 @@ def working(journal, **options):
     finally:
         journal.close()
         worker.result(30)
+
+
+@contextlib.contextmanager
+def running_fork(function, *arguments):
+    """A forked child, which is killed when the block ends. It saves a new interpreter's imports."""
+    child = multiprocessing.get_context("fork").Process(target=function, args=arguments)
+    child.start()
+    try:
+        yield child
+    finally:
+        child.kill()
+        child.join()
 
 
 def reaches(journal, kind, key, state):
