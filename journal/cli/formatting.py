@@ -6,6 +6,7 @@ from datetime import datetime
 from itertools import compress
 
 from journal.cli.common import say_table
+from journal.engine.kind import BUILT_IN_PREFIXES
 
 _MOST_CHARS = 200
 _COMMANDS = {
@@ -51,3 +52,10 @@ def with_command(refusal: str, instead: str | None, intent_id: int | None) -> st
 
 def counted(intents: int) -> str:
     return "1 intent" if intents == 1 else f"{intents:,} intents"
+
+
+def next_step(remedy: str | None, kind: str) -> str | None:
+    """A stuck intent's remedy. Without `--app`, a recovery can only finish the built-in kinds."""
+    if remedy == "journal recover" and not kind.startswith(BUILT_IN_PREFIXES):
+        return "start a worker that has its handler, or journal recover --app"
+    return remedy

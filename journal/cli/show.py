@@ -13,7 +13,7 @@ from journal.admin.large_values import FOR_A_GLANCE
 from journal.admin.progress import LogLine
 from journal.cli.arguments import Id
 from journal.cli.common import App, Db, Domain, Json, find_journal, say, say_json, say_table
-from journal.cli.formatting import plain, say_columns, shortened
+from journal.cli.formatting import next_step, plain, say_columns, shortened
 from journal.cli.status import say_entries
 from journal.model.records import as_datetime
 from journal.model.text import duration, quoted
@@ -102,7 +102,7 @@ def _say_intent(details: Details) -> None:
         is_held = f"{BUDGET_TOPIC}{each.intent_id}" in details.waits and each.is_spent
         remedy = f"; raise it with `journal budget DB {each.intent_id} --set UNIT=AMOUNT`"
         _say_fields({"budget": f"{each}{whose}{remedy * is_held}"})
-    _say_fields({"stuck": details.trouble, "next": details.remedy})
+    _say_fields({"stuck": details.trouble, "next": next_step(details.remedy, details.intent.kind)})
 
 
 def _as_json(value: Any) -> str:

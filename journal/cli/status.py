@@ -23,7 +23,7 @@ from journal.cli.common import (
     say_json,
     say_table,
 )
-from journal.cli.formatting import as_text, counted, plain, say_columns, shortened
+from journal.cli.formatting import as_text, counted, next_step, plain, say_columns, shortened
 from journal.model.text import quoted
 
 
@@ -59,7 +59,7 @@ def status(db: Db, domain: Domain = None, as_json: Json = False) -> None:
     for entry in found.stuck:
         keyed = "" if entry.key is None else f" {quoted(entry.key)}"
         say(f"  intent {entry.id} ({entry.kind}{keyed}) {entry.state}: {entry.reason}")
-        say(f"    next: {entry.remedy}")
+        say(f"    next: {next_step(entry.remedy, entry.kind)}")
     if more := found.stuck_count - len(found.stuck):
         say(f"  and {more:,} more; see `journal list --state open`")
     finish(found.ok)

@@ -51,7 +51,10 @@ def test_status_says_what_is_stuck_why_and_what_to_do(cli, target, ids):
     assert "the line is down" in stuck["uncertain"]["reason"]
     assert stuck["blocked"]["remedy"] == f"resolve intent {ids['uncertain']}"
     assert stuck["running"]["remedy"] == "journal recover"
-    assert "(job 'running') running: owner 1 is gone" in cli("status", target).out
+    said = cli("status", target).out
+    assert "(job 'running') running: owner 1 is gone" in said
+    for each in said, cli("show", target, ids["running"]).out:
+        assert "or journal recover --app\n" in each  # Plain `recover` would lack the handler.
 
 
 def test_a_slow_intent_with_a_live_owner_is_not_stuck(cli, journal, target):
