@@ -39,9 +39,9 @@ def form(journal):
 
 @pytest.fixture
 def signed_in(journal, form):
-    client = client_of(journal, token=TOKEN, authorize=anyone)
-    client.base_url = client.get(f"/?token={TOKEN}").url
-    return client
+    with client_of(journal, token=TOKEN, authorize=anyone) as client:
+        client.base_url = client.get(f"/?token={TOKEN}", follow_redirects=False).next_request.url
+        yield client
 
 
 @pytest.mark.parametrize("mount", ["", "/ops/journal"])

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
+import ready_made
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import sql
@@ -39,7 +40,7 @@ class Order:
 
 @pytest.fixture
 def target(tmp_path):
-    return tmp_path / "journal.db"
+    return ready_made.copy_to(tmp_path / "journal.db")
 
 
 BAD_PAYLOADS = {

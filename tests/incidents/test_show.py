@@ -1,6 +1,7 @@
 """What `show` says of text, times and long histories."""
 
 import pytest
+import ready_made
 from incidents.outages import ONCE
 from operating import scenes
 
@@ -12,7 +13,7 @@ WRITTEN = "山田\u3000太郎 می\u200cبینم 👩\u200d💻 10\u00a0kg"
 
 @pytest.fixture
 def target(tmp_path):
-    return str(tmp_path / "journal.db")
+    return str(ready_made.copy_to(tmp_path / "journal.db"))
 
 
 def test_text_is_shown_as_written_and_cannot_drive_a_terminal(cli, journal, target):

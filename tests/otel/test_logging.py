@@ -3,9 +3,10 @@
 import logging
 
 import pytest
+from operating import scenes
 from support import run_python
 
-from journal import Failed, RetryPolicy
+from journal import Failed, Journal, RetryPolicy
 
 
 @pytest.fixture
@@ -38,13 +39,8 @@ def test_each_failed_attempt_is_a_warning_and_giving_up_is_an_error(journal, log
     ],
 )
 def test_recovery_from_a_crash_is_logged(target, journal, logged, at_most_once, expected):
-    source = f"""
-        import os, sys
-        from journal import Journal
-        mail = Journal(sys.argv[1]).operation("mail", at_most_once={at_most_once})
-        mail(lambda intent, _: os._exit(1)).run(None)
-    """
-    run_python(source, target)
+    mail = Journal(target).operation("mail", at_most_once=at_most_once)(scenes.die)
+    scenes.killed_in(lambda: mail.run(None))
     journal.operation("mail", at_most_once=at_most_once)(lambda intent, _: None)
     journal.recover()
     for level, words in expected:

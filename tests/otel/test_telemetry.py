@@ -107,6 +107,7 @@ def test_a_submitted_intent_runs_in_its_submitters_trace(journal, telemetry):
     assert run.context.trace_id == request.get_span_context().trace_id
 
 
+@pytest.mark.slow
 def test_a_replay_after_a_kill_links_to_the_first_attempts_trace(target, journal, telemetry):
     source = """
         import os, signal, sys
@@ -252,6 +253,7 @@ def test_only_a_journal_can_be_instrumented():
         instrument("journal.db")
 
 
+@pytest.mark.slow
 def test_the_extra_is_needed_only_by_its_module():
     source = """
         import sys

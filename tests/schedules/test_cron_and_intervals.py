@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
+import ready_made
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import sql
@@ -14,7 +15,7 @@ from journal.schedules.timing import timing_of
 
 @pytest.fixture
 def target(tmp_path):
-    return str(tmp_path / "journal.db")
+    return str(ready_made.copy_to(tmp_path / "journal.db"))
 
 
 REFUSED = [
