@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Protocol, TypeVar
 
 from journal.engine.core import Engine
-from journal.model.errors import InvalidInput, SchemaError, check_seconds
+from journal.model.errors import InvalidInput, SchemaError
 from journal.model.records import Row
 from journal.store.database import Database, Tx
 from journal.store.format import upgrade
@@ -78,7 +78,3 @@ def row_of(engine: Engine, tx: Tx, intent_id: int) -> Row:
             f"intent {intent_id} is in the domain {row.domain!r}, not {engine.domain!r}"
         )
     return row
-
-
-def seconds(age: Age, what: str) -> float:
-    return check_seconds(age, what)

@@ -51,7 +51,7 @@ class _Command(TyperCommand):
 
 def build() -> typer.Typer:
     app = typer.Typer(
-        help="Look at a journal, recover it, and keep it in shape.",
+        help="Inspect, recover and maintain a journal.",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
