@@ -55,8 +55,3 @@ async def _wait(engine: Engine, runner: Runner, call: Call, row: Row, ids: list[
             blocked, has_waited = Blocked(spent.words, spent.topic), True
             await wait.pause([spent.topic], None, blocked, soon=math.inf)
     return has_waited
-
-
-async def wait_for_budget(engine: Engine, runner: Runner, row: Row) -> bool:
-    step = (scope := enclosing(engine)) and (scope.home or scope).call
-    return step is not None and await _wait(engine, runner, step, row, [row.id])

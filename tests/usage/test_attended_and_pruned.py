@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import time
 
 import pytest
-from support import sql
+from support import eventually, sql
 
 from journal import RetryPolicy, admin
 
@@ -70,9 +71,14 @@ def test_whoever_runs_it_next_brings_their_own_budget(journal, graph, calls):
     assert calls == [f"call {n}" for n in range(5)]
 
 
-def test_what_an_attended_operation_runs_is_in_its_callers_tree(journal, pay, calls):
+@pytest.mark.parametrize("how", ["run", "map"])
+def test_what_an_attended_operation_runs_is_in_its_callers_tree(journal, pay, calls, how):
     tool = journal.operation("tool")(lambda intent, n: pay(intent, f"tool {n}"))
-    node = journal.operation("node", attended=True)(lambda i, _: tool.submit(tool.run(0) or 1).id)
+
+    @journal.operation("node", attended=True)
+    def node(intent, _: int):
+        tool.run(0)
+        tool.run(1) if how == "run" else intent.map("rest", tool, [1])
 
     @journal.operation("graph")
     def graph(intent, _: int):
@@ -80,10 +86,29 @@ def test_what_an_attended_operation_runs_is_in_its_callers_tree(journal, pay, ca
 
     intent_id = graph.submit(0, budget={"tokens": 10}).id
     drain(journal)
-    assert (journal.get(intent_id).state, calls) == ("done", ["tool 0"])
+    assert (journal.get(intent_id).state, calls) == ("pending", ["tool 0"])
     journal.set_budget(intent_id, None)
     drain(journal)
-    assert journal.usage(intent_id) == {"tokens": 20}
+    assert (journal.get(intent_id).state, journal.usage(intent_id)) == ("done", {"tokens": 20})
+
+
+def test_an_attended_operation_outlasts_its_callers_attempt_timeout_as_a_step_does(local):
+    runs = []
+
+    @local.operation("node", attended=True)
+    def node(intent, _: int):
+        runs.append(intent.fence)
+        assert len(runs) == 1
+        time.sleep(0.1)
+        intent.step("late", int)
+
+    @local.operation("graph", attempt_timeout=0.1)
+    def graph(intent, _: int):
+        intent.step("mirror", node.run, 0, key="the node")
+
+    graph.submit(0)
+    assert eventually(lambda: local.recover() and runs) == [1]
+    assert local.get("node", "the node").state == "done"
 
 
 @pytest.fixture
