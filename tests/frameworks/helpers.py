@@ -7,6 +7,7 @@ from collections import Counter
 from typing import Annotated, TypedDict
 
 import pytest
+import ready_made
 from support import once_for_each_commit
 
 from journal import Journal, RetryPolicy, Uncertain, admin
@@ -77,7 +78,7 @@ def kill_at_every_commit(build, approve, plain, directory):
     assert set(calls.values()) == {1}
 
     def run(directory):
-        with Journal(directory / "journal.db") as journal:
+        with Journal(ready_made.copy_to(directory / "journal.db")) as journal:
             go_on(journal, directory)
 
     def go_on(journal, directory):

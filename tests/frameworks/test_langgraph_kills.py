@@ -9,6 +9,7 @@ import json
 from collections import Counter
 
 import pytest
+import ready_made
 from frameworks.langgraph_agent import QUESTION, travel_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
@@ -85,7 +86,7 @@ def test_a_killed_agent_repeats_no_finished_call(crash_test, program, tmp_path):
     assert answer == "[[ROME], RAIN, [OSLO], [LIMA], hotel: yes]"
 
     def scenario(directory):
-        with Journal(directory / "j.db") as journal:
+        with Journal(ready_made.copy_to(directory / "j.db")) as journal:
             (directory / "answer").write_text(program(journal, noting(directory)))
 
     def recover(directory):

@@ -1,6 +1,7 @@
 """OpenAI Agents SDK agents inside operations, with the real SDK and scripted models."""
 
 import asyncio
+import functools
 import itertools
 import re
 import sqlite3
@@ -38,7 +39,7 @@ AT_ONCE = RetryPolicy(attempts=2, delay=0)
 both_ways = pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
 
 
-def scripted(*turns, bill=lambda turn: None):
+def scripted(*turns, bill=lambda turn: None, most_calls=20):
     """Makes each turn's tool calls, then answers with the prompt and all that the tools said."""
 
     def respond(call):
@@ -53,7 +54,7 @@ def scripted(*turns, bill=lambda turn: None):
             output = [assistant_message(" ".join([prompt, *(str(s["output"]) for s in said)]))]
         return ModelStep(output, agents.Usage(requests=1, total_tokens=7), response_id=mark)
 
-    return ScriptedModel([ModelStep.respond(respond)] * 20)
+    return ScriptedModel([ModelStep.respond(respond)] * most_calls)
 
 
 async def run_agent(agent, input="go", streamed=False, **options):
@@ -101,12 +102,13 @@ def shop(directory):
     first = [("price", {"item": item}) for item in "ab"]
     first += [("consult", {"input": topic}) for topic in "xy"]
     turns = first, [("consult", {"input": "z"}), ("refund", {})], [("transfer_to_closer", {})]
-    expert = Agent("expert", model=scripted(bill=bill))
+    model = functools.partial(scripted, bill=bill, most_calls=4)  # Each is copied, in every fork.
+    expert = Agent("expert", model=model())
     return Agent(
         "clerk",
-        model=scripted(*turns, bill=bill),
+        model=model(*turns),
         tools=[price, expert.as_tool("consult", "Ask."), refund],
-        handoffs=[Agent("closer", model=scripted(bill=bill))],
+        handoffs=[Agent("closer", model=model())],
     )
 
 
