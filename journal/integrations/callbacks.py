@@ -9,6 +9,7 @@ import copy
 import dataclasses
 import functools
 import inspect
+import operator
 from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -17,11 +18,13 @@ from pydantic import BaseModel
 
 from journal import InvalidInput, Uncertain
 from journal.integrations import objects
+from journal.model.codec.models import per_class
 from journal.model.errors import misuse
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _MARK = "journal_is_replayed"
+_ATOMS = (type(None), str, int, float, bytes)
 _Path = tuple[Any, ...]
 
 
@@ -78,14 +81,12 @@ class Outcome:
         unseen: deque[tuple[_Path, Any]] = deque([((), given)])
         while unseen:
             path, value = unseen.popleft()
-            if isinstance(value, str | bytes | int | float | None):
-                continue
             self._objects[path] = value
             is_first = self._paths.setdefault(id(value), path) is path
             if is_first and not isinstance(value, opaque) and (held := _held(value)) is not None:
                 self._before[path] = held
                 parts = held.items() if isinstance(held, dict) else enumerate(held)
-                unseen.extend(((*path, key), part) for key, part in parts)
+                unseen += [((*path, k), part) for k, part in parts if not isinstance(part, _ATOMS)]
 
     async def record(self, call: Callable[[], Any]) -> dict[str, Any]:
         """Make the call, and return the step's result."""
@@ -129,7 +130,8 @@ class Outcome:
     def _edits(self) -> list[Any]:
         edits = []
         for path, old in self._before.items():
-            new = _held(self._objects[path])
+            if _is_same(old, new := _held(self._objects[path])):
+                continue
             if isinstance(new, list) or isinstance(self._objects[path], dict):
                 if len(old) != len(new) or _changed(old, new):
                     edits.append([list(path), self._pack(new)])
@@ -191,14 +193,31 @@ class Outcome:
 
 def _held(value: Any) -> Any:
     """A shallow copy of a container's items or of a record's fields. None for anything else."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return list(value)
     if isinstance(value, dict):
         return dict(value)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value)}
-        return fields | getattr(value, "__dict__", {})
-    return dict(vars(value)) if isinstance(value, BaseModel) else None
+    if (names := _fields_of(type(value))) is None:
+        return None
+    held = dict(getattr(value, "__dict__", ()))
+    for name in names.difference(held):
+        held[name] = getattr(value, name, None)
+    return held
+
+
+@per_class
+def _fields_of(cls: type) -> frozenset[str] | None:
+    """Those that a record may keep outside its `__dict__`. None if it is no record."""
+    if dataclasses.is_dataclass(cls):
+        return frozenset(field.name for field in dataclasses.fields(cls))
+    return frozenset() if issubclass(cls, BaseModel) else None
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    """Whether two results of `_held` have the very same parts, as nearly all do."""
+    if isinstance(old, dict):
+        return list(old) == list(new) and all(map(operator.is_, old.values(), new.values()))
+    return len(old) == len(new) and all(map(operator.is_, old, new))
 
 
 def _changed(old: Any, new: Any) -> dict[Any, Any]:

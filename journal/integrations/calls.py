@@ -118,13 +118,13 @@ class setting(Generic[T]):
 _running: ContextVar[set[asyncio.Event]] = ContextVar("journal_running_tools")
 
 
-def among(running: set[asyncio.Event]) -> AbstractContextManager[None]:
+def siblings(running: set[asyncio.Event]) -> AbstractContextManager[None]:
     """The calls inside the block are in one group, such as the tools of one run."""
     return setting(_running, running)
 
 
-async def beside_others(call: Callable[[], Awaitable[Any]], at_once: Any = ()) -> Any:
-    """Make a call, and hold its error back until those that it is `among` have ended.
+async def with_siblings(call: Callable[[], Awaitable[Any]], at_once: Any = ()) -> Any:
+    """Make a call, and hold its error back until its `siblings` have ended.
 
     The frameworks cancel every tool or node when one fails, and the retry would pay for them again.
     """
@@ -132,7 +132,7 @@ async def beside_others(call: Callable[[], Awaitable[Any]], at_once: Any = ()) -
     running.add(ended)
     try:
         try:
-            with among(set()):  # A tool that this one calls must not wait for it.
+            with siblings(set()):  # A tool that this one calls must not wait for it.
                 return await call()
         finally:
             running.remove(ended)

@@ -508,7 +508,7 @@ class TestCombinations(Combinations):
 
 
 class TestCombinationsWithACheckpointer(TestCombinations):
-    """The thread keeps the graph's place, so a wait holds its caller and a fork shares it."""
+    """The thread keeps the graph's position, so a wait holds its caller and a fork shares it."""
 
     has_saver = True
 

@@ -346,10 +346,10 @@ def test_streamed_text_reaches_follow_once_and_a_broken_stream_is_reset(local):
     words = [f"word{n} " for n in range(6000)]
 
     async def stream(call, fails=False):
-        place = {"item_id": "m", "content_index": 0, "output_index": 0, "logprobs": []}
+        position = {"item_id": "m", "content_index": 0, "output_index": 0, "logprobs": []}
         for number, word in enumerate(words[:3] if fails else words):
             kind = "response.output_text.delta"
-            yield ResponseTextDeltaEvent(type=kind, delta=word, sequence_number=number, **place)
+            yield ResponseTextDeltaEvent(type=kind, delta=word, sequence_number=number, **position)
         if not fails:
             whole = ScriptedModel([[assistant_message("".join(words))]])
             nothing = dict.fromkeys(["previous_response_id", "conversation_id", "prompt"])

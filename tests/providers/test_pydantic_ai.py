@@ -189,7 +189,7 @@ def test_an_overriding_model_is_used_and_recorded(provider, local):
 
 
 @pytest.mark.parametrize("by", ["instructions", "override", "agent", "model"])
-def test_tenants_that_swap_places_keep_their_answers_and_providers(provider, local, by):
+def test_tenants_that_swap_positions_keep_their_answers_and_providers(provider, local, by):
     shared = clerk()
     provider.script = lambda asked: asked.system or "public"
 
@@ -307,8 +307,8 @@ class Receipt(BaseModel):
     number: int
 
 
-@pytest.mark.parametrize("sort", ["tool", "text", "choice", "validator"])
-def test_code_that_makes_an_output_runs_once(provider, local, sort):
+@pytest.mark.parametrize("kind", ["tool", "text", "choice", "validator"])
+def test_code_that_makes_an_output_runs_once(provider, local, kind):
     issued = []
 
     def issue() -> Receipt:
@@ -325,17 +325,17 @@ def test_code_that_makes_an_output_runs_once(provider, local, sort):
         "tool": issue,
         "text": TextOutput(from_text),
         "choice": Choices({"yes": Choice("Issue it", value=issue)}),
-    }.get(sort, str)
+    }.get(kind, str)
     agent = clerk(output_type=output_type)
-    if sort == "validator":
+    if kind == "validator":
         agent.output_validator(from_text)
-    arguments = {"response": "yes"} if sort == "choice" else {}
+    arguments = {"response": "yes"} if kind == "choice" else {}
     provider.script = lambda asked: Call(asked.tools[0], **arguments) if asked.tools else "text"
 
     async def run(intent):
         return (await agent.run("hi")).output
 
-    calls = 1 if sort in ("tool", "choice") else 2
+    calls = 1 if kind in ("tool", "choice") else 2
     assert twice(local, run) == [Receipt(number=calls)] * 2
     assert len(issued) == len(provider.billed) == calls
 

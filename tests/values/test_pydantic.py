@@ -143,7 +143,7 @@ EXACT = {
     "containers": (dict[str, tuple[Cat | Dog | None, ...]], {"a": (Dog(), None, Cat())}),
     "a discriminator": (list[Annotated[Cat | Dog, Field(discriminator="kind")]], [Dog()]),
     "a union of one shape": (list[Yes | No], [No(by="a"), Yes(by="b")]),
-    "a union of every sort": (
+    "a union of every type": (
         list[Cat | Stock | Home | Shelter | str],
         [Shelter(Cat()), Home([]), Stock(1), Cat(), "a"],
     ),

@@ -379,7 +379,7 @@ def test_reading_whole_names_a_field_that_would_be_dropped(declared, text, path)
         (Any, "[" * 100_000, "deeper|truncated"),
         (Payment, "", "truncated"),
     ],
-    ids=["another class", "a guess", "a guess among kin", "deep", "empty"],
+    ids=["another class", "a guess", "a guess among subclasses", "deep", "empty"],
 )
 def test_text_that_does_not_fit_is_a_value_error(declared, text, reason):
     with pytest.raises(ValueError, match=reason):

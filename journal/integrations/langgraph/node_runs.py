@@ -124,7 +124,7 @@ class NodeRun:
             return False
         if private.saves_only_at_exit(self._config):
             raise errors.refusal(
-                "with durability='exit' a crash loses the graph's place, and a durable node would "
+                "with durability='exit' a crash loses the graph's position, and a durable node would "
                 "not find its steps; use 'async' or 'sync'"
             )
         if self._intent and not (self._around or context.invocation.get()):
@@ -359,11 +359,11 @@ class NodeRun:
 _siblings = WeakValueDictionary[object, set[asyncio.Event]]()
 
 
-async def beside_siblings(config: RunnableConfig, run: Callable[[], Awaitable[Any]]) -> Any:
+async def with_sibling_nodes(config: RunnableConfig, run: Callable[[], Awaitable[Any]]) -> Any:
     """Hold a node's error back until the durable nodes beside it have ended."""
     group = (*config["configurable"]["checkpoint_map"].values(), context.running.get())
-    with calls.among(_siblings.setdefault(group, set())):
-        return await calls.beside_others(run, at_once=GraphBubbleUp)
+    with calls.siblings(_siblings.setdefault(group, set())):
+        return await calls.with_siblings(run, at_once=GraphBubbleUp)
 
 
 def durable_function(node: Callable[..., Any], at_most_once: bool = False) -> Callable[..., Any]:
@@ -383,7 +383,7 @@ def durable_function(node: Callable[..., Any], at_most_once: bool = False) -> Ca
 
     async def awaited(*args: Any, **kwargs: Any) -> Any:
         run = NodeRun(config(), at_most_once)
-        return await beside_siblings(config(), lambda: run.arun(lambda: node(*args, **kwargs)))
+        return await with_sibling_nodes(config(), lambda: run.arun(lambda: node(*args, **kwargs)))
 
     is_async = inspect.iscoroutinefunction(node) or inspect.iscoroutinefunction(type(node).__call__)
     wrapper = functools.update_wrapper(awaited if is_async else plain, node)

@@ -14,6 +14,7 @@ from journal.integrations.calls import setting
 from journal.model import paths
 from journal.model.codec.large import as_json
 from journal.model.errors import Unreadable
+from journal.model.history import CallRecord
 from journal.store.database import Tx
 from journal.store.operator import inspection
 
@@ -34,6 +35,13 @@ def innermost_step() -> object:
 def intents_around() -> set[int]:
     """The intent that the calling code is in, and those in this process that wait for it."""
     return {scope.execution.row.id for scope in scopes()}
+
+
+def own_records() -> dict[str, CallRecord]:
+    """The calls of the intent that the calling code is in, by their paths."""
+    scope = current.get()
+    assert scope is not None
+    return scope.execution.history.records
 
 
 def result_of(name: str) -> str:

@@ -20,7 +20,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 
 from journal.integrations.langgraph import context, private
-from journal.integrations.langgraph.node_runs import NodeRun, beside_siblings
+from journal.integrations.langgraph.node_runs import NodeRun, with_sibling_nodes
 
 
 class DurableTools(Runnable[Any, Any]):
@@ -84,7 +84,7 @@ class DurableTools(Runnable[Any, Any]):
         config = get_config()
         run = self._run(call, config)
         try:
-            output = await beside_siblings(
+            output = await with_sibling_nodes(
                 config, lambda: run.arun(lambda: self.wrapped.ainvoke(input, config))
             )
         except ParentCommand as command:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from journal import Intent
 from journal.integrations.langgraph.errors import refusal
-from journal.integrations.langgraph.storage import Storage, in_thread, intents_around
+from journal.integrations.langgraph.storage import Storage, in_thread, intents_around, own_records
 from journal.model import paths
 from journal.model.errors import IntentError
 from journal.store.database import Tx
@@ -65,6 +65,12 @@ class Turn(NamedTuple):
         """Returns the intent whose turn it still is, if any."""
         address = Address(self.storage.domain, self.thread_id, "journal", "turn")
         own, other = (self.thread_id, self.intent.id, self.path), list[int | None]()
+        records = own_records()
+
+        def has_returned(intent_id: int, path: str) -> bool:
+            """Spares a handler that makes many calls from reading all its records for each."""
+            record = records.get(paths.join(path, RESULT)) if intent_id == self.intent.id else None
+            return record is not None and record.state == "done" and bool(record.ended)
 
         def work(tx: Tx) -> None:
             # Writing a row first makes those who come together queue up on PostgreSQL.
@@ -72,7 +78,8 @@ class Turn(NamedTuple):
             stored = [each for each in checkpoints.writes(tx, address) if each.task_id == "holder"]
             thread_id, intent_id, path = holder = (*json.loads(stored[0].value),) if stored else own
             is_copy = thread_id != self.thread_id
-            is_free = holder == own or is_copy or _is_over(tx, intent_id, path)
+            is_free = holder == own or is_copy or has_returned(intent_id, path)
+            is_free = is_free or _is_over(tx, intent_id, path)
             other.append(None if is_free else intent_id)
             if is_free:
                 name = json.dumps(own).encode()

@@ -22,8 +22,8 @@ from journal.integrations.langgraph.cache import RecordedCache
 from journal.integrations.langgraph.node_runs import (
     MARK,
     NodeRun,
-    beside_siblings,
     durable_function,
+    with_sibling_nodes,
 )
 from journal.integrations.langgraph.tools import DurableTools
 
@@ -161,7 +161,7 @@ class _DurableRunnable(Runnable[Any, Any]):
         self, input: Any, config: RunnableConfig | None = None, **options: Any
     ) -> Any:
         run = NodeRun(config or {}, self._at_most_once)
-        return await beside_siblings(
+        return await with_sibling_nodes(
             config or {}, lambda: run.arun(lambda: self.wrapped.ainvoke(input, config, **options))
         )
 
@@ -193,9 +193,9 @@ class _Unsaved(Runnable[Any, Any]):
             return await call()
         if context.records_all.get():
             run = NodeRun(config, edge=self._edge)
-            return await beside_siblings(config, lambda: run.arun(call))
+            return await with_sibling_nodes(config, lambda: run.arun(call))
         with self._scope(config):
-            return await (beside_siblings(config, call) if self._edge else call())
+            return await (with_sibling_nodes(config, call) if self._edge else call())
 
     @contextlib.contextmanager
     def _scope(self, config: RunnableConfig) -> Iterator[None]:

@@ -108,8 +108,8 @@ class _RecordedCall(StandIn):
 
     async def __call__(self, context: ToolContext[Any], arguments: str) -> Any:
         try:
-            with calls.among(self._run.running_tools):
-                return await calls.beside_others(lambda: self._call(context, arguments))
+            with calls.siblings(self._run.running_tools):
+                return await calls.with_siblings(lambda: self._call(context, arguments))
         except JournalError as error:
             raise failures.for_the_handler(error) from error
 

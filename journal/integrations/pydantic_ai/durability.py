@@ -159,7 +159,7 @@ class JournalDurability(private.WithAnyModel[AgentDepsT]):
             intent.scope(name := await self._begin(intent, start, ctx)),
             calls.setting(steps.this_run, state),
             calls.setting(private.models_of_run, models),
-            calls.among(set()),
+            calls.siblings(set()),
             durable.replay_scope(),
         ):
             state.is_old = start.run.is_old

@@ -199,7 +199,7 @@ async def tool_step(
         durable.record_durable_unit(executed=has_run)
         return result
 
-    return await calls.beside_others(step)
+    return await calls.with_siblings(step)
 
 
 def _as_record(stored: Any) -> dict[str, Any]:

@@ -55,8 +55,8 @@ class Comparison:
                     if type(old) not in SCALARS or type(old) is not type(new) or old != new
                 ]
             except ValueError as error:
-                sort = zones.ZoneLost if isinstance(error, zones.ZoneLost) else ValueError
-                raise sort(f"{error} (at ${path:.200})" if path else str(error)) from None
+                cls = zones.ZoneLost if isinstance(error, zones.ZoneLost) else ValueError
+                raise cls(f"{error} (at ${path:.200})" if path else str(error)) from None
         if self._has_zone and self._parsed_zone:
             raise ValueError("a string that looks like a time with a zone would come back as one")
 
@@ -196,7 +196,7 @@ def same_value(first: Any, second: Any) -> bool:
         todo = [(first, second)]
         while todo:
             first, second = todo.pop()
-            if type(first) is not type(second) and not _are_kin(first, second):
+            if type(first) is not type(second) and not _are_related(first, second):
                 return False
             ours, theirs = parts(first), parts(second)
             if ours is None or theirs is None:
@@ -213,7 +213,7 @@ def same_value(first: Any, second: Any) -> bool:
     return True
 
 
-def _are_kin(first: Any, second: Any) -> bool:
+def _are_related(first: Any, second: Any) -> bool:
     is_related = isinstance(first, type(second)) or isinstance(second, type(first))
     return is_related and fields(first) is not None and fields(second) is not None
 

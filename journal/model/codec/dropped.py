@@ -36,7 +36,7 @@ def check_none_dropped(text: str, value: Any, read: Callable[[str], Any]) -> Non
 
 
 def _suspects(stored: Any, kept: Any) -> Iterator[tuple[Any, Any, str]]:
-    """Each place that `kept` lacks, once for all the records of one shape."""
+    """Each field or item that `kept` lacks, once for all the records of one shape."""
     todo, seen = [(stored, kept, "$", 0)], set()
     while todo:
         holder, other, path, depth = todo.pop()

@@ -1,4 +1,4 @@
-"""What a value is made of: one view of containers and of every sort of record."""
+"""What a value is made of: one view of containers and of every type of record."""
 
 import collections
 import copy
