@@ -124,8 +124,8 @@ class NodeRun:
             return False
         if private.saves_only_at_exit(self._config):
             raise errors.refusal(
-                "with durability='exit' a crash loses the graph's position, and a durable node would "
-                "not find its steps; use 'async' or 'sync'"
+                "with durability='exit' a crash loses the graph's position, and a durable node "
+                "would not find its steps; use 'async' or 'sync'"
             )
         if self._intent and not (self._around or context.invocation.get()):
             raise errors.refusal(
