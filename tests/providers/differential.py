@@ -186,15 +186,18 @@ def _run_process(scene, build):
         async def story(intent, _: None) -> list:
             return await _conversations(scene, talk, intent)
 
+        answered = set()
+
         def answer_questions():
             for token, answer in scene.noted("asked"):
-                if not token.startswith(
-                    "ask_"
-                ):  # A graph's interrupt, which the handler passes on.
-                    journal.messages.send(token, answer, key=token)
+                if token in answered:
                     continue
-                with contextlib.suppress(QuestionClosed):
-                    journal.answer(token, answer)
+                answered.add(token)
+                if token.startswith("ask_"):
+                    with contextlib.suppress(QuestionClosed):  # An earlier process has answered.
+                        journal.answer(token, answer)
+                else:  # A graph's interrupt, which the handler passes on.
+                    journal.messages.send(token, answer, key=token)
 
         def keep_answering():
             while not has_ended.wait(0.05):
