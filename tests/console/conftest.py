@@ -5,15 +5,25 @@ import shutil
 
 import pytest
 import ready_made
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Error, expect, sync_playwright
+from starlette.responses import HTMLResponse
 from support import eventually
 
 from console.serving import anyone, serving
 from journal import console
 
+_FEATURES_OFF = [
+    # Chromium draws these parts of its window with a process for each, even when headless.
+    *("InitialWebUI", "PreloadTopChromeWebUI", "WebUIOmniboxAimPopup", "WebUIOmniboxPopup"),
+    # Our flag replaces Playwright's, which turns off these: they disturb navigation, or go online.
+    *("AvoidUnnecessaryBeforeUnloadCheckSync", "DestroyProfileOnBrowserClose", "PaintHolding"),
+    *("AimEnabled", "HttpsFirstBalancedModeAutoEnable", "HttpsUpgrades", "LensOverlay"),
+    *("MediaRouter", "NetworkTimeServiceQuerying", "OptimizationHints", "PreconnectToSearch"),
+]
 _QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
+    f"--disable-features={','.join(_FEATURES_OFF)}",
     "--disable-gpu",
     "--disable-quic",
     "--disable-sync",
@@ -21,6 +31,8 @@ _QUIET = [
     "--no-first-run",
     "--no-proxy-server",
 ]
+# With the console's opener policy, so that the tab keeps its process. about:blank would not.
+_BLANK = HTMLResponse("", headers={"Cross-Origin-Opener-Policy": "same-origin"})
 
 
 @pytest.fixture(scope="package")
@@ -67,13 +79,18 @@ class Tab:
 
     def clear(self):
         """Leave nothing running for the next test, and return the complaints that came so far."""
-        self.page.evaluate("0")  # Delivers the events that are on their way.
+        self.page.wait_for_timeout(0)  # Delivers the events that are on their way.
         complaints = [*self.page.complaints]
-        self.page.goto("about:blank")
         self.page.unroute_all()
+        self.application = _BLANK
+        eventually(self._is_blank)
         eventually(lambda: not self._requests)
         self.page.complaints.clear()
         return complaints
+
+    def _is_blank(self):
+        with contextlib.suppress(Error):  # A navigation that the test began may interrupt this one.
+            return self.page.goto("/")
 
 
 @pytest.fixture
