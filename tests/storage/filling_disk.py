@@ -5,11 +5,14 @@ import itertools
 import shutil
 import sys
 from pathlib import Path
+from unittest import mock
 
+import ready_made
 from storage.shim import Fault, intercepting, size_of_write
 from support import EVERY_CUT, sql
 
 from journal import Journal, JournalError, RetryPolicy, Unsettled
+from journal.store.format import revisions
 
 FRAME_HEADER_BYTES = 24
 
@@ -113,7 +116,8 @@ def sweep_set_up(root):
         if error is None:
             return refusals
         assert "full" in str(error) or "No space" in str(error), error
-        program.calls["run"]()
+        with mock.patch.object(revisions, "run", ready_made.run):  # Only the failure needs Alembic.
+            program.calls["run"]()
         program.journal.close()
         assert states(program) == [("run", "done")]
 
