@@ -191,7 +191,7 @@ def postgres_url(request, postgres_server):
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def target(request, tmp_path):
-    """What to pass to `Journal`: a new database of each sort."""
+    """What to pass to `Journal`: a new database of each type."""
     if request.param == "postgres":
         return request.getfixturevalue("postgres_url")
     if "with_tables" in request.fixturenames:
@@ -207,6 +207,6 @@ def journal(target, with_tables):
 
 @pytest.fixture
 def local(tmp_path):
-    """For a test that one sort of database is enough for."""
+    """For a test that one type of database is enough for."""
     with Journal(ready_made.copy_to(tmp_path / "j.db")) as journal:
         yield journal

@@ -63,10 +63,10 @@ class Story:
         with open(self.directory / WORLD, "a") as world:
             world.write(json.dumps(event) + "\n")
 
-    def notes(self, sort):
+    def notes(self, what):
         path = self.directory / WORLD
         lines = path.read_text().splitlines() if path.exists() else []
-        return [event[1:] for event in map(json.loads, lines) if event[0] == sort]
+        return [event[1:] for event in map(json.loads, lines) if event[0] == what]
 
     def effect(self, intent, name):
         self.note("effect", name, intent.id, intent.fence)

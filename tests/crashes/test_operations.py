@@ -1,4 +1,4 @@
-"""Each sort of operation keeps its promise, wherever it or its recovery is cut."""
+"""Each type of operation keeps its promise, wherever it or its recovery is cut."""
 
 import pytest
 from crashes import operation_stories as stories

@@ -44,42 +44,44 @@ class Recording:
         }
         assert modelled == real
 
-    def place_of(self, note):
+    def position_of(self, note):
         marker = f'["{note}"]\n'.encode()
-        [place] = [n for n, event in enumerate(self.events) if marker in event.details]
-        return place
+        [position] = [n for n, event in enumerate(self.events) if marker in event.details]
+        return position
 
     @property
     def flushes(self):
-        """The places of the flushes that the story's own calls made."""
-        places = range(self.place_of("began"), self.place_of("ended"))
-        return [place for place in places if self.events[place].call == "flush"]
+        """The positions of the flushes that the story's own calls made."""
+        positions = range(self.position_of("began"), self.position_of("ended"))
+        return [position for position in positions if self.events[position].call == "flush"]
 
     def cut_power_everywhere(self, without=None):
-        """Raise `Breach`, or return. `without` is the place of a flush to leave out."""
-        start = self.place_of("began") if without is None else without
+        """Raise `Breach`, or return. `without` is the position of a flush to leave out."""
+        start = self.position_of("began") if without is None else without
         events = list(self.events)
         if without is not None:
             events[without] = events[without]._replace(call="skipped flush")
-        for place, model, world in self._replay(events):
+        for position, model, world in self._replay(events):
             # Just before a flush, the most is unflushed and the most has been promised.
-            following = events[place + 1] if place + 1 < len(events) else None
-            if place >= start and (following is None or following.call == "flush"):
-                for fate, image in model.after_power_cuts(random.Random(place)):
-                    where = f"power cut before call {place + 1} ({following or 'the end'}): {fate}"
+            following = events[position + 1] if position + 1 < len(events) else None
+            if position >= start and (following is None or following.call == "flush"):
+                for fate, image in model.after_power_cuts(random.Random(position)):
+                    where = (
+                        f"power cut before call {position + 1} ({following or 'the end'}): {fate}"
+                    )
                     self._recover(image | {WORLD: (world, 0o644)}, where)
 
     @staticmethod
     def _replay(events):
         model, world = disk.Disk(), b""
-        for place, event in enumerate(events):
+        for position, event in enumerate(events):
             if event.path != WORLD:
                 model.apply(event)
             elif event.call == "write":
                 world += event.details[1]
                 if event.details[1] == b'["prepared"]\n':
                     model.flush_everything()
-            yield place, model, world
+            yield position, model, world
 
     def _recover(self, image, where):
         if (state := hash(frozenset(image.items()))) in self.recovered:

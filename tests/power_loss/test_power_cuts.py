@@ -55,10 +55,10 @@ SPARE = {
 def test_taking_out_any_one_needed_flush_is_caught(recording_of, record_property, name):
     recording, unnoticed = recording_of(name), Counter()
     recording.cut_power_everywhere()
-    for place in recording.flushes:
+    for position in recording.flushes:
         with contextlib.suppress(Breach):
-            recording.cut_power_everywhere(without=place)
-            unnoticed[recording.events[place].path] += 1
+            recording.cut_power_everywhere(without=position)
+            unnoticed[recording.events[position].path] += 1
     assert unnoticed <= Counter(SPARE[name]), "a flush is wasted, or the story asks too little"
     assert len(recording.flushes) >= unnoticed.total() + 2
     record_property("needed flushes", len(recording.flushes) - unnoticed.total())
@@ -80,6 +80,6 @@ def test_an_unflushed_result_halves_the_flushes(recording_of):
 
 def test_the_checkpointed_story_does_write_over_its_wal(recording_of):
     recording = recording_of("checkpointed")
-    events = recording.events[recording.place_of("began") :]
+    events = recording.events[recording.position_of("began") :]
     assert ("flush", DATABASE, ()) in events
     assert any(event.path == WAL and event.details[:1] == (0,) for event in events)

@@ -107,10 +107,10 @@ class Interpreter:
         self._sources = {}  # By an error's id: the error, and the keys of what it came out of.
         self._spawned = set()
         self.postman, self.operations = Postman(journal, plan, log), {}
-        for place in plan.places:
-            if isinstance(place.shape, shapes.Operation):
-                self._register(place.shape)
-        for name in {getattr(place.shape, "limit", None) for place in plan.places} - {None}:
+        for node in plan.nodes:
+            if isinstance(node.shape, shapes.Operation):
+                self._register(node.shape)
+        for name in {getattr(node.shape, "limit", None) for node in plan.nodes} - {None}:
             journal.limit(name, concurrency=1)
 
     def _register(self, shape):
@@ -142,7 +142,7 @@ class Interpreter:
         here = Here(intent, visit, is_async)
         try:
             with self._logging_the_end("leave", number, here, [number, visit]):
-                await self._sequence(getattr(self._plan.places[number].shape, part), here)
+                await self._sequence(getattr(self._plan.nodes[number].shape, part), here)
         finally:
             self.postman.hurry(number)
         return [number, visit]
@@ -178,15 +178,15 @@ class Interpreter:
             else:
                 asyncio.run(run(shape, self._plan.of(shape), replace(here, is_async=True)))
 
-    def _saw(self, place, here, value, turn=""):
-        here.basis[key := f"{place.number}{turn}"] = value
-        self._log.write("saw", place.number, here.visit, value, key=key)
+    def _saw(self, node, here, value, turn=""):
+        here.basis[key := f"{node.number}{turn}"] = value
+        self._log.write("saw", node.number, here.visit, value, key=key)
 
     # Durable calls
 
-    async def _watch(self, place, here, call, turn=""):
+    async def _watch(self, node, here, call, turn=""):
         """Make a durable call, and log its outcome as the handler sees it."""
-        number, key = place.number, f"{place.number}{turn}"
+        number, key = node.number, f"{node.number}{turn}"
         self._log.write("call", number, here.visit, key=key, basis=here.basis)
         try:
             value = await call()
@@ -207,14 +207,14 @@ class Interpreter:
             return await getattr(owner, f"a{method}")(*arguments, **options)
         return getattr(owner, method)(*arguments, **options)
 
-    async def _step(self, shape, place, here):
+    async def _step(self, shape, node, here):
         for turn in range(1, shape.by_hand):
             with contextlib.suppress(StepError):
-                return await self._call_step(shape, place, here, f".{turn}")
-        await self._call_step(shape, place, here, "")
+                return await self._call_step(shape, node, here, f".{turn}")
+        await self._call_step(shape, node, here, "")
 
-    async def _call_step(self, shape, place, here, turn):
-        number, basis = place.number, dict(here.basis)
+    async def _call_step(self, shape, node, here, turn):
+        number, basis = node.number, dict(here.basis)
 
         async def awaited():
             inside = Here(here.intent, here.visit, shape.is_async, dict(basis))
@@ -233,19 +233,19 @@ class Interpreter:
         function = awaited if shape.is_async else lambda: block(awaited())
         is_renamed = shape.renamed and here.visit > 1
         name = api.Step(
-            f"new {place.name}" if is_renamed else place.name,
-            was=place.name if is_renamed else None,
+            f"new {node.name}" if is_renamed else node.name,
+            was=node.name if is_renamed else None,
             retry=RetryPolicy(shape.retry, delay=0) if shape.retry else None,
             timeout=shape.timeout and shape.timeout / 1000,
             at_most_once=shape.at_most_once,
             limit=shape.limit,
         )
         await self._watch(
-            place, here, lambda: self._twin(here, here.intent, "step", name, function), turn
+            node, here, lambda: self._twin(here, here.intent, "step", name, function), turn
         )
 
-    async def _transact(self, shape, place, here):
-        number = place.number
+    async def _transact(self, shape, node, here):
+        number = node.number
 
         def function(connection):
             run = self._log.write("start", number, here.visit, key=str(number))
@@ -258,96 +258,96 @@ class Interpreter:
             return [number, run]
 
         await self._watch(
-            place, here, lambda: self._twin(here, here.intent, "transact", place.name, function)
+            node, here, lambda: self._twin(here, here.intent, "transact", node.name, function)
         )
 
-    def _key(self, place):
+    def _key(self, node):
         """A call needs none if its position is steady, or, in a spawned task, by its payload."""
-        return None if place.steady or place.spawned else f"call {place.number}"
+        return None if node.steady or node.spawned else f"call {node.number}"
 
-    async def _operation(self, shape, place, here):
+    async def _operation(self, shape, node, here):
         operation = self.operations[kind_of(shape)]
-        options = {"key": self._key(place), "priority": shape.priority}
+        options = {"key": self._key(node), "priority": shape.priority}
 
         async def call():
             if not shape.submitted:
-                return await self._twin(here, operation, "run", place.number, **options)
-            record = await self._twin(here, operation, "submit", place.number, **options)
+                return await self._twin(here, operation, "run", node.number, **options)
+            record = await self._twin(here, operation, "submit", node.number, **options)
             return await self._twin(here, here.intent, "result", record.id)
 
-        await self._watch(place, here, call)
+        await self._watch(node, here, call)
 
-    async def _map(self, shape, place, here):
+    async def _map(self, shape, node, here):
         operation = self.operations[kind_of(shape.members[0])]
         numbers = [self._plan.of(member).number for member in shape.members]
         options = {"concurrency": shape.concurrency, "return_exceptions": shape.return_exceptions}
 
         async def call():
-            arguments = place.name, operation, numbers
+            arguments = node.name, operation, numbers
             results = await self._twin(here, here.intent, "map", *arguments, **options)
             return [described(each)[0] if isinstance(each, Exception) else each for each in results]
 
-        await self._watch(place, here, call)
+        await self._watch(node, here, call)
 
-    async def _send(self, shape, place, here):
+    async def _send(self, shape, node, here):
         async def call():
-            messages, key = self._journal.messages, self._key(place)
-            return (await self._twin(here, messages, "send", OUTBOX, place.number, key=key)).id
+            messages, key = self._journal.messages, self._key(node)
+            return (await self._twin(here, messages, "send", OUTBOX, node.number, key=key)).id
 
-        await self._watch(place, here, call)
+        await self._watch(node, here, call)
 
-    async def _sleep(self, shape, place, here):
+    async def _sleep(self, shape, node, here):
         await self._watch(
-            place, here, lambda: self._twin(here, here.intent, "sleep", place.name, shape.ms / 1000)
+            node, here, lambda: self._twin(here, here.intent, "sleep", node.name, shape.ms / 1000)
         )
 
-    async def _receive(self, shape, place, here):
+    async def _receive(self, shape, node, here):
         def call():
             if not shape.too_late:
-                self.postman.post(place, shape.ms or 0)
-            inbox, timeout = self.postman.inbox(place), 0.02 if shape.too_late else None
+                self.postman.post(node, shape.ms or 0)
+            inbox, timeout = self.postman.inbox(node), 0.02 if shape.too_late else None
             return self._twin(here, here.intent, "receive", inbox, timeout=timeout)
 
-        await self._watch(place, here, call)
-        self.postman.post(place, 0)
+        await self._watch(node, here, call)
+        self.postman.post(node, 0)
 
     # The handler's own code
 
-    async def _emit(self, shape, place, here):
-        if place.steady and not place.spawned:
-            await self._twin(here, here.intent, "emit", place.number)
-            self._log.write("emitted", place.number, here.visit)
+    async def _emit(self, shape, node, here):
+        if node.steady and not node.spawned:
+            await self._twin(here, here.intent, "emit", node.number)
+            self._log.write("emitted", node.number, here.visit)
 
-    async def _cancel(self, shape, place, here):
+    async def _cancel(self, shape, node, here):
         def cancel():
             root = self._journal.get(kind_of(self._plan.root), "root")
             with contextlib.suppress(InvalidInput):  # It is being undone.
                 self._journal.cancel(root.id, children=shape.children, interrupt=shape.interrupt)
 
-        if self._log.write("cancel", place.number, here.visit) == 1:
+        if self._log.write("cancel", node.number, here.visit) == 1:
             asked = in_outside_thread(cancel)
             await asyncio.shield(asyncio.wrap_future(asked)) if here.is_async else asked.result()
 
-    async def _raise(self, shape, place, here):
-        turn = self._log.write("reach", place.number, here.visit)
+    async def _raise(self, shape, node, here):
+        turn = self._log.write("reach", node.number, here.visit)
         if shape.what == "reject":
-            raise Rejected(f"no from {place.number}")
+            raise Rejected(f"no from {node.number}")
         if turn <= shape.times:
-            raise Defer(0) if shape.what == "defer" else OwnError(f"of {place.number}")
+            raise Defer(0) if shape.what == "defer" else OwnError(f"of {node.number}")
 
-    async def _try(self, shape, place, here):
+    async def _try(self, shape, node, here):
         try:
             await self._sequence(shape.body, here)
         except Exception as error:
             if not is_catchable(error):
                 raise
             caught = error
-            here.uncaught -= self._plan.inside(place.number)
-            self._saw(place, here, described(error))
+            here.uncaught -= self._plan.inside(node.number)
+            self._saw(node, here, described(error))
             if shape.where == "except":
                 await self._sequence(shape.fallback, here)
         else:
-            return self._saw(place, here, "no error")
+            return self._saw(node, here, "no error")
         if shape.where == "after":
             await self._sequence(shape.fallback, here)
         if shape.where == "task":
@@ -355,7 +355,7 @@ class Interpreter:
         if shape.then == "reraise":
             raise caught
         if shape.then == "wrap":
-            raise OwnError(f"around {place.number}") from caught
+            raise OwnError(f"around {node.number}") from caught
 
     # Timers and tasks
 
@@ -368,14 +368,14 @@ class Interpreter:
         task.add_done_callback(forget)
         return task
 
-    def _give_up_on(self, place, here, since):
+    def _give_up_on(self, node, here, since):
         """The handler has replaced the calls inside this shape that it cancelled."""
-        inside = self._plan.inside(place.number)
+        inside = self._plan.inside(node.number)
         keys = [key for number, key, at in here.interrupted if number in inside and at >= since]
         here.basis |= {key: {"errors": ["CancelledError"]} for key in keys}
         return keys
 
-    async def _timeout(self, shape, place, here):
+    async def _timeout(self, shape, node, here):
         seconds = shape.ms / 1000
         due = time.monotonic() + seconds - 0.002  # uvloop rounds its timers.
         try:
@@ -387,15 +387,15 @@ class Interpreter:
         except TimeoutError as error:
             if id(error) in self._sources:  # It came from further in.
                 raise
-            self._note_source(error, str(place.number))
-            self._saw(place, here, "timed out")
-            overtook_an_error = here.uncaught & self._plan.inside(place.number)
-            if not self._give_up_on(place, here, due) or overtook_an_error:
-                self._log.write("unrecordable", place.number, here.visit)
+            self._note_source(error, str(node.number))
+            self._saw(node, here, "timed out")
+            overtook_an_error = here.uncaught & self._plan.inside(node.number)
+            if not self._give_up_on(node, here, due) or overtook_an_error:
+                self._log.write("unrecordable", node.number, here.visit)
             raise
-        self._saw(place, here, "in time")
+        self._saw(node, here, "in time")
 
-    async def _race(self, shape, place, here):
+    async def _race(self, shape, node, here):
         branches, tasks = [], []
 
         def start(body):
@@ -418,18 +418,18 @@ class Interpreter:
         winners = [turn for turn, task in enumerate(tasks) if task.done()]
         losers, now = [task for task in tasks if not task.done()], time.monotonic()
         here.join(*(branches[turn] for turn in winners))
-        self._saw(place, here, winners)
+        self._saw(node, here, winners)
         for task in losers if shape.losers != "leave" else ():
             task.cancel()
-            task.add_done_callback(lambda _: self._give_up_on(place, here, now))
+            task.add_done_callback(lambda _: self._give_up_on(node, here, now))
         if losers and shape.losers == "cancel and wait":
             await asyncio.wait(losers)
         _raise_first([tasks[turn].exception() for turn in winners])
 
-    async def _tasks(self, shape, place, here):
+    async def _tasks(self, shape, node, here):
         branches = [here.branch() for _ in shape.branches]
         if shape.by in ("as_completed", "queue"):
-            return await self._as_they_end(shape, place, here, branches)
+            return await self._as_they_end(shape, node, here, branches)
         appended, failed, began = [], [], time.monotonic()
 
         async def run(turn):
@@ -441,7 +441,7 @@ class Interpreter:
                 failed.append(branches[turn])
                 raise
 
-        turns, errors = self._starting_order(shape, place, here), []
+        turns, errors = self._starting_order(shape, node, here), []
         try:
             if shape.by == "group":
                 async with asyncio.TaskGroup() as group:
@@ -454,27 +454,27 @@ class Interpreter:
         except Exception:
             here.join(*(failed if shape.by == "group" else failed[:1]))
             if shape.by == "group":
-                self._give_up_on(place, here, began)
+                self._give_up_on(node, here, began)
             raise
         here.join(*branches)
         errors = list(filter(None, errors))
         _raise_first([error for error in errors if not is_catchable(error)])
         if shape.by == "list":
-            self._saw(place, here, appended)
+            self._saw(node, here, appended)
         await self._sequence(shape.after, here)
         if errors and shape.by == "collect and raise":
             raise ExceptionGroup("collected", errors)
-        here.uncaught -= self._plan.inside(place.number)
+        here.uncaught -= self._plan.inside(node.number)
 
-    def _starting_order(self, shape, place, here):
+    def _starting_order(self, shape, node, here):
         """Another on each visit, as when tasks first await something else, if it cannot matter."""
-        inside = [self._plan.places[number].shape for number in self._plan.inside(place.number)]
+        inside = [self._plan.nodes[number].shape for number in self._plan.inside(node.number)]
         matters = shape.by == "list" or any(isinstance(each, shapes.Raise) for each in inside)
         turns = list(range(len(shape.branches)))
         first = 0 if matters else here.visit % len(turns)
         return turns[first:] + turns[:first]
 
-    async def _as_they_end(self, shape, place, here, branches):
+    async def _as_they_end(self, shape, node, here, branches):
         queue = asyncio.Queue()
 
         async def run(turn):
@@ -494,7 +494,7 @@ class Interpreter:
             for count, arrival in enumerate(arrivals):
                 turn, error = await arrival
                 here.join(branches[turn])
-                self._saw(place, here, turn, f".{count}")
+                self._saw(node, here, turn, f".{count}")
                 _raise_first([error])
                 await self._sequence(shape.after[count : count + 1], here)
         except asyncio.CancelledError:
@@ -503,7 +503,7 @@ class Interpreter:
             await asyncio.wait(tasks)
             raise
 
-    async def _threads(self, shape, place, here):
+    async def _threads(self, shape, node, here):
         branches = [here.branch(is_async=False) for _ in shape.branches]
 
         def start(pool, *arguments):

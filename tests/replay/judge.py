@@ -67,15 +67,15 @@ def _is_leaf_step(shape):
 
 
 class Check:
-    """Calls `on_WHAT(entry, place)` for each entry."""
+    """Calls `on_WHAT(entry, node)` for each entry."""
 
     def __init__(self, plan):
-        self.plan, self.places, self.line, self._breaches = plan, plan.places, 0, []
+        self.plan, self.nodes, self.line, self._breaches = plan, plan.nodes, 0, []
 
     def read(self, entries):
         for self.line, entry in enumerate(entries):
             if method := getattr(self, f"on_{entry.what}", None):
-                method(entry, None if entry.number is None else self.places[entry.number])
+                method(entry, None if entry.number is None else self.nodes[entry.number])
         return self._breaches
 
     def breach(self, rule, number, detail=""):
@@ -110,10 +110,10 @@ class Replays(Check):
         retried_since = {key for at, keys in self._retried if at > line for key in keys}
         # A task that its handler has left behind still goes by what that handler saw.
         retried_since |= self._left_with.get(
-            (self.places[entry.number].operation, entry.visit), set()
+            (self.nodes[entry.number].operation, entry.visit), set()
         )
         for key, value in entry.basis.items():
-            if key in retried_since or self.places[_number_of(key)].operation in self._excused:
+            if key in retried_since or self.nodes[_number_of(key)].operation in self._excused:
                 return
             fact = self._facts.setdefault(key, Fact(value, set(), line, entry.visit))
             if fact.value != value:
@@ -132,34 +132,34 @@ class Replays(Check):
         if call := self._only_call.get(number):
             self._build_on(*call)
 
-    def on_unrecordable(self, entry, place):
-        self._excused.add(place.operation)
+    def on_unrecordable(self, entry, node):
+        self._excused.add(node.operation)
 
-    def on_call(self, entry, place):
+    def on_call(self, entry, node):
         self._calls[entry.key, entry.visit] = call = self.line, entry
         self._only_call[entry.number] = None if entry.number in self._only_call else call
 
-    def on_start(self, entry, place):
-        if not _is_leaf_step(place.shape):
+    def on_start(self, entry, node):
+        if not _is_leaf_step(node.shape):
             return
         fact = self._facts.get(entry.key)
         had_failed = fact and isinstance(fact.value, dict) and fact.visit != entry.visit
-        if had_failed and place.operation not in self._excused:
+        if had_failed and node.operation not in self._excused:
             self.breach(JOINED, entry.number, f"it had {fact.value} at line {fact.line}")
         self._build_on(*self._calls[entry.key, entry.visit])
 
-    def on_enter(self, entry, place):
-        if entry.visit == 1 and place.parent is not None:
-            is_member = isinstance(self.places[place.parent].shape, shapes.Map)
-            self._build_on_only_call(place.parent if is_member else place.number)
+    def on_enter(self, entry, node):
+        if entry.visit == 1 and node.parent is not None:
+            is_member = isinstance(self.nodes[node.parent].shape, shapes.Map)
+            self._build_on_only_call(node.parent if is_member else node.number)
 
-    def on_got(self, entry, place):
-        if isinstance(place.shape, shapes.Send | shapes.Transact):
+    def on_got(self, entry, node):
+        if isinstance(node.shape, shapes.Send | shapes.Transact):
             self._build_on_only_call(entry.number)
-        elif isinstance(place.shape, shapes.Step):
+        elif isinstance(node.shape, shapes.Step):
             self._build_on_result(entry.value)
 
-    def on_end(self, entry, place):
+    def on_end(self, entry, node):
         if not entry.errors:
             self._results[str(entry.value)] = self.line, entry
         elif not _types(entry.errors) <= _NO_OUTCOME:
@@ -173,7 +173,7 @@ class Replays(Check):
 
     on_leave = on_end
 
-    def on_row(self, entry, place):
+    def on_row(self, entry, node):
         self._build_on_result(entry.value["result"])
 
 
@@ -188,87 +188,85 @@ class Effects(Check):
         self._succeeded = set()  # And no kill can have lost the result.
         self._values = {}
 
-    def on_kill(self, entry, place):
+    def on_kill(self, entry, node):
         self._running.clear()
         self._succeeded &= self._values.keys()
 
-    def _begin(self, place, at_most_once):
-        self._starts[place.number] += 1
-        if self._running[place.number]:
-            self.breach(BESIDE, place.number)
+    def _begin(self, node, at_most_once):
+        self._starts[node.number] += 1
+        if self._running[node.number]:
+            self.breach(BESIDE, node.number)
         # With `Defer`, a handler says that nothing has happened, and asks to be run again.
-        deferrals = sum("Defer 0" in each for each in self._outcomes[place.number])
-        if at_most_once and self._starts[place.number] > 1 + deferrals:
-            self.breach(ONCE, place.number)
-        self._running[place.number] += 1
+        deferrals = sum("Defer 0" in each for each in self._outcomes[node.number])
+        if at_most_once and self._starts[node.number] > 1 + deferrals:
+            self.breach(ONCE, node.number)
+        self._running[node.number] += 1
 
-    def on_enter(self, entry, place):
+    def on_enter(self, entry, node):
         part, row_id = entry.value
-        if self._rows.setdefault(place.number, row_id) != row_id:
-            self.breach(TWICE, place.number, "one call made two rows")
-        if part == "body" and place.number in self._values:
-            self.breach(TWICE, place.number, "it ran again after its result was used")
-        steps = [
-            n for n in +self._running if not isinstance(self.places[n].shape, shapes.Operation)
-        ]
-        if busy := [n for n in steps if self.places[n].operation == place.number]:
-            self.breach(BESIDE, place.number, f"steps {busy} are still running")
-        self._begin(place, place.shape.at_most_once)
+        if self._rows.setdefault(node.number, row_id) != row_id:
+            self.breach(TWICE, node.number, "one call made two rows")
+        if part == "body" and node.number in self._values:
+            self.breach(TWICE, node.number, "it ran again after its result was used")
+        steps = [n for n in +self._running if not isinstance(self.nodes[n].shape, shapes.Operation)]
+        if busy := [n for n in steps if self.nodes[n].operation == node.number]:
+            self.breach(BESIDE, node.number, f"steps {busy} are still running")
+        self._begin(node, node.shape.at_most_once)
 
-    def on_start(self, entry, place):
-        if entry.visit != self._starts[place.operation]:
-            self.breach(BESIDE, place.number, "it belongs to an earlier visit")
-        if place.number in self._succeeded:
-            self.breach(TWICE, place.number, "it had succeeded, and ran again")
-        self._begin(place, getattr(place.shape, "at_most_once", False))
-        self._check_limits(place)
+    def on_start(self, entry, node):
+        if entry.visit != self._starts[node.operation]:
+            self.breach(BESIDE, node.number, "it belongs to an earlier visit")
+        if node.number in self._succeeded:
+            self.breach(TWICE, node.number, "it had succeeded, and ran again")
+        self._begin(node, getattr(node.shape, "at_most_once", False))
+        self._check_limits(node)
 
     def _check_limits(self, started):
         """A step with nothing inside is surely at work, under the innermost holder of a limit."""
         holders = defaultdict(set)
-        for place in (self.places[number] for number in +self._running):
-            if _is_leaf_step(place.shape) and all(self._running[n] for n in place.steps):
-                around = place.operation, *place.steps, place.number
-                innermost = {self.places[number].shape.limit: number for number in around}
+        for node in (self.nodes[number] for number in +self._running):
+            if _is_leaf_step(node.shape) and all(self._running[n] for n in node.steps):
+                around = node.operation, *node.steps, node.number
+                innermost = {self.nodes[number].shape.limit: number for number in around}
                 for limit in innermost.keys() - {None}:
                     holders[limit].add(innermost[limit])
         if any(len(numbers) > 1 for numbers in holders.values()):
             self.breach(LIMIT, started.number, dict(holders))
 
-    def on_leave(self, entry, place):
-        self._running[place.number] -= 1
-        self._outcomes[place.number].append(entry.errors or entry.value)
+    def on_leave(self, entry, node):
+        self._running[node.number] -= 1
+        self._outcomes[node.number].append(entry.errors or entry.value)
 
-    def on_end(self, entry, place):
-        self.on_leave(entry, place)
+    def on_end(self, entry, node):
+        self.on_leave(entry, node)
         # A transaction has not succeeded before its commit, nor a try that has been timed out.
-        if isinstance(place.shape, shapes.Step) and not place.shape.timeout and not entry.errors:
-            self._succeeded.add(place.number)
+        if isinstance(node.shape, shapes.Step) and not node.shape.timeout and not entry.errors:
+            self._succeeded.add(node.number)
 
-    def on_got(self, entry, place):
-        number, value = place.number, entry.value
-        if isinstance(place.shape, shapes.Receive):
+    def on_got(self, entry, node):
+        number, value = node.number, entry.value
+        if isinstance(node.shape, shapes.Receive):
             return
         if self._values.setdefault(number, value) != value:
             self.breach(CHANGED, number, f"{value}, but earlier {self._values[number]}")
-        if isinstance(place.shape, shapes.Step | shapes.Transact | shapes.Operation):
+        if isinstance(node.shape, shapes.Step | shapes.Transact | shapes.Operation):
             self._succeeded.add(number)
             self._check_outcome(number, value)
-        elif isinstance(place.shape, shapes.Map):
-            for member, result in zip(place.shape.members, value, strict=True):
+        elif isinstance(node.shape, shapes.Map):
+            for member, result in zip(node.shape.members, value, strict=True):
                 if not isinstance(result, str):
                     self._check_outcome(self.plan.of(member).number, result)
 
-    def on_raised(self, entry, place):
+    def on_raised(self, entry, node):
         is_scripted = _types(entry.errors) <= {"StepError", "OwnError", "Rejected"}
-        if is_scripted and isinstance(place.shape, shapes.Step | shapes.Transact):
-            self._check_outcome(place.number, entry.errors)
+        if is_scripted and isinstance(node.shape, shapes.Step | shapes.Transact):
+            self._check_outcome(node.number, entry.errors)
 
-    def on_row(self, entry, place):
-        if self._rows.setdefault(place.number, entry.value["id"]) != entry.value["id"]:
-            self.breach(TWICE, place.number, "one call made two rows")
+    def on_row(self, entry, node):
+        if self._rows.setdefault(node.number, entry.value["id"]) != entry.value["id"]:
+            self.breach(TWICE, node.number, "one call made two rows")
         if entry.value["state"] == "done":
-            self._check_outcome(place.number, entry.value["result"])
+            self._check_outcome(node.number, entry.value["result"])
 
     def _check_outcome(self, number, outcome):
         if outcome not in self._outcomes[number]:
@@ -284,66 +282,66 @@ class Messages(Check):
         self._receiving, self._killed_receiving = set(), set()
         self._values, self._emitted, self._excused = {}, set(), set()
 
-    def on_post(self, entry, place):
+    def on_post(self, entry, node):
         self._inboxes[entry.number] = entry.value
 
-    def on_unrecordable(self, entry, place):
-        self._excused.add(place.operation)
+    def on_unrecordable(self, entry, node):
+        self._excused.add(node.operation)
 
-    def on_call(self, entry, place):
-        if isinstance(place.shape, shapes.Receive):
-            self._receiving.add(place.number)
+    def on_call(self, entry, node):
+        if isinstance(node.shape, shapes.Receive):
+            self._receiving.add(node.number)
 
-    def on_raised(self, entry, place):
-        self._receiving.discard(place.number)
+    def on_raised(self, entry, node):
+        self._receiving.discard(node.number)
 
-    def on_got(self, entry, place):
-        self._values[place.number] = entry.value
-        self._receiving.discard(place.number)
-        self._killed_receiving.discard(place.number)
-        if isinstance(place.shape, shapes.Receive) and entry.value is not None:
-            self._receivers[entry.value].add(place.number)
+    def on_got(self, entry, node):
+        self._values[node.number] = entry.value
+        self._receiving.discard(node.number)
+        self._killed_receiving.discard(node.number)
+        if isinstance(node.shape, shapes.Receive) and entry.value is not None:
+            self._receivers[entry.value].add(node.number)
 
-    def on_kill(self, entry, place):
+    def on_kill(self, entry, node):
         """A receive may have recorded its message, in a handler that never gets that far again."""
         self._killed_receiving |= self._receiving
         self._receiving.clear()
 
-    def on_unread(self, entry, place):
+    def on_unread(self, entry, node):
         excuses = Counter(self._inboxes.get(number) for number in self._killed_receiving)
         for body, inbox in self._inboxes.items():
             count = len(self._receivers[body]) + entry.value.count(body)
-            if count > 1 and self.places[body].operation not in self._excused:
+            if count > 1 and self.nodes[body].operation not in self._excused:
                 self.breach(DOUBLED, body, f"received by {self._receivers[body]}")
             elif count == 0 and excuses[inbox]:
                 excuses[inbox] -= 1
             elif count == 0:
                 self.breach(LOST, body, inbox)
 
-    def on_outbox(self, entry, place):
+    def on_outbox(self, entry, node):
         self._check_stored(shapes.Send, entry.value)
 
-    def on_books(self, entry, place):
+    def on_books(self, entry, node):
         self._check_stored(shapes.Transact, [(row[0], row) for row in entry.value])
 
     def _check_stored(self, shape_type, pairs):
-        for place in self.places:
-            if isinstance(place.shape, shape_type):
-                stored = [value for number, value in pairs if number == place.number]
-                was_confirmed = place.number in self._values
-                if len(stored) > 1 or (was_confirmed and stored != [self._values[place.number]]):
-                    self.breach(WRITES, place.number, stored)
+        for node in self.nodes:
+            if isinstance(node.shape, shape_type):
+                stored = [value for number, value in pairs if number == node.number]
+                was_confirmed = node.number in self._values
+                if len(stored) > 1 or (was_confirmed and stored != [self._values[node.number]]):
+                    self.breach(WRITES, node.number, stored)
 
-    def on_emitted(self, entry, place):
-        self._emitted.add((place.number, entry.visit))
+    def on_emitted(self, entry, node):
+        self._emitted.add((node.number, entry.visit))
 
-    def on_start(self, entry, place):
+    def on_start(self, entry, node):
         """A step that runs again takes back what it had emitted."""
-        self._emitted = {e for e in self._emitted if place.number not in self.places[e[0]].steps}
+        self._emitted = {e for e in self._emitted if node.number not in self.nodes[e[0]].steps}
 
-    def on_row(self, entry, place):
+    def on_row(self, entry, node):
         if entry.value["state"] == "done":
-            self._values[place.number] = entry.value["result"]
+            self._values[node.number] = entry.value["result"]
 
     def on_stream(self, entry, operation):
         kept = []
@@ -352,10 +350,10 @@ class Messages(Check):
         counts = Counter(value for value, _ in kept)
         owed = set()
         for number, visit in self._emitted:
-            place = self.places[number]
-            if place.operation == operation.number and (
-                place.steps[-1] in self._values
-                if place.steps
+            node = self.nodes[number]
+            if node.operation == operation.number and (
+                node.steps[-1] in self._values
+                if node.steps
                 else self._values.get(operation.number) == [operation.number, visit]
             ):
                 owed.add(number)
@@ -377,7 +375,7 @@ class Endings(Check):
         self._left, self._unsettled, self._has_diverged = set(), None, False
 
     def _has(self, option, numbers):
-        return any(getattr(self.places[number].shape, option, None) for number in numbers)
+        return any(getattr(self.nodes[number].shape, option, None) for number in numbers)
 
     def _may_be_uncertain(self):
         """`at_most_once` work was cut short, or an undo can have run out of attempts."""
@@ -395,71 +393,71 @@ class Endings(Check):
     def _may_be_cancelled(self, number):
         """Cancelling a call cancels its children. So does the end of the attempt that made it,
         and a parent that is given up on while a kill has left its child open."""
-        place = self.places[number]
-        if self._is_cancelled or place.parent is None:
+        node = self.nodes[number]
+        if self._is_cancelled or node.parent is None:
             return self._is_cancelled
-        has_timeout = isinstance(place.shape, shapes.Timeout)
-        is_child = isinstance(place.shape, shapes.Operation)
-        if is_child and self._kills and self._may_fail(place.operation):
+        has_timeout = isinstance(node.shape, shapes.Timeout)
+        is_child = isinstance(node.shape, shapes.Operation)
+        if is_child and self._kills and self._may_fail(node.operation):
             return True
-        return place.spawned or has_timeout or self._may_be_cancelled(place.parent)
+        return node.spawned or has_timeout or self._may_be_cancelled(node.parent)
 
-    def on_kill(self, entry, place):
+    def on_kill(self, entry, node):
         self._kills += 1
         self._repeats.clear()
 
-    def on_cancel(self, entry, place):
+    def on_cancel(self, entry, node):
         self._is_cancelled = True
 
-    def on_unrecordable(self, entry, place):
+    def on_unrecordable(self, entry, node):
         self._is_excused = True
 
-    def on_enter(self, entry, place):
+    def on_enter(self, entry, node):
         if entry.value[0] == "undo":
-            self._undoing.add(place.number)
-        elif place.number in self._undoing:
-            self.breach(UNDO, place.number)
-        self._entered.add(place.number)
+            self._undoing.add(node.number)
+        elif node.number in self._undoing:
+            self.breach(UNDO, node.number)
+        self._entered.add(node.number)
 
-    def on_leave(self, entry, place):
-        self._left.add((place.number, entry.visit))
-        if not entry.errors and place.number in self._undoing:
-            self._undone.add(place.number)
-        self._once_in_doubt |= place.shape.at_most_once and bool(entry.errors)
+    def on_leave(self, entry, node):
+        self._left.add((node.number, entry.visit))
+        if not entry.errors and node.number in self._undoing:
+            self._undone.add(node.number)
+        self._once_in_doubt |= node.shape.at_most_once and bool(entry.errors)
         if _types(entry.errors) <= _NO_OUTCOME:
             return
-        self._final_errors[place.number].append(entry.errors)
+        self._final_errors[node.number].append(entry.errors)
         for error in entry.errors:
             if error.startswith("StepError"):
-                source = self.places[int(error.split()[2])]
+                source = self.nodes[int(error.split()[2])]
                 self._repeats[error] += not self._has("retry", [source.number, *source.steps])
                 # The second time may be a replay that the engine then began again.
                 if self._repeats[error] == 3:
                     self.breach(NOT_RETRIED, source.number, error)
 
-    def on_raised(self, entry, place):
+    def on_raised(self, entry, node):
         types = _types(entry.errors)
-        if types - {"Uncertain"} and self._has("at_most_once", self.plan.inside(place.number)):
+        if types - {"Uncertain"} and self._has("at_most_once", self.plan.inside(node.number)):
             self._once_in_doubt = True
         explained = _SCRIPTED | _NO_OUTCOME
-        if self._may_be_cancelled(place.operation):
+        if self._may_be_cancelled(node.operation):
             explained |= {"Cancelled"}
         if self._may_be_uncertain():
             explained |= {"Uncertain"}
-        if (place.operation, entry.visit) in self._left:
+        if (node.operation, entry.visit) in self._left:
             explained |= {"InvalidInput"}  # A task that outlived its handler is refused.
         if types - explained and not self._is_excused:
-            self.breach(UNEXPLAINED, place.number, entry.errors)
+            self.breach(UNEXPLAINED, node.number, entry.errors)
 
-    def on_unsettled(self, entry, place):
+    def on_unsettled(self, entry, node):
         self._unsettled = entry.value
 
-    def on_finished(self, entry, place):
+    def on_finished(self, entry, node):
         if self._unsettled and not self._has_diverged:
             self.breach(UNEXPLAINED, 0, self._unsettled)
 
-    def on_row(self, entry, place):
-        number, state = place.number, entry.value["state"]
+    def on_row(self, entry, node):
+        number, state = node.number, entry.value["state"]
         self._has_diverged |= bool(entry.value.get("diverged"))
         if state in ("pending", "running"):
             return self.breach(OPEN, number, entry.value)
@@ -472,6 +470,6 @@ class Endings(Check):
         }[state]
         if not is_explained and not self._is_excused:
             self.breach(UNEXPLAINED, number, entry.value)
-        has_work_to_undo = place.shape.undo is not None and number in self._entered
+        has_work_to_undo = node.shape.undo is not None and number in self._entered
         if has_work_to_undo and state not in ("done", "uncertain") and number not in self._undone:
             self.breach(UNDO, number, entry.value)

@@ -30,36 +30,36 @@ class Postman:
     def __init__(self, journal, plan, log):
         self._journal, self._log, self._letters = journal, log, {}
         self._is_closed = False
-        self.places = [place for place in plan.places if isinstance(place.shape, shapes.Receive)]
+        self.nodes = [node for node in plan.nodes if isinstance(node.shape, shapes.Receive)]
 
     @staticmethod
-    def inbox(place):
+    def inbox(node):
         """Receives that follow one another share a name, so only their turn tells them apart."""
-        is_shared = place.steady and not place.spawned and not place.shape.too_late
-        return f"inbox of {place.scope}" if is_shared else f"inbox {place.number}"
+        is_shared = node.steady and not node.spawned and not node.shape.too_late
+        return f"inbox of {node.scope}" if is_shared else f"inbox {node.number}"
 
     def post_what_is_due(self):
         """Send what is there from the start, and what a killed process did not get round to."""
-        for place in self.places:
-            cue = "got" if place.shape.too_late else "call"
-            if place.shape == shapes.Receive() or self._log.count(cue, place.number):
-                self.post(place, 0)
+        for node in self.nodes:
+            cue = "got" if node.shape.too_late else "call"
+            if node.shape == shapes.Receive() or self._log.count(cue, node.number):
+                self.post(node, 0)
         self._wait()
 
-    def post(self, place, ms):
+    def post(self, node, ms):
         def send(hurry):
             hurry.wait(ms / 1000)
-            self._log.write("post", place.number, value=self.inbox(place))
-            self._journal.messages.send(self.inbox(place), place.number, key=f"to {place.number}")
+            self._log.write("post", node.number, value=self.inbox(node))
+            self._journal.messages.send(self.inbox(node), node.number, key=f"to {node.number}")
 
         with self._log.lock:
-            if place.number not in self._letters and not self._is_closed:
+            if node.number not in self._letters and not self._is_closed:
                 hurry = threading.Event()
-                self._letters[place.number] = place, hurry, in_outside_thread(send, hurry)
+                self._letters[node.number] = node, hurry, in_outside_thread(send, hurry)
 
     def hurry(self, operation):
-        for place, hurry, _ in list(self._letters.values()):
-            if place.operation == operation:
+        for node, hurry, _ in list(self._letters.values()):
+            if node.operation == operation:
                 hurry.set()
 
     def close(self):

@@ -159,7 +159,7 @@ class Threads(Shape):
     by: str = "pool"
 
 
-class Place(NamedTuple):
+class Node(NamedTuple):
     """Where a shape stands in its handler."""
 
     shape: Shape
@@ -183,37 +183,37 @@ class Plan:
     """Numbers the shapes of a handler, each before those inside it."""
 
     def __init__(self, root):
-        self.root, self.places = root, []
+        self.root, self.nodes = root, []
         self._numbers, self._names = {}, defaultdict(itertools.count)
-        self._add([root], Place(root, 0, None))
+        self._add([root], Node(root, 0, None))
 
     def of(self, shape):
-        return self.places[self._numbers[id(shape)]]
+        return self.nodes[self._numbers[id(shape)]]
 
     def inside(self, number):
         """The numbers of this shape and of all that it holds."""
         found = {number}
-        for place in self.places[number:]:
-            if place.parent in found:
-                found.add(place.number)
+        for node in self.nodes[number:]:
+            if node.parent in found:
+                found.add(node.number)
         return found
 
     def _add(self, shapes, where):
         for shape in shapes:
-            number = self._numbers[id(shape)] = len(self.places)
+            number = self._numbers[id(shape)] = len(self.nodes)
             is_named = isinstance(shape, Step | Transact | Sleep | Map)
             name = f"s{next(self._names[where.scope])}" if is_named else ""
-            self.places.append(where._replace(shape=shape, number=number, name=name))
+            self.nodes.append(where._replace(shape=shape, number=number, name=name))
             self._add_contents(shape, number, where._replace(parent=number))
 
     def _add_contents(self, shape, number, inner):
         match shape:
             case Operation():
-                self._add(shape.body, Place(shape, 0, number, number, scope=number))
-                self._add(shape.undo or (), Place(shape, 0, number, number, scope=(number, "undo")))
+                self._add(shape.body, Node(shape, 0, number, number, scope=number))
+                self._add(shape.undo or (), Node(shape, 0, number, number, scope=(number, "undo")))
             case Step():
                 steps = (*inner.steps, number)
-                self._add(shape.body, Place(shape, 0, number, inner.operation, steps, number))
+                self._add(shape.body, Node(shape, 0, number, inner.operation, steps, number))
             case Map():
                 self._add(shape.members, inner)
             case Try():

@@ -53,7 +53,7 @@ def draw(seed, index):
     """The same trial for the same arguments. Half have kills, and a fifth run on uvloop."""
     random, names = Random(f"{seed} {index}"), list(WAYS)
     handler, way = generator.Generator(random).handler(), names[index % len(names)]
-    most = 4 + 2 * len(shapes.Plan(handler).places)
+    most = 4 + 2 * len(shapes.Plan(handler).nodes)
     kills = tuple(
         (random.randint(1, most), random.choice([way, random.choice(names)]))
         for _ in range(random.choice((0, 0, 0, 1, 1, 2, 3)))
@@ -76,28 +76,28 @@ class Verdict(NamedTuple):
         return [why for row in rows for why in row.get("diverged", ())]
 
     def __str__(self):
-        places = shapes.Plan(self.trial.handler).places
+        nodes = shapes.Plan(self.trial.handler).nodes
         lines = [*map(str, self.breaches[:5]), *self.diverged, "", repr(self.trial), ""]
-        lines += [f"{place.number:4} {_outline(place, places)}" for place in places]
+        lines += [f"{node.number:4} {_outline(node, nodes)}" for node in nodes]
         lines += ["", "line    ms"]
         for line, entry in enumerate(self.entries[:600]):
             lines.append(f"{line:4} {1000 * (entry.at - self.entries[0].at):5.0f} {entry}")
         return "\n".join(lines)
 
 
-def _outline(place, places):
+def _outline(node, nodes):
     """One shape without its contents, indented, and with the part of its parent that holds it."""
-    shape, fields = place.shape, msgspec.structs.asdict(place.shape)
+    shape, fields = node.shape, msgspec.structs.asdict(node.shape)
     bare = replace(shape, **{k: () for k, value in fields.items() if isinstance(value, tuple)})
-    if place.parent is None:
+    if node.parent is None:
         return repr(bare)
-    parent, depth, above = places[place.parent].shape, 0, place
+    parent, depth, above = nodes[node.parent].shape, 0, node
     while above.parent is not None:
-        depth, above = depth + 1, places[above.parent]
+        depth, above = depth + 1, nodes[above.parent]
     parts = {name: getattr(parent, name, None) for name in ("fallback", "after", "undo")}
     parts |= {f"branch {n}": each for n, each in enumerate(getattr(parent, "branches", ()))}
     labels = [f"{name}: " for name, part in parts.items() if any(e is shape for e in part or ())]
-    return f"{'  ' * depth}{''.join(labels)}{bare!r} {place.name}"
+    return f"{'  ' * depth}{''.join(labels)}{bare!r} {node.name}"
 
 
 class Arena:
@@ -245,7 +245,7 @@ class Stage:
             if is_child:
                 crash_points.watcher = lambda label: self._reach(label, fatal_point)
                 self._in_background(self._retry_diverged_rows, journal)
-            submits = any(getattr(place.shape, "submitted", False) for place in self._plan.places)
+            submits = any(getattr(node.shape, "submitted", False) for node in self._plan.nodes)
             if submits and WAYS[way] in ways.CALLERS:
                 self._in_background(journal.work, poll=_POLL_S)
             try:
@@ -330,15 +330,15 @@ class Stage:
 
     def _log_what_is_left(self, journal, postman):
         write, undelivered = self._log.write, journal.messages.undelivered
-        emits = [place for place in self._plan.places if isinstance(place.shape, shapes.Emit)]
+        emits = [node for node in self._plan.nodes if isinstance(node.shape, shapes.Emit)]
         for number, row in self._rows():
             events = admin.show(journal, row["id"]).timeline
             diverged = [each.detail for each in events if each.event == "diverged"]
             write("row", number, value=row | {"diverged": diverged})
-            if number in {place.operation for place in emits} and row["state"] != "uncertain":
+            if number in {node.operation for node in emits} and row["state"] != "uncertain":
                 events = journal.follow(row["id"])
                 write("stream", number, value=[(e.value, e.step, e.reset) for e in events])
-        inboxes = set(map(postman.inbox, postman.places))
+        inboxes = set(map(postman.inbox, postman.nodes))
         write("unread", value=[each.body for inbox in inboxes for each in undelivered(inbox)])
         write("outbox", value=[(each.body, each.id) for each in undelivered(OUTBOX)])
         books = f"SELECT number, run FROM books WHERE domain = '{self._domain}'"

@@ -5,7 +5,7 @@ from crashes.file_stories import PairWrite
 from crashes.task_stories import Completion, Delegation
 from windows.sweeps import kill_everywhere
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]  # Each starts fifty interpreters.
 
 
 @pytest.mark.parametrize(
