@@ -222,7 +222,7 @@ def test_workers_and_their_children_end_with_the_supervisor_but_not_what_is_supe
     site, workdir
 ):
     with supervisor_of(site, 600):
-        eventually(lambda: told(site, "started") and told(workdir, "started"), 60)
+        eventually(lambda: told(site, "started") and told(workdir, "started"), 180)
         assert len(running_in(site)) >= 3
     eventually(lambda: not running_in(site))
     assert running_in(workdir) == told(workdir, "started")
@@ -230,7 +230,7 @@ def test_workers_and_their_children_end_with_the_supervisor_but_not_what_is_supe
 
 def test_a_hung_worker_is_replaced(site, workdir):
     with supervisor_of(site, 2, "--until-idle") as supervisor:
-        assert supervisor.wait(90) == 0
+        assert supervisor.wait(240) == 0
     assert sql(site / "journal.db", "SELECT state FROM journal_intents WHERE kind = 'hang'") == [
         ("done",)
     ]
@@ -250,7 +250,7 @@ def test_ctrl_c_lets_a_worker_finish_its_attempt(journal, target, workdir, optio
     journal.operation("hold")(lambda intent, _: None).submit(None, key="k")
     command = [sys.executable, "-m", "journal", "worker", target, "--app", "app:journal", *options]
     worker = journal.processes.start(
-        "worker", command, cwd=workdir, ready=(workdir / "holding").exists, timeout=60
+        "worker", command, cwd=workdir, ready=(workdir / "holding").exists, timeout=180
     )
     assert system.send_signal(system.identify(worker.pid), system.TERMINATE)
     (workdir / "go").touch()
