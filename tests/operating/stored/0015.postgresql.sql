@@ -1692,13 +1692,13 @@ COPY journal_steps (intent_id, name, finished_at, result, sort, state, error, st
 23	receive approval of b#1	2020-01-01 11:02:41.853+00	null	receive	begun	\N	\N	2	0	0	0	\N		1048578	0	0.1004759159986861	0	t	f	f	receive approval of b	f	\N	\N	\N
 26	>history>state	2020-01-01 11:02:42.373+00	0	note	begun	\N	\N	1	0	0	0	\N	\N	0	0	0	0	f	f	f	\N	f	\N	\N	\N
 26	draft	2020-01-01 11:02:42.373+00	{"$chunks": {"form":"str","size":98889,"digest":"c1e1a28cc601f8423c82299fd88be0682bd82aa50e7a16753aed45976e8256d1","root":47}}	step	done	\N	2020-01-01 11:02:42.365+00	2	1	0	0	\N		1	1048577	4.554800034384243e-05	0.026489749001484597	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
-26	summarise#1	2020-01-01 11:02:42.428+00	1	step	done	\N	2020-01-01 11:02:42.426+00	3	1	0	0	\N		1048578	2097154	0.08316008100155159	0.08468795099906856	t	f	f	_helpdesk.<locals>.summarise	f	c1cad34abba8e83aa8ab operating.stored.helpdesk	\N	\N
+26	summarise#1	2020-01-01 11:02:42.428+00	1	step	done	\N	2020-01-01 11:02:42.426+00	3	1	0	0	\N		1048578	2097154	0.08316008100155159	0.08468795099906856	t	f	f	_helpdesk.<locals>.summarise	f	32adfffd920136ae777b operating.stored.helpdesk	\N	\N
 28	page 0	2020-01-01 11:02:42.587+00	0	step	done	\N	2020-01-01 11:02:42.562+00	1	1	0	0	\N		1	1048577	3.2659001590218395e-05	0.010960942003293894	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
 28	page 1	2020-01-01 11:02:42.616+00	1	step	done	\N	2020-01-01 11:02:42.604+00	2	1	0	0	\N		1048578	2097154	0.03191527600210975	0.038675794003211195	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
 27	>history>state	2020-01-01 11:02:42.621+00	26	note	begun	\N	\N	1	0	0	0	\N	\N	0	0	0	0	f	f	f	\N	f	\N	\N	\N
 27	draft	2020-01-01 11:02:42.621+00	{"$chunks": {"form":"str","size":98889,"digest":"c1e1a28cc601f8423c82299fd88be0682bd82aa50e7a16753aed45976e8256d1","root":47}}	step	done	\N	2020-01-01 11:02:42.616+00	2	1	0	0	\N		1	1048577	4.5396998757496476e-05	0.043021122000936884	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
 28	page 2	2020-01-01 11:02:42.638+00	null	step	begun	\N	\N	3	0	0	0	\N		2097155	0	0.04594980900219525	0	t	f	f	_helpdesk.<locals>.draft	f	\N	\N	\N
-27	summarise#1	2020-01-01 11:02:42.649+00	3	step	done	\N	2020-01-01 11:02:42.642+00	3	1	0	0	\N		1048578	2097154	0.06519610900068074	0.07041238300007535	t	f	f	_helpdesk.<locals>.summarise	f	6dc79229fa68a14ec1b6 operating.stored.helpdesk	\N	\N
+27	summarise#1	2020-01-01 11:02:42.649+00	3	step	done	\N	2020-01-01 11:02:42.642+00	3	1	0	0	\N		1048578	2097154	0.06519610900068074	0.07041238300007535	t	f	f	_helpdesk.<locals>.summarise	f	54795f125dd7de7b5114 operating.stored.helpdesk	\N	\N
 27	send	2020-01-01 11:02:42.653+00	null	question	begun	\N	2020-01-01 11:02:42.642+00	4	0	0	0	\N		2097155	0	0.07474218399875099	0	t	f	f		f	ce787d9763cdbd7bfc5e84690df8ef8b	\N	\N
 \.
 COPY journal_lines (intent_id, subject, domain, place, joins_at) FROM stdin;
