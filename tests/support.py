@@ -54,7 +54,8 @@ def eventually(condition, timeout=30):
     """Wait until `condition()` is true, and return its value."""
     began = time.monotonic()
     while not (value := condition()):
-        assert (waited := time.monotonic() - began) < timeout, "the condition never became true"
+        waited = time.monotonic() - began
+        assert waited < timeout, "the condition never became true"
         time.sleep(min(0.01 + waited / 10, 0.06))  # Each look may cost a new connection.
     return value
 

@@ -106,7 +106,7 @@ class Arena:
     def __init__(self, postgres_url=None):
         self._url, self._domains = postgres_url, (f"trial {n}" for n in itertools.count())
         # A server has only so many connections.
-        self._at_once = int(os.environ.get("JOURNAL_AT_ONCE", "6" if postgres_url else "16"))
+        self._at_once = int(os.environ.get("JOURNAL_AT_ONCE", "6" if postgres_url else "8"))
 
     def __enter__(self):
         # Flushes prove nothing against a kill, and cost nothing in memory.
