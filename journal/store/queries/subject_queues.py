@@ -132,11 +132,14 @@ def rejoin_at_front(tx: Tx, row: Row) -> None:
 
 def admit_delayed(tx: Tx, row: Row) -> None:
     """Give a position to a delayed row that is due, after those that fell due before it."""
-    for domain, subject in sorted(tx.all(_DELAYED_IN, intent_id=row.id)):
-        lock(tx, domain, [subject])
-        back = _back(tx, domain, subject)
-        if tx.one(_POSITION, intent_id=row.id, subject=subject) == (None,):  # Made due early.
-            tx.run(_ADMIT, intent_id=row.id, subject=subject, place=back)
+    delayed = {subject for _, subject in tx.all(_DELAYED_IN, intent_id=row.id)}
+    # By the row's own list, which raises if it is damaged, so that such a row is never claimed.
+    for subject in map(_indexable, subjects_of(row)):
+        if subject in delayed:
+            lock(tx, row.domain, [subject])
+            back = _back(tx, row.domain, subject)
+            if tx.one(_POSITION, intent_id=row.id, subject=subject) == (None,):  # Made due early.
+                tx.run(_ADMIT, intent_id=row.id, subject=subject, place=back)
 
 
 def _inherited(tx: Tx, subject: str, ancestors: Sequence[int], intent_id: int) -> str | None:
