@@ -8,6 +8,7 @@ from crashes.story import DATABASE
 
 from journal import Journal
 from journal.testing import crash_test
+from journal.testing.clock import SharedClock
 
 
 @pytest.fixture
@@ -26,8 +27,9 @@ def cut(tmp_path, record_property):
             told.perform()
 
         # Once in this process, so that no child has to import or compile what the story needs.
-        scenario(rehearsal := Path(tempfile.mkdtemp(dir=tmp_path)))
-        story(rehearsal, target).recover()
+        with SharedClock().in_use():  # As in a trial, it skips each wait.
+            scenario(rehearsal := Path(tempfile.mkdtemp(dir=tmp_path)))
+            story(rehearsal, target).recover()
         cuts = crash_test(
             scenario,
             lambda directory: story(directory, target).recover(),
