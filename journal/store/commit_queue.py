@@ -1,5 +1,7 @@
 """Group commit: writers that arrive during a commit share the next one, and its flush."""
 
+import contextlib
+import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -69,7 +71,7 @@ class CommitQueue:
     def __init__(self, commit: Callable[[list[Job]], None]) -> None:
         self._commit = commit
         self._waiting: deque[Job] = deque()
-        self._arrival = threading.Condition(threading.Lock())
+        self._guard, self._wake_ups = threading.Lock(), queue.SimpleQueue[None]()
         self._has_thread = False
         self.is_draining = False
         self.committer: int | None = None
@@ -114,24 +116,27 @@ class CommitQueue:
         return job.result()
 
     def put(self, job: Job) -> None:
-        with self._arrival:
+        with self._guard:
             if not self._has_thread:
                 threads.start_daemon(self._drain, "journal-commit")
                 self._has_thread = True
-            elif not self.is_draining:
-                self._arrival.notify()
-            self._waiting.append(job)  # Last: if no thread could start, it must never commit.
-            self.is_draining = True
+            self._waiting.append(job)  # Only now: if no thread could start, it must never commit.
+            if not self.is_draining:
+                self._wake_ups.put(None)
+                self.is_draining = True
+
+    def _wait_for_job(self) -> bool:
+        with self._guard:
+            self.is_draining = bool(self._waiting)
+        with contextlib.suppress(queue.Empty):
+            while not self._waiting:
+                self._wake_ups.get(timeout=_IDLE_S)
+        with self._guard:
+            self._has_thread = bool(self._waiting)
+            return self._has_thread
 
     def _drain(self) -> None:
-        while True:
-            with self._arrival:
-                if not self._waiting:
-                    self.is_draining = False
-                    self._arrival.wait(_IDLE_S)
-                if not self._waiting:
-                    self._has_thread = False
-                    return
+        while self._waiting or self._wait_for_job():
             with self.turn:
                 batch = [self._waiting.popleft() for _ in range(len(self._waiting))]
                 try:
