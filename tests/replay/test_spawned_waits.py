@@ -195,8 +195,10 @@ def test_a_heartbeat_task_does_not_hold_up_recover(journal, effects):
 
     job.submit(None, key="job")
     journal.recover()
-    assert journal.get("job", "job").state == "pending"
     assert effects["beat"] < 300  # A slow machine only makes for fewer.
+    # It is parked once the timer that it had has fired, though the task sets ever new ones.
+    eventually(lambda: journal.get("job", "job").state == "pending")
+    assert effects["beat"] < 300
 
 
 def test_a_permit_is_kept_while_a_spawned_task_may_be_working(journal, effects, sibling):
