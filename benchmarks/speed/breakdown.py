@@ -19,9 +19,8 @@ from unittest import mock
 from benchmarks.speed import everyday, orchestration, ours, peers
 from journal import system
 from journal.files import flushes
-from journal.store.sqlite import file
 
-ROUNDS = 21
+ROUNDS = 7
 ENTRIES = {
     "floor": (peers.floor, 1000),
     "journal": (ours.operations, 1000),
@@ -52,8 +51,10 @@ class TimedConnection(sqlite3.Connection):
         return timed(part, super().execute, sql, parameters)
 
 
-class TimedJournalConnection(TimedConnection, file.Connection):
-    pass
+def timed_connection(
+    connect: Any, *arguments: Any, factory: type = sqlite3.Connection, **options: Any
+) -> Any:
+    return connect(*arguments, factory=type("Timed", (TimedConnection, factory), {}), **options)
 
 
 def sleeps() -> int:
@@ -71,9 +72,8 @@ def measure(turn: Any, count: int) -> list[float]:
 
 def main() -> None:
     with contextlib.ExitStack() as stack:
-        connect = functools.partial(sqlite3.connect, factory=TimedConnection)
+        connect = functools.partial(timed_connection, sqlite3.connect)
         stack.enter_context(mock.patch("sqlite3.connect", connect))
-        stack.enter_context(mock.patch.object(file, "Connection", TimedJournalConnection))
         # The journal's flushes overlap, so it is the wait for each set of them that is timed.
         for module, name in (system, "flush"), (system.files, "flush"):
             stack.enter_context(mock.patch.object(module, name, os.fsync))
