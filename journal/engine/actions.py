@@ -156,13 +156,17 @@ class Retry(Action):
             _end_step_backoffs(tx, row)
         due = transitions.restarted(due, tx.now, delay)
         if retrying.is_held(tx, row):
-            # That tells the process that set it aside to try it again.
-            due.error = row.ending and (row.error or "").partition(transitions.UNDO_HELD)[0]
+            due.error = _error_after_release(row)
         if on_demand and not row.subjects:  # A subject's queue must not wait for a caller.
             due = transitions.abandoned(due, tx.now)
         if row.is_settled:
             due = self._maps.rejoin(tx, due)
         return moves.save(engine, tx, due, why, event="operator retry", shown=row)
+
+
+def _error_after_release(row: Row) -> str | None:
+    """Clearing a held row's error tells its process to try again. An undo keeps why it began."""
+    return row.ending and (row.error or "").partition(transitions.UNDO_HELD)[0]
 
 
 def _cancellations(tx: Tx, row: Row) -> list[float]:
@@ -422,7 +426,7 @@ class ResolveStep(Action):
             intents.save(tx, row := replace(row, error=doubt, fence=row.fence + 1))
             return row
         due = transitions.restarted(replace(row, in_doubt=False), tx.now)
-        due.error = row.ending and (row.error or "").partition(transitions.UNDO_HELD)[0]
+        due.error = _error_after_release(row)
         due = awaited.Maps().rejoin(tx, due) if row.state == "uncertain" else due
         resolved = moves.save(engine, tx, due, why, event=_STEP_RESOLVED, shown=row)
         moves.resume_waiters(engine, tx, resolved)

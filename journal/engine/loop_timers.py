@@ -18,17 +18,21 @@ Noted = weakref.WeakKeyDictionary[asyncio.Handle, tuple[Any, float]]
 """For each timer: the body that set it, and when it fires, on the monotonic clock."""
 
 _REACTION_S = 0.05
+"""How long a handler stays in memory after its last timer has fired, to react to that."""
 
 
 def watch(loop: Any) -> None:
     if "journal_watches_timers" not in vars(loop):
         loop.journal_watches_timers = True
         loop.call_at = _noting(loop.call_at, loop.time)
-        if not isinstance(loop, asyncio.BaseEventLoop):  # Whose `call_later` uses `call_at`.
-            loop.call_later = _noting(loop.call_later, float)
+        # asyncio's own `call_later` goes through `call_at`, but uvloop's does not.
+        if not isinstance(loop, asyncio.BaseEventLoop):
+            loop.call_later = _noting(loop.call_later, lambda: 0.0)
 
 
 def _noting(set_timer: Callable[..., Any], origin: Callable[[], float]) -> Callable[..., Any]:
+    """`origin` gives the present on the scale of `set_timer`'s first argument: 0 for a delay."""
+
     def set_and_note(when: float, callback: Any, *args: Any, **kwargs: Any) -> Any:
         timer, scope = set_timer(when, callback, *args, **kwargs), context.current.get()
         if scope is None or when == math.inf:

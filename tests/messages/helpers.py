@@ -1,11 +1,11 @@
 """What the tests of messages share."""
 
-import contextlib
 import multiprocessing
 import os
 import signal
 
 from support import in_child
+from worker.tools import running_fork
 
 from journal import Journal
 
@@ -44,16 +44,9 @@ def in_killed_process(target, function):
     assert in_child(_opening(target, function, {})) == -signal.SIGKILL
 
 
-@contextlib.contextmanager
 def in_background(target, function, **options):
     """Run `function(journal)` in another process during the block."""
-    child = FORK.Process(target=_opening(target, function, options))
-    child.start()
-    try:
-        yield child
-    finally:
-        child.kill()
-        child.join()
+    return running_fork(_opening(target, function, options))
 
 
 def succeeds(child):

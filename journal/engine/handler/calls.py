@@ -417,7 +417,7 @@ class DurableCall(Call):
             elif isinstance(error, asyncio.CancelledError):
                 await self._interrupt()
             else:
-                execution.is_broken_by(error)
+                execution.note_if_unreadable(error)
                 self._withdraw()
                 if isinstance(error, Exception) and not isinstance(error, Cancelled):
                     await self._regain_around()

@@ -264,7 +264,9 @@ class Try(msgspec.Struct):
         async def bounded() -> Any:
             try:
                 async with asyncio.timeout(None) as limit:
-                    with context.inside(None):  # The handler's own timers keep it from parking.
+                    # Set outside the handler, or this timer would count as one of the handler's
+                    # own, and keep it from being parked (see `loop_timers`).
+                    with context.inside(None):
                         now = asyncio.get_running_loop().time()
                         limit.reschedule(now + give_up_at - time.monotonic())
                     return await function()
@@ -324,7 +326,8 @@ class Try(msgspec.Struct):
         )
         if has_diverged or (scope.is_unwound and not failures.causes_of(error, scope)):
             raise call.suspended() from None
-        if not isinstance(error, Exception) or execution.is_broken_by(error):
+        execution.note_if_unreadable(error)
+        if not isinstance(error, Exception) or execution.broken is not None:
             raise error
         if call.inner and call.holds == 1:
             await execution.until(call.runner, lambda: not call.inner)  # Siblings finish.

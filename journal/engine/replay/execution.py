@@ -413,14 +413,13 @@ class Execution(msgspec.Struct, eq=False):
         try:
             return self.owner.database.read(work)
         except JournalError as error:
-            self.is_broken_by(error)
+            self.note_if_unreadable(error)
             raise
 
-    def is_broken_by(self, error: BaseException) -> bool:
+    def note_if_unreadable(self, error: BaseException) -> None:
         """A handler must not go on without a value that cannot be read, even if it catches that."""
         if isinstance(error, Unreadable):
             self.broken = error
-        return self.broken is not None
 
     @property
     def is_halted(self) -> bool:

@@ -75,7 +75,7 @@ def _holding_if_unreadable() -> Iterator[None]:
         yield
     except Unreadable as error:
         if (scope := current.get()) is not None:
-            scope.execution.is_broken_by(error)
+            scope.execution.note_if_unreadable(error)
         raise
 
 

@@ -189,15 +189,19 @@ def _needed_for_replays(tx: Tx, domain: str, rows: Sequence[Candidate], before: 
     children = {row.id for row in rows if row.parent_id is not None}
     by_forks = children and children & used_by_forks(tx, domain)
     hooks = failure_hooks.kinds(tx, domain)
-    heads = (e.id for e in rows if e.kind in hooks or e.id in json.loads(e.budgets or "[]"))
-    ruling = {each for each in heads if _is_outlasted(tx, domain, each, before)}
-    return by_forks | ruling | retention.kept_for_readers(tx, [row.id for row in rows], before)
+    hooks_and_budgets = (
+        row.id for row in rows if row.kind in hooks or row.id in json.loads(row.budgets or "[]")
+    )
+    by_descendants = {each for each in hooks_and_budgets if _is_outlasted(tx, domain, each, before)}
+    by_readers = retention.kept_for_readers(tx, [row.id for row in rows], before)
+    return by_forks | by_descendants | by_readers
 
 
 def _is_outlasted(tx: Tx, domain: str, intent_id: int, before: float) -> bool:
     """Whether something below it could still run, or be retried, once it was gone.
 
-    That needs its budget, or must be known to descend from a hook.
+    Such a descendant still needs this intent's budget. Or, if this is a failure hook, its failure
+    must be known to come from a hook, so that it triggers no other.
     """
     below = tx.all(_DESCENDANTS, id=intent_id, before=before)
     if not any(could_run for _, could_run, _ in below):
